@@ -183,16 +183,17 @@ struct Guide;
 pub use bytes::Bytes;
 pub use jiff::Timestamp;
 pub use kubestage_cluster::{
-    Architecture, AssignedDevice, BoxError, ByteSize, Call, CgroupMode, Change, Component, Container,
-    ContainerResources, CpuVendor, Day0, Device, FileState, Hardware, Host, HostState, ImageBehaviour, KubeletSettings,
-    LogLine, Machines, ManifestFile, NodeGroup, NodeTaint, NumaNodeState, Panic, PodResources, Power, Program,
-    ProgramHealth, Quirk, Release, ReleaseError, RenderCommand, Role, SpecError, Subscription, Topology,
-    UnknownMachine,
+    Architecture, AssignedDevice, BoxError, ByteSize, Call, CgroupMode, Change, Component,
+    Container, ContainerResources, CpuVendor, Day0, Device, FileState, Hardware, Host, HostState,
+    ImageBehaviour, KubeletSettings, LogLine, Machines, ManifestFile, NodeGroup, NodeTaint,
+    NumaNodeState, Panic, PodResources, Power, Program, ProgramHealth, Quirk, Release,
+    ReleaseError, RenderCommand, Role, SpecError, Subscription, Topology, UnknownMachine,
 };
 pub use kubestage_openshift::{CpuSet, CpuSetError};
 pub use kubestage_sim::{ApiService, Body, Span, Verb};
 pub use library::{
-    EmulatedCluster, Emulator, Fault, InjectedFault, JournalEntry, JournalVerb, Operator, RunningCluster, Stage,
+    EmulatedCluster, Emulator, Fault, InjectedFault, JournalEntry, JournalVerb, Operator,
+    RunningCluster, Stage,
 };
 pub use scenario::{FaultType, MockRule};
 // The versions that its signatures use, for an operator that is itself on others.

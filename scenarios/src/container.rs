@@ -15,7 +15,13 @@ use crate::host::EmulatedHost;
 /// Runs the program with its container's command line and environment.
 pub(crate) async fn run(container: Container) -> Result<(), BoxError> {
     // The first word of a pod's command names the executable, so it is not an argument.
-    let args: Vec<_> = container.command().iter().skip(1).chain(container.args()).cloned().collect();
+    let args: Vec<_> = container
+        .command()
+        .iter()
+        .skip(1)
+        .chain(container.args())
+        .cloned()
+        .collect();
     program::run(Emulated(container.clone()), &args, container.env()).await
 }
 
@@ -26,14 +32,21 @@ impl program::System for Emulated {
     /// See [`crate::NODE_RIGHTS`].
     async fn client(&self, kubeconfig: Option<&Path>) -> Result<kube::Client, BoxError> {
         match kubeconfig {
-            Some(path) if path != agent::KUBELET_KUBECONFIG => {
-                Err(format!("reading {}: a linked program has no kubeconfig files", path.display()).into())
-            }
+            Some(path) if path != agent::KUBELET_KUBECONFIG => Err(format!(
+                "reading {}: a linked program has no kubeconfig files",
+                path.display()
+            )
+            .into()),
             _ => Ok(self.0.client()),
         }
     }
 
-    fn listen(&self, address: SocketAddr, router: Router, _: Option<&Path>) -> Result<(), BoxError> {
+    fn listen(
+        &self,
+        address: SocketAddr,
+        router: Router,
+        _: Option<&Path>,
+    ) -> Result<(), BoxError> {
         // Nothing outside a pod reaches its loopback.
         if !address.ip().is_loopback() {
             self.0.listen(address.port(), router);

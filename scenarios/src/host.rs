@@ -50,8 +50,17 @@ impl Host for EmulatedHost {
         let files = self.0.list_files(path);
         // An emulated host has only files, so a folder's entries are the first parts of the paths
         // under it.
-        let names = files.iter().filter_map(|file| file.strip_prefix(path)?.trim_start_matches('/').split('/').next());
-        Ok(names.map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect())
+        let names = files.iter().filter_map(|file| {
+            file.strip_prefix(path)?
+                .trim_start_matches('/')
+                .split('/')
+                .next()
+        });
+        Ok(names
+            .map(str::to_owned)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect())
     }
 }
 
@@ -77,7 +86,10 @@ impl Host for BootstrapHost<'_> {
     }
 
     fn read_file(&self, path: &str) -> io::Result<String> {
-        self.0.processor_files(&self.online_cpus()?).remove(path).ok_or_else(|| io::ErrorKind::NotFound.into())
+        self.0
+            .processor_files(&self.online_cpus()?)
+            .remove(path)
+            .ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 
     fn write_file(&self, _: &str, _: &str) -> io::Result<()> {

@@ -33,7 +33,9 @@ impl Component for NodeTuning {
 
     fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
         let shipped = manifests::install(manifests::IMAGE, release.version()).into_iter();
-        let mut files: Vec<_> = shipped.map(|manifest| ManifestFile::new(manifest.name, manifest.text)).collect();
+        let mut files: Vec<_> = shipped
+            .map(|manifest| ManifestFile::new(manifest.name, manifest.text))
+            .collect();
         files.push(ManifestFile::new("35-node-rights.yaml", NODE_RIGHTS));
         files.sort_by(|a, b| a.name.cmp(&b.name));
         if release.has(Quirk::WebhookFailsClosed) {
@@ -46,14 +48,30 @@ impl Component for NodeTuning {
     }
 
     fn render(&self, day0: &Day0<'_>) -> Result<Vec<ManifestFile>, BoxError> {
-        let inputs = day0.files.iter().map(ManifestFile::objects).collect::<Result<Vec<_>, _>>()?.concat();
+        let inputs = day0
+            .files
+            .iter()
+            .map(ManifestFile::objects)
+            .collect::<Result<Vec<_>, _>>()?
+            .concat();
         let outputs = program::render(&render_flags(day0), &inputs, &BootstrapHost(day0.hardware))?;
-        outputs.into_iter().map(|output| ManifestFile::of(output.file_name, &output.object)).collect()
+        outputs
+            .into_iter()
+            .map(|output| ManifestFile::of(output.file_name, &output.object))
+            .collect()
     }
 
     fn render_command(&self, day0: &Day0<'_>) -> Option<RenderCommand> {
-        let folders = ["render", "--asset-input-dir=$(INPUT)", "--asset-output-dir=$(OUTPUT)"].map(String::from);
-        Some(RenderCommand::of_image(manifests::IMAGE, folders.into_iter().chain(render_flags(day0)).collect()))
+        let folders = [
+            "render",
+            "--asset-input-dir=$(INPUT)",
+            "--asset-output-dir=$(OUTPUT)",
+        ]
+        .map(String::from);
+        Some(RenderCommand::of_image(
+            manifests::IMAGE,
+            folders.into_iter().chain(render_flags(day0)).collect(),
+        ))
     }
 
     fn program(&self, image: &str) -> Option<Program> {
@@ -80,9 +98,15 @@ fn render_flags(day0: &Day0<'_>) -> Vec<String> {
 
 /// Changes the objects of one kind.
 fn edit(files: &mut [ManifestFile], kind: &str, change: fn(&mut Value)) -> Result<(), BoxError> {
-    for file in files.iter_mut().filter(|file| file.text.contains(&format!("kind: {kind}\n"))) {
+    for file in files
+        .iter_mut()
+        .filter(|file| file.text.contains(&format!("kind: {kind}\n")))
+    {
         let mut objects = file.objects()?;
-        objects.iter_mut().filter(|object| object["kind"] == kind).for_each(change);
+        objects
+            .iter_mut()
+            .filter(|object| object["kind"] == kind)
+            .for_each(change);
         let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": objects});
         *file = ManifestFile::of(file.name.clone(), &list)?;
     }
@@ -90,13 +114,19 @@ fn edit(files: &mut [ManifestFile], kind: &str, change: fn(&mut Value)) -> Resul
 }
 
 fn fail_closed(configuration: &mut Value) {
-    for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
+    for webhook in configuration["webhooks"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+    {
         webhook["failurePolicy"] = "Fail".into();
     }
 }
 
 fn leave_out_realtime_profile(deployment: &mut Value) {
-    if let Some(Value::Array(args)) = deployment.pointer_mut("/spec/template/spec/containers/0/args") {
+    if let Some(Value::Array(args)) =
+        deployment.pointer_mut("/spec/template/spec/containers/0/args")
+    {
         args.push(NO_REALTIME_PROFILE.into());
     }
 }

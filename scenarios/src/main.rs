@@ -18,10 +18,15 @@ static SUITE: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/suite");
 
 /// The path and the content of every file under `folder`.
 fn files(folder: &'static Dir<'static>) -> Vec<(PathBuf, &'static [u8])> {
-    let own = folder.files().map(|file| (file.path().to_owned(), file.contents()));
+    let own = folder
+        .files()
+        .map(|file| (file.path().to_owned(), file.contents()));
     own.chain(folder.dirs().flat_map(files)).collect()
 }
 
 fn main() -> ExitCode {
-    Stage::new().component(NodeTuning).suite(files(&SUITE)).main()
+    Stage::new()
+        .component(NodeTuning)
+        .suite(files(&SUITE))
+        .main()
 }

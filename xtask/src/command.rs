@@ -19,8 +19,14 @@ impl Background {
     /// Starts `command` with its output going to `log`.
     pub fn start(command: &mut Command, log: &Path) -> Result<Self> {
         let log = File::create(log)?;
-        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn();
-        Ok(Self(child.with_context(|| format!("cannot start {}", command.get_program().display()))?))
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn();
+        Ok(Self(child.with_context(|| {
+            format!("cannot start {}", command.get_program().display())
+        })?))
     }
 }
 
@@ -34,8 +40,14 @@ impl Drop for Background {
 
 /// Runs `command` to its end and returns what it printed.
 pub fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot start {}", command.get_program().display()))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 
@@ -45,7 +57,9 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Resu
     loop {
         match attempt() {
             Ok(value) => return Ok(value),
-            Err(error) if Instant::now() > deadline => return Err(error.context(format!("gave up waiting for {what}"))),
+            Err(error) if Instant::now() > deadline => {
+                return Err(error.context(format!("gave up waiting for {what}")));
+            }
             Err(_) => std::thread::sleep(Duration::from_millis(50)),
         }
     }
@@ -54,7 +68,10 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Resu
 /// Where `program` is on `PATH`.
 pub fn find_program(program: &str) -> Result<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    match std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file()) {
+    match std::env::split_paths(&path)
+        .map(|folder| folder.join(program))
+        .find(|file| file.is_file())
+    {
         Some(file) => Ok(file),
         None => bail!("{program} is not on PATH; docs/fidelity.md says where to get it"),
     }

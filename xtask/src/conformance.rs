@@ -53,20 +53,40 @@ impl Setup {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let files = if args.files.is_empty() { all_files()? } else { args.files.clone() };
+    let files = if args.files.is_empty() {
+        all_files()?
+    } else {
+        args.files.clone()
+    };
     if args.served {
         let program = workspace::build("kubestage")?;
         for (option, has_controllers) in [("--api-only", false), ("--topology=none", true)] {
             println!("kubestage serve {option}");
-            play(&Served::start(&program, &[option])?.kubeconfig(), &files, "emulator", has_controllers)?;
+            play(
+                &Served::start(&program, &[option])?.kubeconfig(),
+                &files,
+                "emulator",
+                has_controllers,
+            )?;
         }
         let score = Score::of(&files)?;
-        println!("the emulator agrees in {} of {} cases; the rest are known differences", score.agreeing, score.cases);
+        println!(
+            "the emulator agrees in {} of {} cases; the rest are known differences",
+            score.agreeing, score.cases
+        );
         return Ok(());
     }
     let mode = if args.record { "record" } else { "real" };
-    for setup in [Setup::Alone, Setup::WithControllers, Setup::WithoutWatchCache] {
-        let files: Vec<_> = files.iter().filter(|file| Setup::of(file) == setup).cloned().collect();
+    for setup in [
+        Setup::Alone,
+        Setup::WithControllers,
+        Setup::WithoutWatchCache,
+    ] {
+        let files: Vec<_> = files
+            .iter()
+            .filter(|file| Setup::of(file) == setup)
+            .cloned()
+            .collect();
         if files.is_empty() {
             continue;
         }
@@ -77,7 +97,11 @@ pub fn run(args: &Args) -> Result<()> {
             Setup::WithoutWatchCache => ControlPlane::start_with(&["--watch-cache=false"])?,
         };
         let has_controllers = setup == Setup::WithControllers;
-        let _controllers = if has_controllers { Some(plane.start_controllers()?) } else { None };
+        let _controllers = if has_controllers {
+            Some(plane.start_controllers()?)
+        } else {
+            None
+        };
         play(&plane.kubeconfig(), &files, mode, has_controllers)?;
     }
     Ok(())
@@ -90,7 +114,13 @@ fn folder() -> PathBuf {
 fn all_files() -> Result<Vec<String>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder())? {
-        files.extend(entry?.file_name().to_str().and_then(|name| name.strip_suffix(".json")).map(str::to_owned));
+        files.extend(
+            entry?
+                .file_name()
+                .to_str()
+                .and_then(|name| name.strip_suffix(".json"))
+                .map(str::to_owned),
+        );
     }
     Ok(files)
 }
@@ -99,7 +129,13 @@ fn all_files() -> Result<Vec<String>> {
 /// environment.
 fn play(kubeconfig: &Path, files: &[String], mode: &str, has_controllers: bool) -> Result<()> {
     let mut view = Command::new("kubectl");
-    view.arg("--kubeconfig").arg(kubeconfig).args(["config", "view", "--raw", "--flatten", "--output=json"]);
+    view.arg("--kubeconfig").arg(kubeconfig).args([
+        "config",
+        "view",
+        "--raw",
+        "--flatten",
+        "--output=json",
+    ]);
     let mut test = workspace::cargo();
     test.args(["test", "--quiet", "--workspace", "--test=apiserver", "--"]);
     test.args(["--nocapture", "the_server_answers_as_kube_apiserver_did"]);
@@ -109,7 +145,10 @@ fn play(kubeconfig: &Path, files: &[String], mode: &str, has_controllers: bool) 
     if has_controllers {
         test.env("KUBESTAGE_CONFORMANCE_CONTROLLERS", "1");
     }
-    ensure!(test.status()?.success(), "the server and the cases disagree");
+    ensure!(
+        test.status()?.success(),
+        "the server and the cases disagree"
+    );
     Ok(())
 }
 
@@ -132,11 +171,18 @@ impl Score {
         let mut cases = Vec::new();
         for file in files {
             let path = folder().join(file).with_extension("json");
-            let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            let text =
+                fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
             cases.extend(serde_json::from_slice::<Vec<Case>>(&text)?);
         }
-        let agreeing = cases.iter().filter(|case| case.steps.iter().all(|step| step.differs.is_none())).count();
-        Ok(Self { cases: cases.len(), agreeing })
+        let agreeing = cases
+            .iter()
+            .filter(|case| case.steps.iter().all(|step| step.differs.is_none()))
+            .count();
+        Ok(Self {
+            cases: cases.len(),
+            agreeing,
+        })
     }
 }
 

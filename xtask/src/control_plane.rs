@@ -85,7 +85,11 @@ impl ControlPlane {
 
     pub fn kubectl(&self) -> Command {
         let mut kubectl = Command::new("kubectl");
-        kubectl.arg("--kubeconfig").arg(self.kubeconfig()).arg("--cache-dir").arg(self.path("cache"));
+        kubectl
+            .arg("--kubeconfig")
+            .arg(self.kubeconfig())
+            .arg("--cache-dir")
+            .arg(self.path("cache"));
         kubectl
     }
 
@@ -106,7 +110,10 @@ fn write_credentials(folder: &Path, port: u16) -> Result<()> {
     fs::write(folder.join("sa.key"), key.serialize_pem())?;
     fs::write(folder.join("sa.pub"), key.public_key_pem())?;
     let token = kubestage_sim::wire::new_secret();
-    fs::write(folder.join("tokens.csv"), format!("{token},admin,1,system:masters\n"))?;
+    fs::write(
+        folder.join("tokens.csv"),
+        format!("{token},admin,1,system:masters\n"),
+    )?;
     let kubeconfig = serde_json::json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -118,7 +125,10 @@ fn write_credentials(folder: &Path, port: u16) -> Result<()> {
         "contexts": [{"name": "real", "context": {"cluster": "real", "user": "admin"}}],
         "current-context": "real",
     });
-    Ok(fs::write(folder.join("kubeconfig"), kubeconfig.to_string())?)
+    Ok(fs::write(
+        folder.join("kubeconfig"),
+        kubeconfig.to_string(),
+    )?)
 }
 
 fn etcd_command(url: &str) -> Result<Command> {
@@ -136,7 +146,10 @@ fn etcd_command(url: &str) -> Result<Command> {
 
 fn apiserver_command(etcd_url: &str, port: u16) -> Result<Command> {
     let mut apiserver = Command::new(find_program("kube-apiserver")?);
-    apiserver.args([format!("--etcd-servers={etcd_url}"), format!("--secure-port={port}")]);
+    apiserver.args([
+        format!("--etcd-servers={etcd_url}"),
+        format!("--secure-port={port}"),
+    ]);
     apiserver.args([
         "--cert-dir=certs",
         "--bind-address=127.0.0.1",

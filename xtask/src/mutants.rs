@@ -49,32 +49,54 @@ pub fn run(args: &Args) -> Result<()> {
     if let [program, arguments @ ..] = &args.until_failure[..] {
         return until_failure(Command::new(program).args(arguments));
     }
-    output(workspace::cargo().args(["mutants", "--version"])).context("run `cargo install --locked cargo-mutants`")?;
-    ensure!(source_is_committed()?, "{SOURCE} is about to be changed in place; commit what is in it first");
+    output(workspace::cargo().args(["mutants", "--version"]))
+        .context("run `cargo install --locked cargo-mutants`")?;
+    ensure!(
+        source_is_committed()?,
+        "{SOURCE} is about to be changed in place; commit what is in it first"
+    );
     let runner = serde_json::json!([std::env::current_exe()?, "mutants", "--until-failure"]);
     let runner = format!("--config=target.'cfg(all())'.runner={runner}");
     let timeout = TIMEOUT_FACTOR * time_unmutated(&runner)?;
 
     let out = workspace::root().join("target");
     mutate(args, &runner, timeout, &out)?;
-    ensure!(source_is_committed()?, "a mutant was left in {SOURCE}; `git restore {SOURCE}` removes it");
+    ensure!(
+        source_is_committed()?,
+        "a mutant was left in {SOURCE}; `git restore {SOURCE}` removes it"
+    );
     summarize(&out.join("mutants.out"))
 }
 
 fn source_is_committed() -> Result<bool> {
-    let changes = output(Command::new("git").current_dir(workspace::root()).args(["status", "--porcelain", SOURCE]))?;
+    let changes = output(Command::new("git").current_dir(workspace::root()).args([
+        "status",
+        "--porcelain",
+        SOURCE,
+    ]))?;
     Ok(changes.trim().is_empty())
 }
 
 /// Times the scenarios without a mutant. cargo-mutants' own first run would select one package, and
 /// so build every dependency again with other features.
 fn time_unmutated(runner: &str) -> Result<Duration> {
-    workspace::succeed(workspace::cargo().args(["test", "--workspace", "--no-run"]).args(TESTS))?;
+    workspace::succeed(
+        workspace::cargo()
+            .args(["test", "--workspace", "--no-run"])
+            .args(TESTS),
+    )?;
     let started = Instant::now();
     let mut tests = workspace::cargo();
-    tests.args(["test", "--workspace", runner]).args(TESTS).env("KUBESTAGE_REQUIRE_ISOLATION", "1");
+    tests
+        .args(["test", "--workspace", runner])
+        .args(TESTS)
+        .env("KUBESTAGE_REQUIRE_ISOLATION", "1");
     let ran = tests.output().context("cannot start cargo")?;
-    ensure!(ran.status.success(), "the scenarios fail without any mutant:\n{}", String::from_utf8_lossy(&ran.stdout));
+    ensure!(
+        ran.status.success(),
+        "the scenarios fail without any mutant:\n{}",
+        String::from_utf8_lossy(&ran.stdout)
+    );
     Ok(started.elapsed())
 }
 
@@ -82,11 +104,26 @@ fn mutate(args: &Args, runner: &str, timeout: Duration, out: &Path) -> Result<()
     // A run that is cut short cannot remove its own files.
     let scratch = tempfile::tempdir()?;
     let mut command = workspace::cargo();
-    command.args(["mutants", "--in-place", "--package=kubestage-node-tuning", "--test-workspace=true"]);
-    command.args(["--baseline=skip", "--caught", "--unviable", "--sharding=round-robin", "--shard", &args.shard]);
+    command.args([
+        "mutants",
+        "--in-place",
+        "--package=kubestage-node-tuning",
+        "--test-workspace=true",
+    ]);
+    command.args([
+        "--baseline=skip",
+        "--caught",
+        "--unviable",
+        "--sharding=round-robin",
+        "--shard",
+        &args.shard,
+    ]);
     command.args(TESTS.map(|test| format!("--cargo-arg={test}")));
     command.arg(format!("--cargo-test-arg={runner}"));
-    command.arg(format!("--timeout={}", timeout.as_secs())).arg("--output").arg(out);
+    command
+        .arg(format!("--timeout={}", timeout.as_secs()))
+        .arg("--output")
+        .arg(out);
     command.env("TMPDIR", scratch.path());
 
     // The kernel makes a subreaper the parent of its orphaned descendants, which `kill_orphans`
@@ -101,7 +138,9 @@ fn mutate(args: &Args, runner: &str, timeout: Duration, out: &Path) -> Result<()
             None => std::thread::sleep(Duration::from_millis(200)),
             // 2 and 3 say that a mutant was missed, or timed out.
             Some(Some(0 | 2 | 3)) => return Ok(()),
-            Some(_) => bail!("cargo-mutants did not finish; `git status {SOURCE}` shows whether it left a mutant"),
+            Some(_) => bail!(
+                "cargo-mutants did not finish; `git status {SOURCE}` shows whether it left a mutant"
+            ),
         }
     }
 }
@@ -110,7 +149,9 @@ fn mutate(args: &Args, runner: &str, timeout: Duration, out: &Path) -> Result<()
 /// spin for ever in a mutant's loop. On Linux such a process becomes a child of this one.
 fn kill_orphans(spared: Pid) {
     let children = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
-    let children = children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?));
+    let children = children
+        .split_whitespace()
+        .filter_map(|id| Pid::from_raw(id.parse().ok()?));
     for orphan in children.filter(|child| *child != spared) {
         let _ = kill_process(orphan, Signal::KILL);
         let _ = waitpid(Some(orphan), WaitOptions::NOHANG);
@@ -118,7 +159,10 @@ fn kill_orphans(spared: Pid) {
 }
 
 fn until_failure(tests: &mut Command) -> Result<()> {
-    let mut tests = tests.stdout(Stdio::piped()).spawn().context("cannot start the tests")?;
+    let mut tests = tests
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start the tests")?;
     for line in BufReader::new(tests.stdout.take().context("the tests have no output")?).lines() {
         let line = line?;
         println!("{line}");
@@ -135,10 +179,21 @@ fn until_failure(tests: &mut Command) -> Result<()> {
 /// caught.
 fn summarize(folder: &Path) -> Result<()> {
     let outcomes = fs::read(folder.join("outcomes.json")).context("no mutant was tried")?;
-    let Outcomes { caught, missed, timeout, unviable } = serde_json::from_slice(&outcomes)?;
-    println!("caught {caught}, missed {missed}, timeout {timeout}, unviable {unviable}; see {}", folder.display());
+    let Outcomes {
+        caught,
+        missed,
+        timeout,
+        unviable,
+    } = serde_json::from_slice(&outcomes)?;
+    println!(
+        "caught {caught}, missed {missed}, timeout {timeout}, unviable {unviable}; see {}",
+        folder.display()
+    );
     let viable = caught + missed + timeout;
     ensure!(viable > 0, "no mutant compiled");
-    println!("score: {caught} of {viable}, {:.1}%", 100.0 * f64::from(caught) / f64::from(viable));
+    println!(
+        "score: {caught} of {viable}, {:.1}%",
+        100.0 * f64::from(caught) / f64::from(viable)
+    );
     Ok(())
 }

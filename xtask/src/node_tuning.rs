@@ -28,12 +28,18 @@ pub fn run() -> Result<()> {
     output(Command::new(find_program("shellcheck")?).args(scripts.collect::<Result<Vec<_>>>()?))?;
     println!("ok: the node scripts pass shellcheck");
 
-    let rig =
-        Rig { program: workspace::build("node-tuning")?, plane: ControlPlane::start()?, folder: tempfile::tempdir()? };
+    let rig = Rig {
+        program: workspace::build("node-tuning")?,
+        plane: ControlPlane::start()?,
+        folder: tempfile::tempdir()?,
+    };
     let result = exercise(&rig);
     for name in ["first", "second", "agent"] {
         let log = fs::read_to_string(rig.path(&format!("{name}.log"))).unwrap_or_default();
-        ensure!(!log.contains("is forbidden"), "{name} lacks a permission:\n{log}");
+        ensure!(
+            !log.contains("is forbidden"),
+            "{name} lacks a permission:\n{log}"
+        );
         if result.is_err() {
             eprintln!("--- {name}\n{log}");
         }
@@ -45,7 +51,11 @@ fn exercise(rig: &Rig) -> Result<()> {
     install(rig)?;
     let webhook_port = free_port()?;
     let mut first = rig.operator("first", free_port()?)?;
-    rig.await_field("lease/node-tuning-operator-lock", ".spec.holderIdentity", "first")?;
+    rig.await_field(
+        "lease/node-tuning-operator-lock",
+        ".spec.holderIdentity",
+        "first",
+    )?;
     let _second = rig.operator("second", webhook_port)?;
     let _agent = agent(rig)?;
     rig.await_field("profile/worker-0", ".status.conditions[0].status", "True")?;
@@ -54,23 +64,34 @@ fn exercise(rig: &Rig) -> Result<()> {
         "observedGeneration": 1, "desiredNumberScheduled": 1, "currentNumberScheduled": 1, "updatedNumberScheduled": 1,
         "numberReady": 1, "numberAvailable": 1,
     }});
-    rig.kubectl(&["patch", "daemonset/tuned", "--subresource=status", "--type=merge", "-p", &rolled_out.to_string()])?;
+    rig.kubectl(&[
+        "patch",
+        "daemonset/tuned",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        &rolled_out.to_string(),
+    ])?;
     webhook_denies_a_bad_profile(rig, webhook_port)?;
     profile_is_applied(rig)?;
     successor_takes_over(rig, &mut first)
 }
 
 fn worker_profile() -> Result<String> {
-    Ok(fs::read_to_string(workspace::root().join("scenarios/suite/tuning/manifests/worker-profile.yaml"))?)
+    Ok(fs::read_to_string(workspace::root().join(
+        "scenarios/suite/tuning/manifests/worker-profile.yaml",
+    ))?)
 }
 
 /// `webhook_port` is that of the copy which does not lead, and which must serve the webhook all the
 /// same.
 fn webhook_denies_a_bad_profile(rig: &Rig, webhook_port: u16) -> Result<()> {
-    let authority = base64::engine::general_purpose::STANDARD.encode(fs::read(rig.path("tls.crt"))?);
-    let url = format!("https://127.0.0.1:{webhook_port}/validate-performance-openshift-io-v2-performanceprofile");
-    let patch =
-        json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"url": url, "caBundle": authority}}]);
+    let authority =
+        base64::engine::general_purpose::STANDARD.encode(fs::read(rig.path("tls.crt"))?);
+    let url = format!(
+        "https://127.0.0.1:{webhook_port}/validate-performance-openshift-io-v2-performanceprofile"
+    );
+    let patch = json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"url": url, "caBundle": authority}}]);
     rig.kubectl(&[
         "patch",
         "validatingwebhookconfiguration/performance-addon-operator",
@@ -80,9 +101,19 @@ fn webhook_denies_a_bad_profile(rig: &Rig, webhook_port: u16) -> Result<()> {
     ])?;
     let profile = worker_profile()?;
     eventually("the webhook to deny a profile", || {
-        let denial =
-            rig.send(&["create", "--dry-run=server"], &profile.replace("2-3", "3-2")).err().context("it got in")?;
-        ensure!(denial.to_string().contains("spec.cpu.isolated is not a cpuset"), denial);
+        let denial = rig
+            .send(
+                &["create", "--dry-run=server"],
+                &profile.replace("2-3", "3-2"),
+            )
+            .err()
+            .context("it got in")?;
+        ensure!(
+            denial
+                .to_string()
+                .contains("spec.cpu.isolated is not a cpuset"),
+            denial
+        );
         Ok(())
     })?;
     println!("ok: the webhook denies a bad profile over TLS");
@@ -91,10 +122,19 @@ fn webhook_denies_a_bad_profile(rig: &Rig, webhook_port: u16) -> Result<()> {
 
 fn profile_is_applied(rig: &Rig) -> Result<()> {
     rig.send(&["create"], &worker_profile()?)?;
-    rig.await_field("performanceprofile/performance", ".status.conditions[3].reason", "CgroupsV1NotEnabled")?;
+    rig.await_field(
+        "performanceprofile/performance",
+        ".status.conditions[3].reason",
+        "CgroupsV1NotEnabled",
+    )?;
     // The Machine Config Operator would render the pool's config with cgroup v1.
     let rendered = json!({"kernelArguments": kubestage_openshift::names::CGROUP_V1_ARGS});
-    rig.create("machineconfiguration.openshift.io/v1", "MachineConfig", json!({"name": "rendered-1"}), rendered)?;
+    rig.create(
+        "machineconfiguration.openshift.io/v1",
+        "MachineConfig",
+        json!({"name": "rendered-1"}),
+        rendered,
+    )?;
     rig.kubectl(&[
         "patch",
         "mcp/worker",
@@ -102,16 +142,29 @@ fn profile_is_applied(rig: &Rig) -> Result<()> {
         "-p",
         r#"{"spec": {"configuration": {"name": "rendered-1"}}}"#,
     ])?;
-    rig.await_field("performanceprofile/performance", ".status.conditions[0].status", "True")?;
-    rig.await_field("mc/50-nto-worker", ".spec.kernelArguments[6]", "systemd.cpu_affinity=0,1")?;
-    ensure!(fs::read_to_string(rig.path("root/proc/sys/vm/stat_interval"))? == "10\n", "the sysctl was not set");
+    rig.await_field(
+        "performanceprofile/performance",
+        ".status.conditions[0].status",
+        "True",
+    )?;
+    rig.await_field(
+        "mc/50-nto-worker",
+        ".spec.kernelArguments[6]",
+        "systemd.cpu_affinity=0,1",
+    )?;
+    ensure!(
+        fs::read_to_string(rig.path("root/proc/sys/vm/stat_interval"))? == "10\n",
+        "the sysctl was not set"
+    );
     println!("ok: a profile becomes sysctls and kernel arguments");
     Ok(())
 }
 
 fn successor_takes_over(rig: &Rig, leader: &mut Background) -> Result<()> {
     kill_process(Pid::from_child(&leader.0), Signal::TERM)?;
-    let status = eventually("the leader to stop", || leader.0.try_wait()?.context("it still runs"))?;
+    let status = eventually("the leader to stop", || {
+        leader.0.try_wait()?.context("it still runs")
+    })?;
     ensure!(status.success(), "the leader ended with {status}");
     let holder = rig.field("lease/node-tuning-operator-lock", ".spec.holderIdentity")?;
     ensure!(holder != "first", "the leader kept its Lease");
@@ -122,13 +175,22 @@ fn successor_takes_over(rig: &Rig, leader: &mut Background) -> Result<()> {
 }
 
 fn install(rig: &Rig) -> Result<()> {
-    let list = |items: Value| json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    let list =
+        |items: Value| json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
     rig.send(&["create"], &list(json!(kubestage_openshift::crds())))?;
     rig.kubectl(&["wait", "crd", "--all", "--for=condition=Established"])?;
     rig.send(&["create"], &list(json!(MachineConfigPool::built_in())))?;
-    rig.send(&["apply"], &output(Command::new(&rig.program).arg("manifests"))?)?;
+    rig.send(
+        &["apply"],
+        &output(Command::new(&rig.program).arg("manifests"))?,
+    )?;
     let labels = json!({"kubernetes.io/os": "linux", "node-role.kubernetes.io/worker": ""});
-    rig.create("v1", "Node", json!({"name": "worker-0", "labels": labels}), json!({}))?;
+    rig.create(
+        "v1",
+        "Node",
+        json!({"name": "worker-0", "labels": labels}),
+        json!({}),
+    )?;
 
     let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     fs::write(rig.path("tls.crt"), certified.cert.pem())?;
@@ -149,7 +211,9 @@ fn agent(rig: &Rig) -> Result<Background> {
         fs::write(path, contents)?;
     }
     let mut agent = rig.command("agent", "tuned")?;
-    agent.args(["--node-name=worker-0", "--root"]).arg(rig.path("root"));
+    agent
+        .args(["--node-name=worker-0", "--root"])
+        .arg(rig.path("root"));
     // The agent's account may not write Nodes. The administrator stands in for the kubelet.
     agent.arg("--node-kubeconfig").arg(rig.plane.kubeconfig());
     Background::start(&mut agent, &rig.path("agent.log"))
@@ -167,7 +231,12 @@ impl Rig {
     }
 
     fn kubectl(&self, args: &[&str]) -> Result<String> {
-        output(self.plane.kubectl().args(["--namespace", NODE_TUNING_NAMESPACE]).args(args))
+        output(
+            self.plane
+                .kubectl()
+                .args(["--namespace", NODE_TUNING_NAMESPACE])
+                .args(args),
+        )
     }
 
     fn send(&self, verb: &[&str], text: &str) -> Result<String> {
@@ -175,10 +244,17 @@ impl Rig {
         self.kubectl(&[verb, &["-f", &self.path("input").to_string_lossy()]].concat())
     }
 
-    fn create(&self, api_version: &str, kind: &str, metadata: Value, spec: Value) -> Result<String> {
+    fn create(
+        &self,
+        api_version: &str,
+        kind: &str,
+        metadata: Value,
+        spec: Value,
+    ) -> Result<String> {
         self.send(
             &["create"],
-            &json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}).to_string(),
+            &json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+                .to_string(),
         )
     }
 
@@ -198,7 +274,8 @@ impl Rig {
     fn command(&self, subcommand: &str, account: &str) -> Result<Command> {
         let mut kubeconfig = serde_json::from_slice::<Value>(&fs::read(self.plane.kubeconfig())?)?;
         let path = self.path(account);
-        kubeconfig["users"][0]["user"] = json!({"token": self.kubectl(&["create", "token", account])?.trim()});
+        kubeconfig["users"][0]["user"] =
+            json!({"token": self.kubectl(&["create", "token", account])?.trim()});
         fs::write(&path, kubeconfig.to_string())?;
         let mut command = Command::new(&self.program);
         command.arg(subcommand).arg("--kubeconfig").arg(path);
@@ -208,7 +285,13 @@ impl Rig {
     fn operator(&self, identity: &str, webhook_port: u16) -> Result<Background> {
         let health = format!("127.0.0.1:{}", free_port()?);
         let mut command = self.command("operator", "cluster-node-tuning-operator")?;
-        command.args(["--leader-elect", "--identity", identity, "--health-address", &health]);
+        command.args([
+            "--leader-elect",
+            "--identity",
+            identity,
+            "--health-address",
+            &health,
+        ]);
         command
             .arg(format!("--webhook-address=127.0.0.1:{webhook_port}"))
             .arg("--webhook-cert-dir")
@@ -216,7 +299,12 @@ impl Rig {
         let operator = Background::start(&mut command, &self.path(&format!("{identity}.log")))?;
         let server = format!("--server=http://{health}");
         eventually("the operator to be ready", || {
-            output(Command::new("kubectl").args(["--kubeconfig=/dev/null", &server, "get", "--raw=/readyz"]))
+            output(Command::new("kubectl").args([
+                "--kubeconfig=/dev/null",
+                &server,
+                "get",
+                "--raw=/readyz",
+            ]))
         })?;
         Ok(operator)
     }

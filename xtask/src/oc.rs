@@ -49,53 +49,130 @@ fn dump_is_served(program: &Path) -> Result<()> {
     let second = Served::start(program, &[&from, "--speed=200"])?;
     let reboots = ["get", "hosts", "-o=jsonpath=reboots={.items[*].reboots};"];
     second.await_output(&reboots, "reboots=0 0 0 1 1 1;")?;
-    second.await_output(&["adm", "node-logs", "worker-1", "--grep=Command line"], "audit=1")?;
-    second.await_output(&["get", "podresources", "--all-namespaces"], "machine-config-daemon-")?;
-    println!("ok: a dump's rollout goes on, and oc shows its hosts, their logs and their pods' resources");
+    second.await_output(
+        &["adm", "node-logs", "worker-1", "--grep=Command line"],
+        "audit=1",
+    )?;
+    second.await_output(
+        &["get", "podresources", "--all-namespaces"],
+        "machine-config-daemon-",
+    )?;
+    println!(
+        "ok: a dump's rollout goes on, and oc shows its hosts, their logs and their pods' resources"
+    );
     Ok(())
 }
 
 fn profile_rolls_out(program: &Path) -> Result<()> {
-    let cluster =
-        Served::start(program, &["--topology=standard", "--release=4.15.2", "--component=node-tuning", "--speed=200"])?;
-    let manifest =
-        |name: &str| workspace::root().join("scenarios/suite/tuning/manifests").join(name).display().to_string();
+    let cluster = Served::start(
+        program,
+        &[
+            "--topology=standard",
+            "--release=4.15.2",
+            "--component=node-tuning",
+            "--speed=200",
+        ],
+    )?;
+    let manifest = |name: &str| {
+        workspace::root()
+            .join("scenarios/suite/tuning/manifests")
+            .join(name)
+            .display()
+            .to_string()
+    };
     let pools = cluster.watch("mcp")?;
     let nodes = cluster.watch("nodes")?;
     cluster.oc(&["apply", "-f", &manifest("cnf-pool.yaml")])?;
-    cluster.oc(&["label", "node", "worker-0", "node-role.kubernetes.io/worker-cnf="])?;
+    cluster.oc(&[
+        "label",
+        "node",
+        "worker-0",
+        "node-role.kubernetes.io/worker-cnf=",
+    ])?;
     cluster.oc(&["apply", "-f", &manifest("cnf-profile.yaml")])?;
-    cluster.await_output(&["get", "node", "worker-0", "-o=jsonpath=cpu={.status.allocatable.cpu};"], "cpu=2;")?;
-    cluster.oc(&["wait", "mcp", "--all", "--for=condition=Updated", "--timeout=60s"])?;
+    cluster.await_output(
+        &[
+            "get",
+            "node",
+            "worker-0",
+            "-o=jsonpath=cpu={.status.allocatable.cpu};",
+        ],
+        "cpu=2;",
+    )?;
+    cluster.oc(&[
+        "wait",
+        "mcp",
+        "--all",
+        "--for=condition=Updated",
+        "--timeout=60s",
+    ])?;
 
     // UPDATED, UPDATING and DEGRADED, then the counts of all, ready, updated and degraded machines.
     pools.shows(
         "master",
         2..9,
-        &["True False False 3 3 3 0", "False True False 3 1 1 0", "True False False 3 3 3 0"],
+        &[
+            "True False False 3 3 3 0",
+            "False True False 3 1 1 0",
+            "True False False 3 3 3 0",
+        ],
     )?;
-    pools.shows("worker-cnf", 2..9, &["False True False 1 0 0 0", "True False False 1 1 1 0"])?;
-    nodes.shows("worker-0", 1..2, &["Ready", "Ready,SchedulingDisabled", "NotReady,SchedulingDisabled", "Ready"])?;
+    pools.shows(
+        "worker-cnf",
+        2..9,
+        &["False True False 1 0 0 0", "True False False 1 1 1 0"],
+    )?;
+    nodes.shows(
+        "worker-0",
+        1..2,
+        &[
+            "Ready",
+            "Ready,SchedulingDisabled",
+            "NotReady,SchedulingDisabled",
+            "Ready",
+        ],
+    )?;
     println!("ok: oc get mcp -w and oc get nodes -w follow a profile's rollout");
     Ok(())
 }
 
 /// The commands of <https://bugzilla.redhat.com/show_bug.cgi?id=2037665#c21>, and then the upgrade.
 fn policy_blocks_upgrade(program: &Path) -> Result<()> {
-    let cluster = Served::start(program, &["--topology=standard", "--release=4.9.19", "--speed=500"])?;
+    let cluster = Served::start(
+        program,
+        &["--topology=standard", "--release=4.9.19", "--speed=500"],
+    )?;
     let is_clear = || {
         let shown = cluster.oc(&["adm", "upgrade"])?;
-        ensure!(shown.starts_with("Cluster version is 4.9.19\n") && !shown.contains("Upgradeable"), "{shown}");
+        ensure!(
+            shown.starts_with("Cluster version is 4.9.19\n") && !shown.contains("Upgradeable"),
+            "{shown}"
+        );
         Ok(())
     };
     let set_policy = |name: &str| {
         let patch = format!(r#"{{"spec":{{"policy":{{"name":"{name}"}}}}}}"#);
-        cluster.oc(&["patch", "Scheduler", "cluster", "--type=merge", "-p", &patch])
+        cluster.oc(&[
+            "patch",
+            "Scheduler",
+            "cluster",
+            "--type=merge",
+            "-p",
+            &patch,
+        ])
     };
     is_clear()?;
-    let policy = r#"{"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "GeneralPredicates"}]}"#;
+    let policy =
+        r#"{"kind": "Policy", "apiVersion": "v1", "predicates": [{"name": "GeneralPredicates"}]}"#;
     fs::write(cluster.folder.path().join("policy.cfg"), policy)?;
-    cluster.oc(&["create", "configmap", "-n", "openshift-config", "--from-file=policy.cfg", "scheduler-policy"])?;
+    cluster.oc(&[
+        "create",
+        "configmap",
+        "-n",
+        "openshift-config",
+        "--from-file=policy.cfg",
+        "scheduler-policy",
+    ])?;
     set_policy("scheduler-policy")?;
     cluster.await_output(&["adm", "upgrade"], GATE)?;
     set_policy("")?;
@@ -120,7 +197,10 @@ impl Served {
     /// Returns once the watch has printed its first list.
     fn watch(&self, resource: &str) -> Result<Watch> {
         let log = self.folder.path().join(format!("{resource}.log"));
-        let watch = Watch { _process: Background::start(&mut self.client("oc", &["get", resource, "-w"]), &log)?, log };
+        let watch = Watch {
+            _process: Background::start(&mut self.client("oc", &["get", resource, "-w"]), &log)?,
+            log,
+        };
         watch.shows("NAME", 0..1, &["NAME"])?;
         Ok(watch)
     }
@@ -136,11 +216,18 @@ impl Watch {
     fn shows(&self, name: &str, columns: std::ops::Range<usize>, expected: &[&str]) -> Result<()> {
         eventually(&format!("{name} to go through {expected:?}"), || {
             let text = fs::read_to_string(&self.log)?;
-            let rows = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+            let rows = text
+                .lines()
+                .map(|line| line.split_whitespace().collect::<Vec<_>>());
             let mut seen = rows
                 .filter(|row| row.first() == Some(&name))
                 .filter_map(|row| Some(row.get(columns.clone())?.join(" ")));
-            ensure!(expected.iter().all(|value| seen.any(|found| found == *value)), "the watch printed:\n{text}");
+            ensure!(
+                expected
+                    .iter()
+                    .all(|value| seen.any(|found| found == *value)),
+                "the watch printed:\n{text}"
+            );
             Ok(())
         })
     }

@@ -51,13 +51,19 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let wanted = |check| args.checks.is_empty() || args.checks.contains(&check);
     if wanted(Check::Versions) {
-        KUBERNETES_VERSIONS.into_iter().try_for_each(check_version)?;
+        KUBERNETES_VERSIONS
+            .into_iter()
+            .try_for_each(check_version)?;
     }
     if wanted(Check::Lowest) {
         check_lowest()?;
     }
     if wanted(Check::Git) {
-        let commit = output(Command::new("git").current_dir(workspace::root()).args(["rev-parse", "HEAD"]))?;
+        let commit = output(
+            Command::new("git")
+                .current_dir(workspace::root())
+                .args(["rev-parse", "HEAD"]),
+        )?;
         let url = format!("file://{}", workspace::root().display());
         install_and_use(&[
             "--locked".into(),
@@ -77,7 +83,14 @@ pub fn run(args: &Args) -> Result<()> {
 /// their own.
 fn check_version(version: &str) -> Result<()> {
     let mut check = workspace::cargo();
-    check.args(["check", "--workspace", "--exclude=xtask", "--exclude=kubestage-node-tuning", "--exclude", PROGRAM]);
+    check.args([
+        "check",
+        "--workspace",
+        "--exclude=xtask",
+        "--exclude=kubestage-node-tuning",
+        "--exclude",
+        PROGRAM,
+    ]);
     workspace::succeed(check.env("K8S_OPENAPI_ENABLED_VERSION", version))
 }
 
@@ -105,36 +118,73 @@ fn check_lowest() -> Result<()> {
     // The flag is not stable yet.
     workspace::succeed(resolve.current_dir(&copy).env("RUSTC_BOOTSTRAP", "1"))?;
     let mut check = workspace::cargo();
-    check.args(["check", "--workspace", "--features=kubestage/latest", "--keep-going", "--target-dir"]);
-    workspace::succeed(check.arg(workspace::root().join("target")).current_dir(&copy))
+    check.args([
+        "check",
+        "--workspace",
+        "--features=kubestage/latest",
+        "--keep-going",
+        "--target-dir",
+    ]);
+    workspace::succeed(
+        check
+            .arg(workspace::root().join("target"))
+            .current_dir(&copy),
+    )
 }
 
 /// Packages every crate and unpacks it in `folder`. Gives the arguments that install the program
 /// from there alone.
 fn unpack(folder: &Path) -> Result<Vec<String>> {
     let mut package = workspace::cargo();
-    package.args(["package", "--workspace", "--exclude=xtask", "--no-verify", "--allow-dirty", "--target-dir"]);
+    package.args([
+        "package",
+        "--workspace",
+        "--exclude=xtask",
+        "--no-verify",
+        "--allow-dirty",
+        "--target-dir",
+    ]);
     workspace::succeed(package.arg(folder))?;
     let unpacked = |name: &str| -> Result<String> {
         let name = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
-        output(Command::new("tar").current_dir(folder).arg("-xzf").arg(format!("package/{name}.crate")))?;
+        output(
+            Command::new("tar")
+                .current_dir(folder)
+                .arg("-xzf")
+                .arg(format!("package/{name}.crate")),
+        )?;
         for file in ["README.md", "LICENSE"] {
-            let packed = fs::read(folder.join(&name).join(file)).with_context(|| format!("{name} has no {file}"))?;
-            ensure!(packed == fs::read(workspace::root().join(file))?, "{name} has another {file} than the workspace");
+            let packed = fs::read(folder.join(&name).join(file))
+                .with_context(|| format!("{name} has no {file}"))?;
+            ensure!(
+                packed == fs::read(workspace::root().join(file))?,
+                "{name} has another {file} than the workspace"
+            );
         }
         Ok(folder.join(name).display().to_string())
     };
     let program = unpacked(PROGRAM)?;
     let mut patches = Vec::new();
     for library in LIBRARIES {
-        patches.push(format!("--config=patch.crates-io.{library}.path={:?}", unpacked(library)?));
+        patches.push(format!(
+            "--config=patch.crates-io.{library}.path={:?}",
+            unpacked(library)?
+        ));
     }
     // The package's lock file expects its siblings in the registry. The workspace's has them as
     // paths, as here.
-    fs::copy(workspace::root().join("Cargo.lock"), Path::new(&program).join("Cargo.lock"))?;
+    fs::copy(
+        workspace::root().join("Cargo.lock"),
+        Path::new(&program).join("Cargo.lock"),
+    )?;
     // This drops from the lock file what the program does not need, which `--locked` would refuse
     // to do.
-    output(workspace::cargo().current_dir(&program).args(["metadata", "--format-version=1"]).args(&patches))?;
+    output(
+        workspace::cargo()
+            .current_dir(&program)
+            .args(["metadata", "--format-version=1"])
+            .args(&patches),
+    )?;
     let mut arguments = vec![format!("--path={program}"), "--locked".into()];
     arguments.extend(patches);
     Ok(arguments)
@@ -143,7 +193,10 @@ fn unpack(folder: &Path) -> Result<Vec<String>> {
 fn install_and_use(source: &[String]) -> Result<()> {
     let home = tempfile::tempdir()?;
     let mut install = workspace::cargo();
-    install.args(["install", "--debug", "--target-dir=target", "--root"]).arg(home.path()).args(source);
+    install
+        .args(["install", "--debug", "--target-dir=target", "--root"])
+        .arg(home.path())
+        .args(source);
     // These are the settings of the workspace's dev profile, so that its build of the dependencies
     // can be reused.
     let profile = [
@@ -152,12 +205,24 @@ fn install_and_use(source: &[String]) -> Result<()> {
         "package.\"*\".codegen-units=16",
         "package.\"*\".debug-assertions=false",
     ];
-    install.args(LIBRARIES.map(|library| format!("--config=profile.dev.package.{library}.opt-level=0")));
-    workspace::succeed(install.args(profile.map(|setting| format!("--config=profile.dev.{setting}"))))?;
-    let kubestage =
-        |arguments: &[&str]| output(Command::new(home.path().join("bin/kubestage")).current_dir(&home).args(arguments));
+    install.args(
+        LIBRARIES.map(|library| format!("--config=profile.dev.package.{library}.opt-level=0")),
+    );
+    workspace::succeed(
+        install.args(profile.map(|setting| format!("--config=profile.dev.{setting}"))),
+    )?;
+    let kubestage = |arguments: &[&str]| {
+        output(
+            Command::new(home.path().join("bin/kubestage"))
+                .current_dir(&home)
+                .args(arguments),
+        )
+    };
     kubestage(&["new", "first"])?;
-    ensure!(kubestage(&["run", "first.yaml", "--strict"])?.contains("1 passed"), "the first scenario did not run");
+    ensure!(
+        kubestage(&["run", "first.yaml", "--strict"])?.contains("1 passed"),
+        "the first scenario did not run"
+    );
     workspace::expect_headlines_to_pass(&kubestage(&["run", "--strict", "--tag=headline"])?)?;
     println!("the installed program passes its first scenario and the headlines");
     Ok(())

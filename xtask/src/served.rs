@@ -24,7 +24,10 @@ impl Served {
         let kubeconfig = folder.path().join("kubeconfig");
         let log = folder.path().join("serve.log");
         let server = Background::start(
-            Command::new(program).args(["serve", "--kubeconfig"]).arg(&kubeconfig).args(options),
+            Command::new(program)
+                .args(["serve", "--kubeconfig"])
+                .arg(&kubeconfig)
+                .args(options),
             &log,
         )?;
         eventually("the kubeconfig", || {
@@ -44,16 +47,23 @@ impl Served {
     /// A client that runs in the server's folder, and keeps its caches there.
     pub fn client(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.folder).env("HOME", self.folder.path()).arg("--kubeconfig=kubeconfig").args(args);
+        command
+            .current_dir(&self.folder)
+            .env("HOME", self.folder.path())
+            .arg("--kubeconfig=kubeconfig")
+            .args(args);
         command
     }
 
     /// Runs a client until it prints `expected`.
     pub fn await_client(&self, program: &str, args: &[&str], expected: &str) -> Result<()> {
-        eventually(&format!("`{program} {}` to print {expected:?}", args.join(" ")), || {
-            let shown = output(&mut self.client(program, args))?;
-            ensure!(shown.contains(expected), "it printed:\n{shown}");
-            Ok(())
-        })
+        eventually(
+            &format!("`{program} {}` to print {expected:?}", args.join(" ")),
+            || {
+                let shown = output(&mut self.client(program, args))?;
+                ensure!(shown.contains(expected), "it printed:\n{shown}");
+                Ok(())
+            },
+        )
     }
 }

@@ -43,7 +43,9 @@ pub fn run(args: &Args) -> Result<()> {
         replay(&program, args.replays)?;
     }
     if args.seeds > 0 {
-        let ran = Command::new(&program).args(["run", "--strict", "--seeds", &args.seeds.to_string()]).output()?;
+        let ran = Command::new(&program)
+            .args(["run", "--strict", "--seeds", &args.seeds.to_string()])
+            .output()?;
         let printed = String::from_utf8_lossy(&ran.stdout);
         workspace::print_all_but_passes(&printed);
         ensure!(ran.status.success(), "a verdict depends on the seed");
@@ -61,10 +63,19 @@ fn replay(program: &Path, times: u32) -> Result<()> {
             }
         }
     }
-    ensure!(unsteady.is_empty(), "one seed gave several traces of {unsteady:?}; `run --verify-replay` says where");
+    ensure!(
+        unsteady.is_empty(),
+        "one seed gave several traces of {unsteady:?}; `run --verify-replay` says where"
+    );
     let other = digests(program, 2)?;
-    let rigid: Vec<&String> = first.keys().filter(|name| first[*name].order == other[*name].order).collect();
-    ensure!(rigid.is_empty(), "two seeds gave the same order of writes in {rigid:?}");
+    let rigid: Vec<&String> = first
+        .keys()
+        .filter(|name| first[*name].order == other[*name].order)
+        .collect();
+    ensure!(
+        rigid.is_empty(),
+        "two seeds gave the same order of writes in {rigid:?}"
+    );
     println!(
         "{} scenarios each gave one trace in {times} processes, and another order of writes under another seed",
         first.len()
@@ -88,7 +99,11 @@ fn digests(program: &Path, seed: u32) -> Result<BTreeMap<String, Digest>> {
         kind: &'a str,
     }
     let out = tempfile::tempdir()?;
-    output(Command::new(program).args(["run", "--seed", &seed.to_string(), "--out"]).arg(out.path()))?;
+    output(
+        Command::new(program)
+            .args(["run", "--seed", &seed.to_string(), "--out"])
+            .arg(out.path()),
+    )?;
     let report: Report = serde_json::from_slice(&fs::read(out.path().join("report.json"))?)?;
     let digest = |Run { name, .. }| {
         let mut whole = DefaultHasher::new();
@@ -98,7 +113,18 @@ fn digests(program: &Path, seed: u32) -> Result<BTreeMap<String, Digest>> {
             whole.write(line.as_bytes());
             order.write(format!("{author} {kind}").as_bytes());
         }
-        Ok((name, Digest { whole: whole.finish(), order: order.finish() }))
+        Ok((
+            name,
+            Digest {
+                whole: whole.finish(),
+                order: order.finish(),
+            },
+        ))
     };
-    report.runs.into_iter().filter(|run| run.replayable).map(digest).collect()
+    report
+        .runs
+        .into_iter()
+        .filter(|run| run.replayable)
+        .map(digest)
+        .collect()
 }

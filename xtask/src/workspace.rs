@@ -22,7 +22,10 @@ pub const HEADLINES: [&str; 4] = [
 /// Checks what a run of the headline scenarios printed.
 pub fn expect_headlines_to_pass(printed: &str) -> Result<()> {
     let summary = format!("{} passed, 0 failed", HEADLINES.len());
-    ensure!(printed.contains(&summary), "expected `{summary}` in:\n{printed}");
+    ensure!(
+        printed.contains(&summary),
+        "expected `{summary}` in:\n{printed}"
+    );
     Ok(())
 }
 
@@ -34,12 +37,19 @@ pub fn print_all_but_passes(printed: &str) {
 }
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is a folder of the workspace")
 }
 
 /// The files that git tracks and that match one of `patterns`, as paths from the root.
 pub fn tracked_files(patterns: &[&str]) -> Result<Vec<String>> {
-    let listed = output(Command::new("git").current_dir(root()).arg("ls-files").args(patterns))?;
+    let listed = output(
+        Command::new("git")
+            .current_dir(root())
+            .arg("ls-files")
+            .args(patterns),
+    )?;
     Ok(listed.lines().map(str::to_owned).collect())
 }
 
@@ -49,8 +59,14 @@ pub fn cargo() -> Command {
     command.current_dir(root());
     // `cargo run` sets these to describe xtask's package. Build scripts that watch them would run
     // again.
-    let is_about_xtask = |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.starts_with(start));
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_about_xtask)) {
+    let is_about_xtask = |name: &str| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_about_xtask))
+    {
         command.env_remove(name);
     }
     command
@@ -64,7 +80,12 @@ pub fn build(program: &str) -> Result<PathBuf> {
 /// Builds a program as `cargo install` does: optimised, and without the features that only xtask
 /// turns on.
 pub fn build_as_installed(program: &str) -> Result<PathBuf> {
-    let options = ["--package=kubestage-scenarios", "--package=kubestage-node-tuning", "--release", "--locked"];
+    let options = [
+        "--package=kubestage-scenarios",
+        "--package=kubestage-node-tuning",
+        "--release",
+        "--locked",
+    ];
     build_with(cargo(), program, &options)
 }
 
@@ -74,17 +95,31 @@ pub fn build_with(mut command: Command, program: &str, options: &[&str]) -> Resu
     struct Artifact {
         executable: PathBuf,
     }
-    command.args(["build", "--message-format=json-render-diagnostics", "--bin", program]).args(options);
-    let output = command.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
+    command
+        .args([
+            "build",
+            "--message-format=json-render-diagnostics",
+            "--bin",
+            program,
+        ])
+        .args(options);
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot start cargo")?;
     ensure!(output.status.success(), "{program} did not build");
     let mut messages = output.stdout.split(|byte| *byte == b'\n');
     let artifact = messages.find_map(|message| serde_json::from_slice::<Artifact>(message).ok());
-    Ok(artifact.with_context(|| format!("cargo did not say where {program} is"))?.executable)
+    Ok(artifact
+        .with_context(|| format!("cargo did not say where {program} is"))?
+        .executable)
 }
 
 /// Runs `command` with its output showing, and fails if it does.
 pub fn succeed(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(())
 }

@@ -45,17 +45,27 @@ pub(crate) fn after_write(server: &Server, collection: &str, object: &Stored) {
     if collection == API_SERVICES && points_at_service(object) {
         server.has_remote_apis.store(true, Ordering::Relaxed);
     }
-    if !server.has_remote_apis.load(Ordering::Relaxed) || ![API_SERVICES, "services", SLICES].contains(&collection) {
+    if !server.has_remote_apis.load(Ordering::Relaxed)
+        || ![API_SERVICES, "services", SLICES].contains(&collection)
+    {
         return;
     }
     let _turn = server.controllers.lock();
     for api_service in server.all(API_SERVICES, "") {
-        let Backend(backend @ Value::Object(_)) = api_service.typed() else { continue };
+        let Backend(backend @ Value::Object(_)) = api_service.typed() else {
+            continue;
+        };
         let (reason, message) = why_unavailable(server, backend);
-        let condition = json!({"type": "Available", "status": "False", "reason": reason, "message": message});
-        server.rewrite(stored_as(API_SERVICES), "", api_service.name(), |api_service| {
-            set_condition(api_service, condition.clone(), &server.now());
-        });
+        let condition =
+            json!({"type": "Available", "status": "False", "reason": reason, "message": message});
+        server.rewrite(
+            stored_as(API_SERVICES),
+            "",
+            api_service.name(),
+            |api_service| {
+                set_condition(api_service, condition.clone(), &server.now());
+            },
+        );
     }
 }
 
@@ -65,22 +75,41 @@ fn why_unavailable(server: &Server, backend: &Value) -> (&'static str, String) {
     let name = backend.text("name");
     let namespace = backend.text("namespace");
     let place = format!("service/{name} in {namespace:?}");
-    let Some(service) = server.get("services", namespace, name).map(|service| service.value()) else {
+    let Some(service) = server
+        .get("services", namespace, name)
+        .map(|service| service.value())
+    else {
         return ("ServiceNotFound", format!("{place} is not present"));
     };
     if service.text("spec.type") == "ClusterIP" {
-        let Some(port) = service.list("spec.ports").iter().find(|port| port["port"] == backend["port"]) else {
-            return ("ServicePortError", format!("{place} is not listening on port {}", backend["port"]));
+        let Some(port) = service
+            .list("spec.ports")
+            .iter()
+            .find(|port| port["port"] == backend["port"])
+        else {
+            return (
+                "ServicePortError",
+                format!("{place} is not listening on port {}", backend["port"]),
+            );
         };
         let port = port.text("name");
         let mut slices = server.all(SLICES, namespace);
         slices.retain(|slice| slice.label("kubernetes.io/service-name") == Some(name));
         let serves = |slice: Value| {
-            slice.list("endpoints").iter().any(|endpoint| *endpoint.at("conditions.ready") != false)
-                && slice.list("ports").iter().any(|each| each.text("name") == port && each.has("port"))
+            slice
+                .list("endpoints")
+                .iter()
+                .any(|endpoint| *endpoint.at("conditions.ready") != false)
+                && slice
+                    .list("ports")
+                    .iter()
+                    .any(|each| each.text("name") == port && each.has("port"))
         };
         if slices.is_empty() {
-            return ("EndpointsNotFound", format!("cannot find endpointslices for {place}"));
+            return (
+                "EndpointsNotFound",
+                format!("cannot find endpointslices for {place}"),
+            );
         } else if !slices.iter().map(|slice| slice.value()).any(serves) {
             return (
                 "MissingEndpoints",
@@ -88,7 +117,10 @@ fn why_unavailable(server: &Server, backend: &Value) -> (&'static str, String) {
             );
         }
     }
-    ("FailedDiscoveryCheck", "kubestage does not pass requests on to aggregated API servers".to_owned())
+    (
+        "FailedDiscoveryCheck",
+        "kubestage does not pass requests on to aggregated API servers".to_owned(),
+    )
 }
 
 /// The status of an APIService that this server answers for itself.

@@ -5,7 +5,9 @@
 //! store, without admission or validation.
 //!
 //! Upstream:
-//! `k8s.io/kubernetes/pkg/controlplane/controller/systemnamespaces/system_namespaces_controller.go`, `k8s.io/kubernetes/pkg/controlplane/controller/kubernetesservice/controller.go`, `k8s.io/kubernetes/pkg/registry/rbac/rest/storage_rbac.go`.
+//! `k8s.io/kubernetes/pkg/controlplane/controller/systemnamespaces/system_namespaces_controller.go`,
+//! `k8s.io/kubernetes/pkg/controlplane/controller/kubernetesservice/controller.go`,
+//! `k8s.io/kubernetes/pkg/registry/rbac/rest/storage_rbac.go`.
 //!
 //! Differences: They are written once, and are not put back if a client changes them. The server's
 //! identity Lease is never renewed.
@@ -39,8 +41,7 @@ fn insert(server: &Server, collection: &str, mut object: Value) {
 fn add_namespaces(server: &Server) {
     for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
         let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
-        let namespace =
-            json!({"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
+        let namespace = json!({"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
         insert(server, "namespaces", namespace);
     }
 }
@@ -49,9 +50,12 @@ fn add_namespaces(server: &Server) {
 /// table leaves out their status.
 fn add_generated_objects(server: &Server) {
     for (path, object) in table_lines(include_str!("../generated/objects.jsonl")) {
-        let (api_version, plural) =
-            path.trim_start_matches("/apis/").rsplit_once('/').expect("the generated table is well formed");
-        let mut object: Value = serde_json::from_str(object).expect("the generated table is well formed");
+        let (api_version, plural) = path
+            .trim_start_matches("/apis/")
+            .rsplit_once('/')
+            .expect("the generated table is well formed");
+        let mut object: Value =
+            serde_json::from_str(object).expect("the generated table is well formed");
         match plural {
             "apiservices" => object.set("status", local_service_status(server)),
             "flowschemas" => object["status"] = linked_flow_schema_status(server, &object),

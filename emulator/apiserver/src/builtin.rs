@@ -14,8 +14,11 @@ use crate::schema::builtin::{find, table_lines};
 
 static OPENAPI: &str = include_str!("../generated/openapi.jsonl");
 /// Each type's line of the table, and its schema once that has been parsed.
-static DEFINITIONS: LazyLock<HashMap<&str, (&str, OnceLock<Value>)>> =
-    LazyLock::new(|| table_lines(OPENAPI).map(|(name, line)| (name, (line, OnceLock::new()))).collect());
+static DEFINITIONS: LazyLock<HashMap<&str, (&str, OnceLock<Value>)>> = LazyLock::new(|| {
+    table_lines(OPENAPI)
+        .map(|(name, line)| (name, (line, OnceLock::new())))
+        .collect()
+});
 
 /// A built-in kind in one version.
 #[derive(Clone, Debug)]
@@ -46,7 +49,11 @@ pub fn builtin_kinds() -> Vec<BuiltinKind> {
         plural: resource.plural.clone(),
         short_names: resource.short_names.clone(),
         namespaced: resource.namespaced,
-        definition: if let Shape::Named(named, _) = resource.kind.shape() { named.name } else { "" },
+        definition: if let Shape::Named(named, _) = resource.kind.shape() {
+            named.name
+        } else {
+            ""
+        },
     });
     kinds.collect()
 }
@@ -63,10 +70,16 @@ pub fn builtin_is_pointer(definition: &str, field: &str) -> bool {
 /// The OpenAPI v3 schema of one built-in type. It is parsed when it is first asked for.
 pub fn builtin_definition(name: &str) -> Option<&'static Value> {
     let (line, parsed) = DEFINITIONS.get(name)?;
-    Some(parsed.get_or_init(|| serde_json::from_str(line).expect("the generated table is well formed")))
+    Some(
+        parsed.get_or_init(|| {
+            serde_json::from_str(line).expect("the generated table is well formed")
+        }),
+    )
 }
 
 /// The OpenAPI v3 schema of every built-in type, by name.
 pub fn builtin_definitions() -> Value {
-    table_lines(OPENAPI).map(|(name, _)| (name, builtin_definition(name).cloned())).collect()
+    table_lines(OPENAPI)
+        .map(|(name, _)| (name, builtin_definition(name).cloned()))
+        .collect()
 }

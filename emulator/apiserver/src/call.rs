@@ -45,7 +45,9 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     /// The kind that the request and the response hold.
     pub(crate) fn kind(&self) -> &'a Kind {
-        self.resource.subresource(self.subresource).map_or(&self.resource.kind, |subresource| &subresource.kind)
+        self.resource
+            .subresource(self.subresource)
+            .map_or(&self.resource.kind, |subresource| &subresource.kind)
     }
 
     pub(crate) fn subject(&self) -> Subject<'a> {
@@ -57,7 +59,8 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn current(&self) -> Option<Arc<Stored>> {
-        self.server.get(&self.resource.collection, self.namespace, self.name)
+        self.server
+            .get(&self.resource.collection, self.namespace, self.name)
     }
 
     pub(crate) fn require(&self) -> Result<Arc<Stored>> {
@@ -66,16 +69,27 @@ impl<'a> Call<'a> {
 
     /// The stored object, in the version of the request.
     pub(crate) async fn read(&self) -> Result<Object> {
-        Ok(convert::view(self.server, self.resource, self.require()?).await?.object())
+        Ok(convert::view(self.server, self.resource, self.require()?)
+            .await?
+            .object())
     }
 
     /// Stores a change, or only pretends to. `None` means that another write came first.
-    pub(crate) fn commit(&self, change: ChangeKind, object: &Stored, expected: u64) -> Option<Arc<Stored>> {
+    pub(crate) fn commit(
+        &self,
+        change: ChangeKind,
+        object: &Stored,
+        expected: u64,
+    ) -> Option<Arc<Stored>> {
         if self.dry_run {
             return Some(object.with_version(expected));
         }
-        let author = Author { user: &self.user.name, subresource: self.subresource };
-        self.server.commit(self.resource, author, change, object, expected)
+        let author = Author {
+            user: &self.user.name,
+            subresource: self.subresource,
+        };
+        self.server
+            .commit(self.resource, author, change, object, expected)
     }
 
     /// The options of a write, as admission sees them.

@@ -28,7 +28,11 @@ use crate::status::{ApiError, Result};
 use crate::{aggregation, health, openapi, signing};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-const DOCUMENTS: Offer = Offer { protobuf: true, table: false, streams: false };
+const DOCUMENTS: Offer = Offer {
+    protobuf: true,
+    table: false,
+    streams: false,
+};
 const KEY_SET: &str = "application/jwk-set+json";
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -39,7 +43,11 @@ pub(crate) type GroupVersion = Vec<Arc<ServedResource>>;
 /// elsewhere.
 pub(crate) fn not_found(group: &str) -> Result<Response<Body>> {
     let is_builtin = BUILTIN.iter().any(|resource| resource.kind.group == group);
-    if is_builtin { Err(ApiError::unknown_path()) } else { Ok(page_not_found()) }
+    if is_builtin {
+        Err(ApiError::unknown_path())
+    } else {
+        Ok(page_not_found())
+    }
 }
 
 fn page_not_found() -> Response<Body> {
@@ -54,7 +62,12 @@ pub(crate) fn unavailable() -> Response<Body> {
 /// The host and port that the client used. An in-process request has none, so the Service's name
 /// stands in.
 fn own_address(parts: &Parts) -> &str {
-    match parts.uri.authority().map_or(header(&parts.headers, http::header::HOST), |authority| authority.as_str()) {
+    match parts
+        .uri
+        .authority()
+        .map_or(header(&parts.headers, http::header::HOST), |authority| {
+            authority.as_str()
+        }) {
         "" => "kubernetes.default.svc",
         address => address,
     }
@@ -62,39 +75,69 @@ fn own_address(parts: &Parts) -> &str {
 
 /// Fails unless an `Accept` header allows the only media type that a document has.
 fn offer_only(media: &str, accept: &str) -> Result<()> {
-    let mut wanted = accept.split(',').filter_map(|clause| clause.split(';').next()).map(str::trim);
+    let mut wanted = accept
+        .split(',')
+        .filter_map(|clause| clause.split(';').next())
+        .map(str::trim);
     if wanted.any(|wanted| ["", "*/*", "application/*", media].contains(&wanted)) {
         return Ok(());
     }
-    let error =
-        ApiError::new(406, "NotAcceptable", format!("406: Not Acceptable\n\nAvailable representations: {media}"));
-    Err(ApiError { details: json!({}), ..error })
+    let error = ApiError::new(
+        406,
+        "NotAcceptable",
+        format!("406: Not Acceptable\n\nAvailable representations: {media}"),
+    );
+    Err(ApiError {
+        details: json!({}),
+        ..error
+    })
 }
 
-pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Query) -> Result<Response<Body>> {
+pub(crate) fn serve(
+    server: &Server,
+    target: &Target,
+    parts: &Parts,
+    query: &Query,
+) -> Result<Response<Body>> {
     let segments: Vec<_> = target.path.trim_matches('/').split('/').collect();
     let accept = header(&parts.headers, http::header::ACCEPT);
     if let Some(report) = health::report(target.path, query) {
         return Ok(response(200, TEXT, report));
     }
     let document = match segments[..] {
-        ["apis", group, version] if aggregation::is_remote(server, group, version) => return Ok(unavailable()),
-        ["api" | "apis", ..] | ["version"] | [".well-known", "openid-configuration"] | ["openid", "v1", "jwks"]
+        ["apis", group, version] if aggregation::is_remote(server, group, version) => {
+            return Ok(unavailable());
+        }
+        ["api" | "apis", ..]
+        | ["version"]
+        | [".well-known", "openid-configuration"]
+        | ["openid", "v1", "jwks"]
             if target.verb != "get" =>
         {
             return Err(ApiError::method_not_allowed());
         }
-        [".well-known", "openid-configuration"] => signing::openid_configuration(own_address(parts)),
+        [".well-known", "openid-configuration"] => {
+            signing::openid_configuration(own_address(parts))
+        }
         ["openid", "v1", "jwks"] => {
             offer_only(KEY_SET, accept)?;
-            return Ok(response(200, KEY_SET, json::to_bytes(&tokens::key(server).key_set())));
+            return Ok(response(
+                200,
+                KEY_SET,
+                json::to_bytes(&tokens::key(server).key_set()),
+            ));
         }
         ["openapi", ..] => {
-            return Ok(openapi::serve(server, &segments[1..], &parts.headers).unwrap_or_else(page_not_found));
+            return Ok(openapi::serve(server, &segments[1..], &parts.headers)
+                .unwrap_or_else(page_not_found));
         }
         ["version"] => version(),
         [root @ ("api" | "apis")] if wants_aggregated(accept) => {
-            return Ok(response(200, AGGREGATED, json::to_bytes(&aggregated_list(server, root))));
+            return Ok(response(
+                200,
+                AGGREGATED,
+                json::to_bytes(&aggregated_list(server, root)),
+            ));
         }
         ["api"] => {
             json!({
@@ -132,7 +175,9 @@ pub(crate) fn serve(server: &Server, target: &Target, parts: &Parts, query: &Que
     let mut format = Format::default();
     match segments[0] {
         // Protobuf is answered with JSON, which clients read by its content type.
-        "api" | "apis" if Format::negotiate(accept, DOCUMENTS)?.media == Media::Yaml => format.media = Media::Yaml,
+        "api" | "apis" if Format::negotiate(accept, DOCUMENTS)?.media == Media::Yaml => {
+            format.media = Media::Yaml
+        }
         "version" | ".well-known" => offer_only(JSON, accept)?,
         _ => {}
     }
@@ -152,7 +197,11 @@ fn version() -> Value {
 /// others.
 fn aggregated_list(server: &Server, root: &str) -> Value {
     let groups = server.registry.read().groups();
-    let listed = if root == "api" { &groups[..1] } else { &groups[1..] };
+    let listed = if root == "api" {
+        &groups[..1]
+    } else {
+        &groups[1..]
+    };
     let items: Value = listed.iter().map(|group| aggregated_group(group)).collect();
     json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items})
 }
@@ -160,8 +209,12 @@ fn aggregated_list(server: &Server, root: &str) -> Value {
 /// The APIResourceList of one version of a group, if anything is served in it.
 fn resource_list(server: &Server, api_version: &str) -> Option<Value> {
     let registry = server.registry.read();
-    let served = registry.all().filter(|each| each.kind.api_version == api_version && each.is_discoverable());
-    let resources: Vec<_> = served.flat_map(|resource| api_resources(resource)).collect();
+    let served = registry
+        .all()
+        .filter(|each| each.kind.api_version == api_version && each.is_discoverable());
+    let resources: Vec<_> = served
+        .flat_map(|resource| api_resources(resource))
+        .collect();
     if resources.is_empty() {
         return None;
     }
@@ -174,7 +227,9 @@ fn group_name(group: &[GroupVersion]) -> &str {
 fn wants_aggregated(accept: &str) -> bool {
     accept.split(',').any(|clause| {
         let parameters: Vec<_> = clause.split(';').map(str::trim).collect();
-        ["g=apidiscovery.k8s.io", "v=v2", "as=APIGroupDiscoveryList"].iter().all(|each| parameters.contains(each))
+        ["g=apidiscovery.k8s.io", "v=v2", "as=APIGroupDiscoveryList"]
+            .iter()
+            .all(|each| parameters.contains(each))
     })
 }
 
@@ -191,7 +246,11 @@ fn index(server: &Server) -> BTreeSet<String> {
         "/openid/v1/jwks",
         "/version",
     ];
-    let mut paths: BTreeSet<_> = fixed.into_iter().map(str::to_owned).chain(health::paths()).collect();
+    let mut paths: BTreeSet<_> = fixed
+        .into_iter()
+        .map(str::to_owned)
+        .chain(health::paths())
+        .collect();
     let groups = server.registry.read().groups();
     for version in groups.iter().flatten() {
         let path = format!("/{}", openapi::path_of(&version[0].kind));
@@ -203,13 +262,17 @@ fn index(server: &Server) -> BTreeSet<String> {
 
 fn api_group(group: &[GroupVersion]) -> Value {
     let kinds = group.iter().map(|version| &version[0].kind);
-    let versions: Value =
-        kinds.map(|kind| json!({"groupVersion": kind.api_version, "version": kind.version})).collect();
+    let versions: Value = kinds
+        .map(|kind| json!({"groupVersion": kind.api_version, "version": kind.version}))
+        .collect();
     json!({"name": group_name(group), "preferredVersion": versions[0], "versions": versions})
 }
 
 fn with_aliases(mut entry: Value, resource: &ServedResource) -> Value {
-    for (key, names) in [("shortNames", &resource.short_names), ("categories", &resource.categories)] {
+    for (key, names) in [
+        ("shortNames", &resource.short_names),
+        ("categories", &resource.categories),
+    ] {
         if !names.is_empty() {
             entry.set(key, names.clone());
         }
@@ -229,18 +292,33 @@ fn api_resources(resource: &ServedResource) -> Vec<Value> {
         }
         entry
     };
-    let mut main = with_aliases(entry(&resource.plural, &resource.singular, &resource.kind, &resource.verbs), resource);
+    let mut main = with_aliases(
+        entry(
+            &resource.plural,
+            &resource.singular,
+            &resource.kind,
+            &resource.verbs,
+        ),
+        resource,
+    );
     main.set_non_empty("storageVersionHash", &resource.storage_version_hash);
-    let subresources = resource
-        .subresources
-        .iter()
-        .map(|sub| entry(&format!("{}/{}", resource.plural, sub.name), "", &sub.kind, &sub.verbs));
+    let subresources = resource.subresources.iter().map(|sub| {
+        entry(
+            &format!("{}/{}", resource.plural, sub.name),
+            "",
+            &sub.kind,
+            &sub.verbs,
+        )
+    });
     std::iter::once(main).chain(subresources).collect()
 }
 
 fn aggregated_group(group: &[GroupVersion]) -> Value {
     let versions = group.iter().map(|resources| {
-        let entries: Value = resources.iter().map(|resource| aggregated_resource(resource)).collect();
+        let entries: Value = resources
+            .iter()
+            .map(|resource| aggregated_resource(resource))
+            .collect();
         json!({"version": resources[0].kind.version, "resources": entries, "freshness": "Current"})
     });
     let mut entry = json!({"metadata": {}, "versions": versions.collect::<Value>()});
@@ -251,10 +329,11 @@ fn aggregated_group(group: &[GroupVersion]) -> Value {
 fn aggregated_resource(resource: &ServedResource) -> Value {
     // A built-in kind leaves out the group and version where they are those of the resource.
     let is_custom = resource.definition.is_some();
-    let response_kind = |kind: &Kind| match is_custom || kind.api_version != resource.kind.api_version {
-        true => json!({"group": kind.group, "version": kind.version, "kind": kind.name}),
-        false => json!({"group": "", "version": "", "kind": kind.name}),
-    };
+    let response_kind =
+        |kind: &Kind| match is_custom || kind.api_version != resource.kind.api_version {
+            true => json!({"group": kind.group, "version": kind.version, "kind": kind.name}),
+            false => json!({"group": "", "version": "", "kind": kind.name}),
+        };
     let mut entry = json!({
         "resource": resource.plural, "singularResource": resource.singular,
         "responseKind": response_kind(&resource.kind),

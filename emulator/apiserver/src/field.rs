@@ -27,12 +27,20 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn root<'a>(&'a self, value: &'a Value) -> Field<'a> {
-        Field { value, path: Path::ROOT, report: self, object: None }
+        Field {
+            value,
+            path: Path::ROOT,
+            report: self,
+            object: None,
+        }
     }
 
     /// The root of a built-in object, whose errors quote values as Go would.
     pub(crate) fn built_in<'a>(&'a self, object: &'a Typed<'a>) -> Field<'a> {
-        Field { object: Some(object), ..self.root(object.value) }
+        Field {
+            object: Some(object),
+            ..self.root(object.value)
+        }
     }
 
     pub(crate) fn warn(&self, text: impl Display) {
@@ -50,7 +58,9 @@ impl Report {
 
 /// The shape of what is at `path` below `root`, and whether Go keeps it behind a pointer.
 fn shape_at<'s>(root: &'s Shape, path: &Path) -> Option<(&'s Shape, bool)> {
-    let Some((parent, step)) = path.split_last() else { return Some((root, false)) };
+    let Some((parent, step)) = path.split_last() else {
+        return Some((root, false));
+    };
     let (mut shape, _) = shape_at(root, parent)?;
     match step {
         Step::Index(_) => Some((&shape.as_list()?.items, false)),
@@ -86,12 +96,20 @@ pub(crate) struct Field<'a> {
 impl<'a> Field<'a> {
     /// The field at a dotted path below this one.
     pub(crate) fn get(&'a self, path: &'a str) -> Self {
-        Self { value: self.value.at(path), path: self.path.child(path), ..*self }
+        Self {
+            value: self.value.at(path),
+            path: self.path.child(path),
+            ..*self
+        }
     }
 
     /// The field with this name, which may contain dots.
     pub(crate) fn child(&'a self, name: &'a str) -> Self {
-        Self { value: &self.value[name], path: self.path.child(name), ..*self }
+        Self {
+            value: &self.value[name],
+            path: self.path.child(name),
+            ..*self
+        }
     }
 
     /// The field at a dotted path, if it is set.
@@ -100,11 +118,19 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn key(&'a self, key: &'a str) -> Self {
-        Self { value: &self.value[key], path: self.path.key(key), ..*self }
+        Self {
+            value: &self.value[key],
+            path: self.path.key(key),
+            ..*self
+        }
     }
 
     pub(crate) fn index(&'a self, index: usize) -> Self {
-        Self { value: self.value.get(index).unwrap_or(&NULL), path: self.path.index(index), ..*self }
+        Self {
+            value: self.value.get(index).unwrap_or(&NULL),
+            path: self.path.index(index),
+            ..*self
+        }
     }
 
     /// The same path, with another value.
@@ -114,17 +140,26 @@ impl<'a> Field<'a> {
 
     /// The same value, under the name that Kubernetes gives it in errors.
     pub(crate) fn renamed(&self, name: &'a str) -> Self {
-        Self { path: self.path.parent().child(name), ..*self }
+        Self {
+            path: self.path.parent().child(name),
+            ..*self
+        }
     }
 
     /// The same value, blamed on the list or struct that holds it.
     pub(crate) fn on_parent(&self) -> Self {
-        Self { path: *self.path.parent(), ..*self }
+        Self {
+            path: *self.path.parent(),
+            ..*self
+        }
     }
 
     /// The same value, blamed on a path from the object's root.
     pub(crate) fn moved_to(&self, path: &'a str) -> Self {
-        Self { path: Path::ROOT.child(path), ..*self }
+        Self {
+            path: Path::ROOT.child(path),
+            ..*self
+        }
     }
 
     /// The fields at those of `paths` that are set.
@@ -137,7 +172,16 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn entries(&'a self) -> impl Iterator<Item = (&'a str, Self)> {
-        self.value.entries("").map(|(key, value)| (key.as_str(), Self { value, path: self.path.key(key), ..*self }))
+        self.value.entries("").map(|(key, value)| {
+            (
+                key.as_str(),
+                Self {
+                    value,
+                    path: self.path.key(key),
+                    ..*self
+                },
+            )
+        })
     }
 
     /// Visits each item of the list at `path`.
@@ -188,33 +232,52 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn error(&self, reason: Reason, value: Option<&Value>, detail: impl Display) {
-        self.error_showing(reason, &value.map(|value| self.quote(value)).unwrap_or_default(), detail);
+        self.error_showing(
+            reason,
+            &value.map(|value| self.quote(value)).unwrap_or_default(),
+            detail,
+        );
     }
 
     /// For the few errors that show something other than a part of the object.
     pub(crate) fn error_showing(&self, reason: Reason, shown: &str, detail: impl Display) {
-        self.report.add(FieldError::quoting(reason, self.path, shown.to_owned(), detail));
+        self.report.add(FieldError::quoting(
+            reason,
+            self.path,
+            shown.to_owned(),
+            detail,
+        ));
     }
 
     /// A part of the object as errors show it. An unset string or number shows as Go's zero value,
     /// unless it is behind a pointer.
     fn quote(&self, value: &Value) -> String {
-        let Some(object) = self.object else { return golang::show(value) };
+        let Some(object) = self.object else {
+            return golang::show(value);
+        };
         let by_path = shape_at(object.shape, &self.path);
         let shape = match value {
-            Value::Null => by_path.filter(|(_, pointer)| !pointer).map(|(shape, _)| shape),
-            Value::Array(_) | Value::Object(_) => {
-                object.shape.of_part(object.value, value).or(by_path.map(|(shape, _)| shape))
-            }
+            Value::Null => by_path
+                .filter(|(_, pointer)| !pointer)
+                .map(|(shape, _)| shape),
+            Value::Array(_) | Value::Object(_) => object
+                .shape
+                .of_part(object.value, value)
+                .or(by_path.map(|(shape, _)| shape)),
             _ => None,
         };
-        shape.map_or_else(|| golang::show(value), |shape| Quoted { shape, value }.to_string())
+        shape.map_or_else(
+            || golang::show(value),
+            |shape| Quoted { shape, value }.to_string(),
+        )
     }
 
     /// The lines that differ between `old` and `new`, which are versions of this field, as errors
     /// show them.
     pub(crate) fn changes(&self, old: &Value, new: &Value) -> String {
-        let shape = self.object.and_then(|object| shape_at(object.shape, &self.path));
+        let shape = self
+            .object
+            .and_then(|object| shape_at(object.shape, &self.path));
         let shape = shape.map_or(&Shape::Any, |(shape, _)| shape);
         Quoted { shape, value: old }.diff(&Quoted { shape, value: new })
     }
@@ -250,7 +313,11 @@ impl<'a> Field<'a> {
 
     pub(crate) fn too_long(&self, limit: usize) {
         let unit = if limit == 1 { "byte" } else { "bytes" };
-        self.error(Reason::TooLong, None, format_args!("may not be more than {limit} {unit}"));
+        self.error(
+            Reason::TooLong,
+            None,
+            format_args!("may not be more than {limit} {unit}"),
+        );
     }
 
     pub(crate) fn at_most_bytes(&self, limit: usize) {
@@ -262,15 +329,26 @@ impl<'a> Field<'a> {
     pub(crate) fn at_most_items(&self, limit: usize) {
         if self.len() > limit {
             let unit = if limit == 1 { "item" } else { "items" };
-            self.error(Reason::TooMany, Some(&self.len().into()), format_args!("must have at most {limit} {unit}"));
+            self.error(
+                Reason::TooMany,
+                Some(&self.len().into()),
+                format_args!("must have at most {limit} {unit}"),
+            );
         }
     }
 
     pub(crate) fn unsupported(&self, supported: &[impl AsRef<str>]) {
-        let supported: Vec<_> = supported.iter().map(|value| format!("{:?}", value.as_ref())).collect();
+        let supported: Vec<_> = supported
+            .iter()
+            .map(|value| format!("{:?}", value.as_ref()))
+            .collect();
         let empty = Value::from("");
         let value = if self.is_set() { self.value } else { &empty };
-        self.error(Reason::NotSupported, Some(value), format_args!("supported values: {}", supported.join(", ")));
+        self.error(
+            Reason::NotSupported,
+            Some(value),
+            format_args!("supported values: {}", supported.join(", ")),
+        );
     }
 
     pub(crate) fn warn(&self, text: impl Display) {
@@ -283,7 +361,10 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn require_because(&self, detail: impl Display) -> bool {
-        let present = !self.is_empty() || self.value.is_number() || self.value.is_boolean() || self.value.is_object();
+        let present = !self.is_empty()
+            || self.value.is_number()
+            || self.value.is_boolean()
+            || self.value.is_object();
         if !present {
             self.required(detail);
         }
@@ -377,7 +458,10 @@ impl<'a> Field<'a> {
 
     pub(crate) fn between(&self, low: i64, high: i64) {
         if !(low..=high).contains(&self.int()) {
-            self.invalid_value(self.int(), format_args!("must be between {low} and {high}, inclusive"));
+            self.invalid_value(
+                self.int(),
+                format_args!("must be between {low} and {high}, inclusive"),
+            );
         }
     }
 

@@ -26,18 +26,30 @@ pub(crate) enum Step<'a> {
 }
 
 impl<'a> Path<'a> {
-    pub(crate) const ROOT: Path<'static> = Path { parent: None, step: Step::Child("") };
+    pub(crate) const ROOT: Path<'static> = Path {
+        parent: None,
+        step: Step::Child(""),
+    };
 
     pub(crate) fn child(&'a self, name: &'a str) -> Self {
-        Self { parent: Some(self), step: Step::Child(name) }
+        Self {
+            parent: Some(self),
+            step: Step::Child(name),
+        }
     }
 
     pub(crate) fn key(&'a self, key: &'a str) -> Self {
-        Self { parent: Some(self), step: Step::Key(key) }
+        Self {
+            parent: Some(self),
+            step: Step::Key(key),
+        }
     }
 
     pub(crate) fn index(&'a self, index: usize) -> Self {
-        Self { parent: Some(self), step: Step::Index(index) }
+        Self {
+            parent: Some(self),
+            step: Step::Index(index),
+        }
     }
 
     pub(crate) fn parent(&self) -> &'a Self {
@@ -66,7 +78,9 @@ impl<'a> Path<'a> {
 
 impl Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(parent) = self.parent else { return Ok(()) };
+        let Some(parent) = self.parent else {
+            return Ok(());
+        };
         match self.step {
             Step::Child(name) if parent.is_root() => f.write_str(name),
             Step::Child(name) => write!(f, "{parent}.{name}"),
@@ -116,12 +130,27 @@ pub(crate) struct FieldError {
 }
 
 impl FieldError {
-    pub(crate) fn new(reason: Reason, field: impl Display, value: Option<&Value>, detail: impl Display) -> Self {
-        Self::quoting(reason, field, value.map(golang::show).unwrap_or_default(), detail)
+    pub(crate) fn new(
+        reason: Reason,
+        field: impl Display,
+        value: Option<&Value>,
+        detail: impl Display,
+    ) -> Self {
+        Self::quoting(
+            reason,
+            field,
+            value.map(golang::show).unwrap_or_default(),
+            detail,
+        )
     }
 
     /// As `new`, with the bad value as text. The text is empty if the error shows no value.
-    pub(crate) fn quoting(reason: Reason, field: impl Display, value: String, detail: impl Display) -> Self {
+    pub(crate) fn quoting(
+        reason: Reason,
+        field: impl Display,
+        value: String,
+        detail: impl Display,
+    ) -> Self {
         let mut message = reason.words().to_owned();
         for part in [value, detail.to_string()] {
             if !part.is_empty() {
@@ -129,10 +158,22 @@ impl FieldError {
             }
         }
         let field = field.to_string();
-        Self { reason, field: if field.is_empty() { "<nil>".to_owned() } else { field }, message }
+        Self {
+            reason,
+            field: if field.is_empty() {
+                "<nil>".to_owned()
+            } else {
+                field
+            },
+            message,
+        }
     }
 
-    pub(crate) fn invalid(field: impl Display, value: impl Into<Value>, detail: impl Display) -> Self {
+    pub(crate) fn invalid(
+        field: impl Display,
+        value: impl Into<Value>,
+        detail: impl Display,
+    ) -> Self {
         Self::new(Reason::Invalid, field, Some(&value.into()), detail)
     }
 
@@ -153,8 +194,15 @@ impl Display for FieldError {
 
 /// Several problems in one line: `a`, or `[a, b]`.
 pub(crate) fn aggregate(problems: impl IntoIterator<Item = impl Display>) -> String {
-    let mut lines: Vec<_> = problems.into_iter().map(|problem| problem.to_string()).collect();
+    let mut lines: Vec<_> = problems
+        .into_iter()
+        .map(|problem| problem.to_string())
+        .collect();
     let mut seen = std::collections::BTreeSet::new();
     lines.retain(|line| seen.insert(line.clone()));
-    if lines.len() == 1 { lines.join("") } else { format!("[{}]", lines.join(", ")) }
+    if lines.len() == 1 {
+        lines.join("")
+    } else {
+        format!("[{}]", lines.join(", "))
+    }
 }

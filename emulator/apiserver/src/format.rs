@@ -73,7 +73,11 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
-    pub(crate) const EVERYTHING: Self = Self { protobuf: true, table: true, streams: true };
+    pub(crate) const EVERYTHING: Self = Self {
+        protobuf: true,
+        table: true,
+        streams: true,
+    };
 
     pub(crate) fn of(resource: &ServedResource, subresource: &str) -> Self {
         let table = match subresource {
@@ -81,14 +85,26 @@ impl Offer {
             other => ["status", "scale"].contains(&other),
         };
         let is_builtin = resource.definition.is_none();
-        Self { protobuf: is_builtin, table, streams: is_builtin && subresource != "log" }
+        Self {
+            protobuf: is_builtin,
+            table,
+            streams: is_builtin && subresource != "log",
+        }
     }
 }
 
-pub(crate) fn response(code: u16, content_type: &'static str, body: impl Into<Body>) -> Response<Body> {
+pub(crate) fn response(
+    code: u16,
+    content_type: &'static str,
+    body: impl Into<Body>,
+) -> Response<Body> {
     let mut response = Response::new(body.into());
-    *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
+    *response.status_mut() =
+        StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.headers_mut().insert(
+        header::CONTENT_TYPE,
+        header::HeaderValue::from_static(content_type),
+    );
     response
 }
 
@@ -103,25 +119,47 @@ struct Choice {
 impl Choice {
     /// `None` if the path cannot be answered with this type.
     fn parse(clause: &str, offer: Offer) -> Option<Self> {
-        let parameter =
-            |name: &str| clause.split(';').find_map(|part| part.trim().strip_prefix(name)?.strip_prefix('='));
+        let parameter = |name: &str| {
+            clause
+                .split(';')
+                .find_map(|part| part.trim().strip_prefix(name)?.strip_prefix('='))
+        };
         let view = match (parameter("as"), parameter("g"), parameter("v")) {
             (None, None, None) => View::Whole,
-            (Some("Table"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) if offer.table => View::Table,
-            (Some("PartialObjectMetadata"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => View::Metadata,
-            (Some("PartialObjectMetadataList"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => View::MetadataList,
+            (Some("Table"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) if offer.table => {
+                View::Table
+            }
+            (Some("PartialObjectMetadata"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => {
+                View::Metadata
+            }
+            (Some("PartialObjectMetadataList"), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => {
+                View::MetadataList
+            }
             _ => return None,
         };
         let name = clause.split(';').next()?.trim();
         let media = match name {
             JSON | "*/*" | "application/*" => Media::Json,
             YAML => Media::Yaml,
-            PROTOBUF if view != View::Table && (offer.protobuf || view != View::Whole) => Media::Protobuf,
+            PROTOBUF if view != View::Table && (offer.protobuf || view != View::Whole) => {
+                Media::Protobuf
+            }
             _ => return None,
         };
-        let quality = parameter("q").and_then(|quality| quality.parse::<f32>().ok()).unwrap_or(1.0);
-        let format = Format { media, view, beta: parameter("v") == Some("v1beta1"), ..Format::default() };
-        Some(Self { format, quality: (1000.0 * quality) as i32, is_wildcard: name.contains('*') })
+        let quality = parameter("q")
+            .and_then(|quality| quality.parse::<f32>().ok())
+            .unwrap_or(1.0);
+        let format = Format {
+            media,
+            view,
+            beta: parameter("v") == Some("v1beta1"),
+            ..Format::default()
+        };
+        Some(Self {
+            format,
+            quality: (1000.0 * quality) as i32,
+            is_wildcard: name.contains('*'),
+        })
     }
 }
 
@@ -130,11 +168,18 @@ impl Choice {
 fn nothing_acceptable(accept: &str, offer: Offer) -> ApiError {
     let offered = format!("{JSON}, {YAML}, {PROTOBUF}");
     if !offer.streams || accept.contains(JSON) {
-        return not_acceptable(format!("only the following media types are accepted: {offered}"));
+        return not_acceptable(format!(
+            "only the following media types are accepted: {offered}"
+        ));
     }
     let streams = format!("{JSON};stream=watch, {PROTOBUF};stream=watch");
-    let error = not_acceptable(format!("406: Not Acceptable\n\nAvailable representations: {offered}, {streams}"));
-    ApiError { details: json!({}), ..error }
+    let error = not_acceptable(format!(
+        "406: Not Acceptable\n\nAvailable representations: {offered}, {streams}"
+    ));
+    ApiError {
+        details: json!({}),
+        ..error
+    }
 }
 impl Format {
     /// The first choice in an `Accept` header that the resource can be served as.
@@ -142,14 +187,21 @@ impl Format {
         if accept.is_empty() || accept == JSON {
             return Ok(Self::default());
         }
-        let choices = accept.split(',').filter_map(|clause| Choice::parse(clause, offer));
+        let choices = accept
+            .split(',')
+            .filter_map(|clause| Choice::parse(clause, offer));
         // Of two types of equal quality, the one without a wildcard wins.
         let best = choices.min_by_key(|choice| (Reverse(choice.quality), choice.is_wildcard));
-        best.map(|choice| choice.format).ok_or_else(|| nothing_acceptable(accept, offer))
+        best.map(|choice| choice.format)
+            .ok_or_else(|| nothing_acceptable(accept, offer))
     }
 
     pub(crate) fn meta_version(self) -> &'static str {
-        if self.beta { "meta.k8s.io/v1beta1" } else { "meta.k8s.io/v1" }
+        if self.beta {
+            "meta.k8s.io/v1beta1"
+        } else {
+            "meta.k8s.io/v1"
+        }
     }
 
     fn content_type(self) -> &'static str {
@@ -193,7 +245,9 @@ impl Format {
     pub(crate) fn error(self, error: &ApiError) -> Response<Body> {
         let mut response = self.status(error.code, &error.to_status());
         if let Some(seconds) = error.details["retryAfterSeconds"].as_i64() {
-            response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, seconds.into());
         }
         response
     }
@@ -205,7 +259,13 @@ impl Format {
     /// Writes an object as a PartialObjectMetadata.
     pub(crate) fn write_metadata(self, out: &mut Vec<u8>, object: &Stored) {
         let head = br#"{"kind":"PartialObjectMetadata","apiVersion":""#;
-        for part in [head, self.meta_version().as_bytes(), b"\",", object.metadata(), b"}"] {
+        for part in [
+            head,
+            self.meta_version().as_bytes(),
+            b"\",",
+            object.metadata(),
+            b"}",
+        ] {
             out.extend_from_slice(part);
         }
     }

@@ -50,22 +50,31 @@ const CHECKS: [&str; 34] = [
 ];
 
 fn checks(endpoint: &str) -> impl Iterator<Item = &'static str> {
-    CHECKS.into_iter().filter(move |check| endpoint == "/readyz" || !READINESS_ONLY.contains(check))
+    CHECKS
+        .into_iter()
+        .filter(move |check| endpoint == "/readyz" || !READINESS_ONLY.contains(check))
 }
 
 /// Every path that [`report`] answers.
 pub(crate) fn paths() -> impl Iterator<Item = String> {
-    let below = |endpoint: &'static str| checks(endpoint).map(move |check| format!("{endpoint}/{check}"));
-    ENDPOINTS.into_iter().flat_map(move |endpoint| below(endpoint).chain([endpoint.to_owned()]))
+    let below =
+        |endpoint: &'static str| checks(endpoint).map(move |check| format!("{endpoint}/{check}"));
+    ENDPOINTS
+        .into_iter()
+        .flat_map(move |endpoint| below(endpoint).chain([endpoint.to_owned()]))
 }
 
 /// The text to answer with, if `path` is that of a health endpoint or of one of its checks.
 pub(crate) fn report(path: &str, query: &Query) -> Option<String> {
-    let (endpoint, rest) = ENDPOINTS.into_iter().find_map(|each| Some((each, path.strip_prefix(each)?)))?;
+    let (endpoint, rest) = ENDPOINTS
+        .into_iter()
+        .find_map(|each| Some((each, path.strip_prefix(each)?)))?;
     match rest {
         "" if query.find("verbose").is_some() => Some(verbose(endpoint, query)),
         "" => Some("ok".to_owned()),
-        _ => checks(endpoint).any(|check| rest.strip_prefix('/') == Some(check)).then(|| "ok".to_owned()),
+        _ => checks(endpoint)
+            .any(|check| rest.strip_prefix('/') == Some(check))
+            .then(|| "ok".to_owned()),
     }
 }
 
@@ -73,12 +82,25 @@ fn verbose(endpoint: &str, query: &Query) -> String {
     let mut excluded: BTreeSet<_> = query.all("exclude").collect();
     let mut lines = Vec::new();
     for check in checks(endpoint) {
-        lines.push(format!("[+]{check} {}ok\n", if excluded.remove(check) { "excluded: " } else { "" }));
+        lines.push(format!(
+            "[+]{check} {}ok\n",
+            if excluded.remove(check) {
+                "excluded: "
+            } else {
+                ""
+            }
+        ));
     }
     if !excluded.is_empty() {
         let unknown: Vec<_> = excluded.iter().map(|name| format!("{name:?}")).collect();
-        lines.push(format!("warn: some health checks cannot be excluded: no matches for {}\n", unknown.join(",")));
+        lines.push(format!(
+            "warn: some health checks cannot be excluded: no matches for {}\n",
+            unknown.join(",")
+        ));
     }
-    lines.push(format!("{} check passed\n", endpoint.trim_start_matches('/')));
+    lines.push(format!(
+        "{} check passed\n",
+        endpoint.trim_start_matches('/')
+    ));
     lines.concat()
 }

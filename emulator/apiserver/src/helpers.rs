@@ -23,9 +23,14 @@ pub(crate) fn quantity(value: &Value) -> Quantity {
     let text = value.text("");
     match text.parse() {
         Ok(amount) => amount,
-        Err(QuantityError::Numeric) => {
-            Quantity::new(if text.starts_with('-') { i64::MIN } else { i64::MAX }, QuantityFormat::DecimalSi)
-        }
+        Err(QuantityError::Numeric) => Quantity::new(
+            if text.starts_with('-') {
+                i64::MIN
+            } else {
+                i64::MAX
+            },
+            QuantityFormat::DecimalSi,
+        ),
         Err(_) => Quantity::ZERO,
     }
 }
@@ -37,13 +42,19 @@ pub(crate) fn aggregate_of_containers(spec: &Value, side: &str, name: &str) -> O
     let mut sidecars = Quantity::ZERO;
     let mut while_starting = None;
     for container in spec.list("initContainers") {
-        let Some(own) = amount(container) else { continue };
+        let Some(own) = amount(container) else {
+            continue;
+        };
         while_starting = while_starting.max(Some(sidecars + own));
         if container["restartPolicy"] == "Always" {
             sidecars += own;
         }
     }
-    let regular = spec.list("containers").iter().filter_map(amount).reduce(|sum, own| sum + own);
+    let regular = spec
+        .list("containers")
+        .iter()
+        .filter_map(amount)
+        .reduce(|sum, own| sum + own);
     while_starting.max(regular.map(|regular| regular + sidecars))
 }
 
@@ -52,7 +63,11 @@ pub(crate) fn qos_class(pod: &Value) -> &'static str {
     // Even an empty `resources` of the pod hides those of its containers.
     let holders: Vec<_> = match pod.has("spec.resources") {
         true => vec![&pod["spec"]],
-        false => pod.list("spec.containers").iter().chain(pod.list("spec.initContainers")).collect(),
+        false => pod
+            .list("spec.containers")
+            .iter()
+            .chain(pod.list("spec.initContainers"))
+            .collect(),
     };
     let mut asks_nothing = true;
     let mut requests_its_limits = true;
@@ -76,7 +91,11 @@ pub(crate) fn qos_class(pod: &Value) -> &'static str {
 /// Adds or replaces a condition. Its transition time moves only if its status does.
 pub(crate) fn set_condition(object: &mut Value, mut condition: Value, now: &str) {
     condition["lastTransitionTime"] = now.into();
-    match object.list_mut("status.conditions").iter_mut().find(|each| each["type"] == condition["type"]) {
+    match object
+        .list_mut("status.conditions")
+        .iter_mut()
+        .find(|each| each["type"] == condition["type"])
+    {
         Some(existing) => {
             if existing["status"] == condition["status"] {
                 condition["lastTransitionTime"] = existing["lastTransitionTime"].take();
@@ -92,7 +111,11 @@ pub(crate) fn set_deadline(value: &mut Value, start: Timestamp, grace: i64) {
     if !value.is_terminating() && value.has("metadata.generation") {
         value.set("metadata.generation", value.int("metadata.generation") + 1);
     }
-    let deadline = json::timestamp(start.saturating_add(SignedDuration::from_secs(grace)).unwrap_or(start));
+    let deadline = json::timestamp(
+        start
+            .saturating_add(SignedDuration::from_secs(grace))
+            .unwrap_or(start),
+    );
     if !value.is_terminating() || *deadline < *value.text("metadata.deletionTimestamp") {
         value.set("metadata.deletionTimestamp", deadline);
     }
@@ -114,5 +137,9 @@ pub(crate) fn needs_health_check(spec: &Value) -> bool {
 
 /// The name of the version in which a CustomResourceDefinition's objects are stored.
 pub(crate) fn storage_version(definition: &Value) -> Option<&str> {
-    definition.list("spec.versions").iter().find(|version| version.flag("storage")).map(|version| version.text("name"))
+    definition
+        .list("spec.versions")
+        .iter()
+        .find(|version| version.flag("storage"))
+        .map(|version| version.text("name"))
 }

@@ -48,7 +48,9 @@ enum Step {
 }
 
 fn unquote(text: &str) -> Option<&str> {
-    ['\'', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+    ['\'', '"']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
 }
 
 /// Splits `text` at the first `.` or `[` that has no backslash before it.
@@ -67,7 +69,9 @@ impl JsonPath {
         let mut steps = Vec::new();
         while !text.is_empty() {
             if let Some(rest) = text.strip_prefix("[?(") {
-                let (condition, rest) = rest.split_once(")]").filter(|(condition, _)| !condition.contains("[?("))?;
+                let (condition, rest) = rest
+                    .split_once(")]")
+                    .filter(|(condition, _)| !condition.contains("[?("))?;
                 steps.push(Self::filter(condition)?);
                 text = rest;
             } else if let Some(rest) = text.strip_prefix('[') {
@@ -102,14 +106,20 @@ impl JsonPath {
         }
         // An index is a slice of one item. The slice for -1 runs to the end of the list.
         let index: i64 = inside.parse().ok()?;
-        let until = if index == -1 { None } else { Some(index.saturating_add(1)) };
+        let until = if index == -1 {
+            None
+        } else {
+            Some(index.saturating_add(1))
+        };
         Some(Step::Slice(index, until))
     }
 
     fn filter(condition: &str) -> Option<Step> {
         let within_item = |text: &str| Self::parse(text.trim().strip_prefix('@')?);
         for (spelling, operator) in OPERATORS {
-            let Some((left, right)) = condition.split_once(spelling) else { continue };
+            let Some((left, right)) = condition.split_once(spelling) else {
+                continue;
+            };
             let literal = match unquote(right.trim()) {
                 Some(text) => Value::from(text),
                 None => serde_json::from_str(right).ok()?,
@@ -121,13 +131,20 @@ impl JsonPath {
 
     pub(crate) fn find<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
         self.0.iter().fold(vec![root], |found, step| {
-            found.into_iter().flat_map(|value| step.apply(value)).take(MAX_FOUND).collect()
+            found
+                .into_iter()
+                .flat_map(|value| step.apply(value))
+                .take(MAX_FOUND)
+                .collect()
         })
     }
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value.list("").iter().chain(value.entries("").map(|(_, child)| child))
+    value
+        .list("")
+        .iter()
+        .chain(value.entries("").map(|(_, child)| child))
 }
 
 impl Step {
@@ -136,19 +153,34 @@ impl Step {
         match self {
             Self::Field(name) => value.get(name).into_iter().collect(),
             Self::All => children(value).collect(),
-            Self::Descendants => {
-                std::iter::once(value).chain(children(value).flat_map(|child| self.apply(child))).collect()
-            }
+            Self::Descendants => std::iter::once(value)
+                .chain(children(value).flat_map(|child| self.apply(child)))
+                .collect(),
             Self::Slice(from, until) => {
-                let place =
-                    |bound: i64| usize::try_from(if bound < 0 { bound + items.len() as i64 } else { bound }).ok();
+                let place = |bound: i64| {
+                    usize::try_from(if bound < 0 {
+                        bound + items.len() as i64
+                    } else {
+                        bound
+                    })
+                    .ok()
+                };
                 let range = place(*from).zip(until.map_or(Some(items.len()), place));
-                range.and_then(|(from, until)| items.get(from..until)).unwrap_or_default().iter().collect()
+                range
+                    .and_then(|(from, until)| items.get(from..until))
+                    .unwrap_or_default()
+                    .iter()
+                    .collect()
             }
             Self::Filter(path, test) => {
-                let passes =
-                    |found: &&Value| test.as_ref().is_none_or(|(operator, literal)| compare(found, *operator, literal));
-                items.iter().filter(|item| path.find(item).first().is_some_and(passes)).collect()
+                let passes = |found: &&Value| {
+                    test.as_ref()
+                        .is_none_or(|(operator, literal)| compare(found, *operator, literal))
+                };
+                items
+                    .iter()
+                    .filter(|item| path.find(item).first().is_some_and(passes))
+                    .collect()
             }
         }
     }

@@ -90,7 +90,9 @@ mod versions;
 mod web;
 mod webhook;
 
-pub use builtin::{BuiltinKind, builtin_definition, builtin_definitions, builtin_is_pointer, builtin_kinds};
+pub use builtin::{
+    BuiltinKind, builtin_definition, builtin_definitions, builtin_is_pointer, builtin_kinds,
+};
 #[doc(hidden)]
 pub use patch::{PatchError, patch_manifest};
 #[doc(hidden)]

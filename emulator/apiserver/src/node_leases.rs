@@ -37,7 +37,10 @@ pub(crate) fn before_request(call: &Call, verb: &str) {
             renewal.end();
         }
     } else {
-        let standing = renewals.lock().as_mut().and_then(|standing| standing.remove(call.name));
+        let standing = renewals
+            .lock()
+            .as_mut()
+            .and_then(|standing| standing.remove(call.name));
         if let Some(renewal) = standing {
             renewal.end();
         }
@@ -60,8 +63,12 @@ pub(crate) fn accept_offer(call: &Call, offer: &StandingRenewal) {
         return;
     }
     let mut standing = call.server.standing_renewals.lock();
-    let Some(standing) = standing.as_mut() else { return };
-    let Some(lease) = call.server.get(LEASES, call.namespace, call.name) else { return };
+    let Some(standing) = standing.as_mut() else {
+        return;
+    };
+    let Some(lease) = call.server.get(LEASES, call.namespace, call.name) else {
+        return;
+    };
     let accepted = Accepted {
         resource: call.resource.clone(),
         user: call.user.name.clone(),
@@ -90,7 +97,8 @@ impl Accepted {
         let old = self.lease.object();
         let renewed_at: Timestamp = old.value.text("spec.renewTime").parse().ok()?;
         let mut new = old.clone();
-        new.value.set("spec.renewTime", format!("{:.6}", renewed_at + later));
+        new.value
+            .set("spec.renewTime", format!("{:.6}", renewed_at + later));
 
         let kind = &self.resource.kind;
         let manager = Manager {
@@ -105,10 +113,18 @@ impl Accepted {
         if !new.managed.is_empty() {
             manager.update(&old.value, &new.value, &mut new.managed);
         }
-        let author = Author { user: &self.user, subresource: "" };
+        let author = Author {
+            user: &self.user,
+            subresource: "",
+        };
         let encoded = Stored::encode(&new, self.lease.schema_id);
-        let stored =
-            server.commit(&self.resource, author, ChangeKind::Modified, &encoded, self.lease.resource_version)?;
+        let stored = server.commit(
+            &self.resource,
+            author,
+            ChangeKind::Modified,
+            &encoded,
+            self.lease.resource_version,
+        )?;
         Some(stored.resource_version)
     }
 }

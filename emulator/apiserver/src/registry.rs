@@ -36,7 +36,11 @@ pub(crate) enum KindSchema {
 }
 
 pub(crate) fn api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
+    if group.is_empty() {
+        version.to_owned()
+    } else {
+        format!("{group}/{version}")
+    }
 }
 
 pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
@@ -44,10 +48,23 @@ pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
 }
 
 impl Kind {
-    pub(crate) fn new(api_version: &str, name: &str, schema: KindSchema, schema_id: u64) -> Arc<Self> {
+    pub(crate) fn new(
+        api_version: &str,
+        name: &str,
+        schema: KindSchema,
+        schema_id: u64,
+    ) -> Arc<Self> {
         let (group, version) = split_api_version(api_version);
-        let [group, version, api_version, name] = [group, version, api_version, name].map(str::to_owned);
-        Arc::new(Self { group, version, api_version, name, schema, schema_id })
+        let [group, version, api_version, name] =
+            [group, version, api_version, name].map(str::to_owned);
+        Arc::new(Self {
+            group,
+            version,
+            api_version,
+            name,
+            schema,
+            schema_id,
+        })
     }
 
     pub(crate) fn shape(&self) -> &Shape {
@@ -58,7 +75,11 @@ impl Kind {
     }
 
     pub(crate) fn custom(&self) -> Option<&CustomVersion> {
-        if let KindSchema::Custom(version) = &self.schema { Some(version) } else { None }
+        if let KindSchema::Custom(version) = &self.schema {
+            Some(version)
+        } else {
+            None
+        }
     }
 
     /// Drops unknown fields, returning their paths, and fills in defaults.
@@ -67,7 +88,11 @@ impl Kind {
     }
 
     /// As `normalize`, but `coercion` says how much of that is done to a custom resource.
-    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, DecodeError> {
+    pub(crate) fn coerce(
+        &self,
+        value: &mut Value,
+        coercion: Coercion,
+    ) -> Result<Vec<String>, DecodeError> {
         match &self.schema {
             KindSchema::Builtin(shape) => normalize::with_defaults(shape, value),
             KindSchema::Custom(version) => version.coerce(value, coercion),
@@ -77,7 +102,11 @@ impl Kind {
     /// An object without content, and without the kind's name.
     pub(crate) fn zero(&self) -> &Value {
         static CUSTOM: LazyLock<Value> = LazyLock::new(|| serde_json::json!({"metadata": {}}));
-        if let KindSchema::Builtin(Shape::Named(named, _)) = &self.schema { named.zero() } else { &CUSTOM }
+        if let KindSchema::Builtin(Shape::Named(named, _)) = &self.schema {
+            named.zero()
+        } else {
+            &CUSTOM
+        }
     }
 
     /// Sets the `apiVersion` and `kind` of `value` to those of this kind.
@@ -125,7 +154,9 @@ pub(crate) struct ServedResource {
 
 impl ServedResource {
     pub(crate) fn subresource(&self, name: &str) -> Option<&Subresource> {
-        self.subresources.iter().find(|subresource| subresource.name == name)
+        self.subresources
+            .iter()
+            .find(|subresource| subresource.name == name)
     }
 
     pub(crate) fn subject<'a>(&'a self, name: &'a str) -> Subject<'a> {
@@ -138,7 +169,9 @@ impl ServedResource {
         self.verbs == ["create"]
     }
     pub(crate) fn is_discoverable(&self) -> bool {
-        self.definition.as_ref().is_none_or(|definition| definition.is_established)
+        self.definition
+            .as_ref()
+            .is_none_or(|definition| definition.is_established)
     }
 
     pub(crate) fn storage_kind(&self) -> &Kind {
@@ -195,20 +228,26 @@ pub(crate) static BUILTIN: LazyLock<Vec<Arc<ServedResource>>> = LazyLock::new(||
         let (collection, schema_id) = match (line.group_version.as_str(), plural) {
             ("events.k8s.io/v1", _) => ("events".to_owned(), 1),
             (group_version, _) => {
-                let collection = Subject::new(split_api_version(group_version).0, plural, "").qualified();
+                let collection =
+                    Subject::new(split_api_version(group_version).0, plural, "").qualified();
                 (collection, u64::from(group_version == "autoscaling/v1"))
             }
         };
         // A subresource names its own group and version only where they differ from its parent's,
         // as a Scale's do.
-        let kind_version =
-            if line.version.is_empty() { line.group_version.clone() } else { api_version(&line.group, &line.version) };
+        let kind_version = if line.version.is_empty() {
+            line.group_version.clone()
+        } else {
+            api_version(&line.group, &line.version)
+        };
         let schema = KindSchema::Builtin(line.r#type.as_deref().map_or(Shape::Any, builtin::shape));
         let kind = Kind::new(&kind_version, &line.kind, schema, schema_id);
         match resources.last_mut().filter(|_| !subresource.is_empty()) {
-            Some(parent) => {
-                parent.subresources.push(Subresource { name: subresource.to_owned(), kind, verbs: line.verbs })
-            }
+            Some(parent) => parent.subresources.push(Subresource {
+                name: subresource.to_owned(),
+                kind,
+                verbs: line.verbs,
+            }),
             None => resources.push(ServedResource {
                 list_kind: format!("{}List", line.kind),
                 plural: plural.to_owned(),
@@ -230,13 +269,18 @@ pub(crate) static BUILTIN: LazyLock<Vec<Arc<ServedResource>>> = LazyLock::new(||
 
 /// The built-in resource that a collection is stored as.
 pub(crate) fn stored_as(collection: &str) -> &'static Arc<ServedResource> {
-    let found = BUILTIN.iter().find(|resource| resource.collection == collection && resource.kind.schema_id == 0);
+    let found = BUILTIN
+        .iter()
+        .find(|resource| resource.collection == collection && resource.kind.schema_id == 0);
     found.unwrap_or_else(|| panic!("{collection} is not built in"))
 }
 
 /// A built-in kind in one of its versions.
 pub(crate) fn builtin_kind(api_version: &str, name: &str) -> Option<&'static Kind> {
-    BUILTIN.iter().map(|resource| &*resource.kind).find(|kind| kind.name == name && kind.api_version == api_version)
+    BUILTIN
+        .iter()
+        .map(|resource| &*resource.kind)
+        .find(|kind| kind.name == name && kind.api_version == api_version)
 }
 
 /// The resources of one API version of a group.
@@ -252,7 +296,11 @@ pub(crate) fn version_rank(version: &str) -> (u8, Reverse<(u64, u64)>, &str) {
             (None, Some(numbers)) => (2, numbers),
             (None, None) => (0, (rest, "0")),
         };
-        Some((stage, Reverse((major.parse().ok()?, minor.parse().ok()?)), ""))
+        Some((
+            stage,
+            Reverse((major.parse().ok()?, minor.parse().ok()?)),
+            "",
+        ))
     };
     parse().unwrap_or((3, Reverse((0, 0)), version))
 }
@@ -268,18 +316,34 @@ impl Registry {
         BUILTIN.iter().chain(self.custom.values().flatten())
     }
 
-    pub(crate) fn find(&self, group: &str, version: &str, plural: &str) -> Option<Arc<ServedResource>> {
+    pub(crate) fn find(
+        &self,
+        group: &str,
+        version: &str,
+        plural: &str,
+    ) -> Option<Arc<ServedResource>> {
         let is_it = |resource: &&Arc<ServedResource>| {
-            resource.plural == plural && resource.kind.version == version && resource.kind.group == group
+            resource.plural == plural
+                && resource.kind.version == version
+                && resource.kind.group == group
         };
-        let custom = || self.custom.get(&[plural, ".", group].concat())?.iter().find(is_it);
+        let custom = || {
+            self.custom
+                .get(&[plural, ".", group].concat())?
+                .iter()
+                .find(is_it)
+        };
         BUILTIN.iter().find(is_it).or_else(custom).cloned()
     }
 
     /// Every group that discovery lists, with its versions. The core group comes first, and so does
     /// each group's preferred version.
     pub(crate) fn groups(&self) -> Vec<Vec<GroupVersion>> {
-        let mut resources: Vec<_> = self.all().filter(|each| each.is_discoverable()).cloned().collect();
+        let mut resources: Vec<_> = self
+            .all()
+            .filter(|each| each.is_discoverable())
+            .cloned()
+            .collect();
         let first_custom = resources.partition_point(|resource| resource.definition.is_none());
         resources[first_custom..].sort_by_cached_key(|resource| {
             let Kind { group, version, .. } = &*resource.kind;
@@ -288,11 +352,18 @@ impl Registry {
         });
         let groups = resources.chunk_by(|a, b| a.kind.group == b.kind.group);
         groups
-            .map(|group| group.chunk_by(|a, b| a.kind.version == b.kind.version).map(<[_]>::to_vec).collect())
+            .map(|group| {
+                group
+                    .chunk_by(|a, b| a.kind.version == b.kind.version)
+                    .map(<[_]>::to_vec)
+                    .collect()
+            })
             .collect()
     }
 
     pub(crate) fn by_kind(&self, api_version: &str, kind: &str) -> Option<Arc<ServedResource>> {
-        self.all().find(|resource| resource.kind.name == kind && resource.kind.api_version == api_version).cloned()
+        self.all()
+            .find(|resource| resource.kind.name == kind && resource.kind.api_version == api_version)
+            .cloned()
     }
 }

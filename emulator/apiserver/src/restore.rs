@@ -41,13 +41,19 @@ impl ApiServer {
     pub fn restore(&self, mut object: Value, user: &str) -> Result<(), RestoreError> {
         let server = &*self.0;
         let resource = resource_of(server, &object)?;
-        if [object.name(), object.namespace()].iter().any(|name| name.contains('/')) {
+        if [object.name(), object.namespace()]
+            .iter()
+            .any(|name| name.contains('/'))
+        {
             return Err(RestoreError::InvalidName);
         }
         let kind = resource.storage_kind();
         if resource.definition.is_none() {
             resource.kind.label(&mut object);
-            resource.kind.normalize(&mut object).map_err(|cause| RestoreError::Malformed(cause.to_string()))?;
+            resource
+                .kind
+                .normalize(&mut object)
+                .map_err(|cause| RestoreError::Malformed(cause.to_string()))?;
             versions::convert(&mut object, kind);
         }
         kind.label(&mut object);
@@ -63,7 +69,16 @@ impl ApiServer {
             Some(current) => (ChangeKind::Modified, current.resource_version),
             None => (ChangeKind::Added, 0),
         };
-        let committed = server.commit(&resource, Author { user, subresource: "" }, change, &stored, version);
+        let committed = server.commit(
+            &resource,
+            Author {
+                user,
+                subresource: "",
+            },
+            change,
+            &stored,
+            version,
+        );
         committed.map(drop).ok_or(RestoreError::Collision)
     }
 
@@ -71,7 +86,8 @@ impl ApiServer {
     #[doc(hidden)]
     pub fn discard(&self, reference: &Value) {
         if let Ok(resource) = resource_of(&self.0, reference) {
-            self.0.remove(&resource, reference.namespace(), reference.name());
+            self.0
+                .remove(&resource, reference.namespace(), reference.name());
         }
     }
 
@@ -89,14 +105,26 @@ fn resource_of(server: &Server, object: &Value) -> Result<Arc<ServedResource>, R
     let kind = object.text("kind");
     let (group, _) = split_api_version(api_version);
     let registry = server.registry.read();
-    let in_any_version = || registry.all().find(|it| it.kind.name == kind && it.kind.group == group).cloned();
-    registry.by_kind(api_version, kind).or_else(in_any_version).ok_or(RestoreError::UnknownKind)
+    let in_any_version = || {
+        registry
+            .all()
+            .find(|it| it.kind.name == kind && it.kind.group == group)
+            .cloned()
+    };
+    registry
+        .by_kind(api_version, kind)
+        .or_else(in_any_version)
+        .ok_or(RestoreError::UnknownKind)
 }
 
 /// A definition's name is that of its collection in the store, so it must not be that of a built-in
 /// one.
 fn prepare_definition(definition: &mut Value) -> Result<(), RestoreError> {
-    let name = format!("{}.{}", definition.text("spec.names.plural"), definition.text("spec.group"));
+    let name = format!(
+        "{}.{}",
+        definition.text("spec.names.plural"),
+        definition.text("spec.group")
+    );
     if definition.name() != name || BUILTIN.iter().any(|resource| resource.collection == name) {
         return Err(RestoreError::InvalidName);
     }
@@ -115,11 +143,19 @@ fn place(resource: &ServedResource, object: &mut Value) {
 
 /// Fills in the metadata that a server would have set. An object that replaces `current` keeps its
 /// UID and creation time.
-fn complete_metadata(server: &Server, resource: &ServedResource, object: &mut Value, current: Option<&Stored>) {
+fn complete_metadata(
+    server: &Server,
+    resource: &ServedResource,
+    object: &mut Value,
+    current: Option<&Stored>,
+) {
     let current: Value = current.map(Stored::value).unwrap_or_default();
     let mut complete = |path: &str, new: &dyn Fn() -> String| {
         if !object.has(path) {
-            object.set(path, current.at(path).as_str().map_or_else(new, str::to_owned));
+            object.set(
+                path,
+                current.at(path).as_str().map_or_else(new, str::to_owned),
+            );
         }
     };
     complete("metadata.uid", &|| server.new_uid());

@@ -67,7 +67,9 @@ impl RequirementError {
 impl LabelSelector {
     /// Reads a selector as kubectl writes it.
     pub fn parse(text: &str) -> Result<Self, String> {
-        requirements(text).map(Self).map_err(|error| error.to_string())
+        requirements(text)
+            .map(Self)
+            .map_err(|error| error.to_string())
     }
 
     /// Reads the `matchLabels` and `matchExpressions` of a valid object. Null selects everything.
@@ -86,7 +88,11 @@ impl LabelSelector {
                 None | Some(Operator::Gt | Operator::Lt) => Operator::In,
                 Some(operator) => operator,
             };
-            Requirement { key: expression.text("key").to_owned(), operator, values }
+            Requirement {
+                key: expression.text("key").to_owned(),
+                operator,
+                values,
+            }
         });
         let mut requirements: Vec<_> = labels.chain(expressions).collect();
         requirements.sort_by(|a, b| a.key.cmp(&b.key));
@@ -99,7 +105,13 @@ impl LabelSelector {
 
     /// Whether it selects the labels that `label` looks up.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|Requirement { key, operator, values }| operator.matches(label(key), values))
+        self.0.iter().all(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| operator.matches(label(key), values),
+        )
     }
 
     /// Whether the labels of `object` match.
@@ -110,7 +122,15 @@ impl LabelSelector {
 
 impl fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Requirement { key, operator, values }) in self.0.iter().enumerate() {
+        for (
+            index,
+            Requirement {
+                key,
+                operator,
+                values,
+            },
+        ) in self.0.iter().enumerate()
+        {
             f.write_str(if index == 0 { "" } else { "," })?;
             let values = values.join(",");
             match operator {
@@ -157,20 +177,26 @@ fn requirements(text: &str) -> Result<Vec<Requirement>, LabelSelectorError> {
             return Err(LabelSelectorError::ExpectedRequirement(token.to_owned()));
         }
         requirements.push(requirement(&mut tokens)?);
-        let Some(separator) = tokens.next() else { break };
+        let Some(separator) = tokens.next() else {
+            break;
+        };
         if separator != "," {
             return Err(LabelSelectorError::ExpectedComma(separator.to_owned()));
         }
         let next = tokens.peek().copied().unwrap_or_default();
         if next != "!" && !is_identifier(next) {
-            return Err(LabelSelectorError::ExpectedRequirementAfterComma(next.to_owned()));
+            return Err(LabelSelectorError::ExpectedRequirementAfterComma(
+                next.to_owned(),
+            ));
         }
     }
     Ok(requirements)
 }
 
 /// Reads one requirement, such as `!key`, `key=value` or `key in (a, b)`.
-fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Requirement, RequirementError> {
+fn requirement<'a>(
+    tokens: &mut Peekable<impl Iterator<Item = &'a str>>,
+) -> Result<Requirement, RequirementError> {
     let negated = tokens.next_if_eq(&"!").is_some();
     let key = tokens.next().unwrap_or_default();
     if !is_identifier(key) {
@@ -180,7 +206,13 @@ fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Resu
     if !problems.is_empty() {
         return Err(RequirementError::invalid("", key, &problems.join("; ")));
     }
-    let requirement = |operator, values| Ok(Requirement { key: key.to_owned(), operator, values });
+    let requirement = |operator, values| {
+        Ok(Requirement {
+            key: key.to_owned(),
+            operator,
+            values,
+        })
+    };
     if negated {
         return requirement(Operator::DoesNotExist, Vec::new());
     }
@@ -195,7 +227,11 @@ fn requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Resu
     for (index, value) in values.iter().enumerate() {
         let problems = names::label_value(value);
         if !problems.is_empty() {
-            return Err(RequirementError::invalid(&format!("values[{index}][{key}]"), value, &problems.join("; ")));
+            return Err(RequirementError::invalid(
+                &format!("values[{index}][{key}]"),
+                value,
+                &problems.join("; "),
+            ));
         }
     }
     match operator {
@@ -216,7 +252,9 @@ fn integer(value: &str) -> Result<String, RequirementError> {
 }
 
 /// Reads the value after an operator such as `=`. It is empty if the requirement ends there.
-fn single_value<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<String, RequirementError> {
+fn single_value<'a>(
+    tokens: &mut Peekable<impl Iterator<Item = &'a str>>,
+) -> Result<String, RequirementError> {
     match tokens.next_if(|token| *token != ",") {
         None => Ok(String::new()),
         Some(token) if is_identifier(token) => Ok(token.to_owned()),
@@ -224,14 +262,18 @@ fn single_value<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Res
     }
 }
 /// Reads `(a, b)`, where a gap stands for the empty value.
-fn value_list<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Vec<String>, RequirementError> {
+fn value_list<'a>(
+    tokens: &mut Peekable<impl Iterator<Item = &'a str>>,
+) -> Result<Vec<String>, RequirementError> {
     let opening = tokens.next().unwrap_or_default();
     if opening != "(" {
         return Err(RequirementError::ExpectedList(opening.to_owned()));
     }
     let mut values = Vec::new();
     loop {
-        let value = tokens.next_if(|token| is_identifier(token)).unwrap_or_default();
+        let value = tokens
+            .next_if(|token| is_identifier(token))
+            .unwrap_or_default();
         values.push(value.to_owned());
         match tokens.next().unwrap_or_default() {
             "," => {}
@@ -265,15 +307,29 @@ pub(crate) enum FieldSelectorError {
 
 pub(crate) fn parse_fields(text: &str) -> Result<Vec<FieldTerm>, FieldSelectorError> {
     let mut terms = Vec::new();
-    for term in split_terms(text).into_iter().filter(|term| !term.is_empty()) {
+    for term in split_terms(text)
+        .into_iter()
+        .filter(|term| !term.is_empty())
+    {
         let Some((field, value)) = term.split_once('=') else {
-            return Err(FieldSelectorError::NoOperator { selector: text.to_owned(), term: term.to_owned() });
+            return Err(FieldSelectorError::NoOperator {
+                selector: text.to_owned(),
+                term: term.to_owned(),
+            });
         };
         terms.push(match field.strip_suffix('!') {
-            Some(field) => FieldTerm { field: field.to_owned(), value: unescape(value)?, equal: false },
+            Some(field) => FieldTerm {
+                field: field.to_owned(),
+                value: unescape(value)?,
+                equal: false,
+            },
             None => {
                 let value = value.strip_prefix('=').unwrap_or(value);
-                FieldTerm { field: field.to_owned(), value: unescape(value)?, equal: true }
+                FieldTerm {
+                    field: field.to_owned(),
+                    value: unescape(value)?,
+                    equal: true,
+                }
             }
         });
     }
@@ -303,7 +359,11 @@ fn unescape(text: &str) -> Result<String, FieldSelectorError> {
         match character {
             '\\' => match chars.next() {
                 Some(escaped @ ('\\' | ',' | '=')) => value.push(escaped),
-                other => return Err(FieldSelectorError::InvalidEscape(other.into_iter().collect())),
+                other => {
+                    return Err(FieldSelectorError::InvalidEscape(
+                        other.into_iter().collect(),
+                    ));
+                }
             },
             '=' => return Err(FieldSelectorError::UnescapedEquals),
             _ => value.push(character),

@@ -50,7 +50,10 @@ impl Builder {
     }
 
     /// How webhooks are reached. The default is [`https::dial`].
-    pub fn webhook_dialer<F>(mut self, dial: impl Fn(WebhookCall) -> F + Send + Sync + 'static) -> Self
+    pub fn webhook_dialer<F>(
+        mut self,
+        dial: impl Fn(WebhookCall) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<Response<Body>, BoxError>> + Send + 'static,
     {
@@ -59,7 +62,10 @@ impl Builder {
     }
 
     /// Where `kubectl logs` reads from. `None` means that the container has not run.
-    pub fn pod_logs(mut self, source: impl Fn(&LogQuery) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn pod_logs(
+        mut self,
+        source: impl Fn(&LogQuery) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         self.0.pod_logs = Box::new(source);
         self
     }
@@ -67,7 +73,10 @@ impl Builder {
     /// Where `oc adm node-logs` reads from. `None` means that the node of this name has no journal
     /// to show.
     #[doc(hidden)]
-    pub fn node_journals(mut self, source: impl Fn(&str) -> Option<Vec<JournalLine>> + Send + Sync + 'static) -> Self {
+    pub fn node_journals(
+        mut self,
+        source: impl Fn(&str) -> Option<Vec<JournalLine>> + Send + Sync + 'static,
+    ) -> Self {
         self.0.node_journals = Box::new(source);
         self
     }

@@ -11,7 +11,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 use ring::signature::{
-    ECDSA_P256_SHA256_FIXED, ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, UnparsedPublicKey,
+    ECDSA_P256_SHA256_FIXED, ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair,
+    UnparsedPublicKey,
 };
 use serde_json::{Value, json};
 
@@ -29,18 +30,30 @@ impl SigningKey {
     pub(crate) fn generate() -> Self {
         let pair = kubestage_sim::wire::unseeded(|| {
             let random = SystemRandom::new();
-            let document = EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &random).expect(ENTROPY);
-            EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, document.as_ref(), &random).expect(ENTROPY)
+            let document = EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &random)
+                .expect(ENTROPY);
+            EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, document.as_ref(), &random)
+                .expect(ENTROPY)
         });
-        Self { id: BASE64.encode(digest(&SHA256, pair.public_key().as_ref())), pair }
+        Self {
+            id: BASE64.encode(digest(&SHA256, pair.public_key().as_ref())),
+            pair,
+        }
     }
 
     pub(crate) fn sign(&self, claims: &Value) -> String {
         let header = json!({"alg": ALGORITHM, "kid": self.id});
-        let signed = format!("{}.{}", BASE64.encode(header.to_string()), BASE64.encode(claims.to_string()));
+        let signed = format!(
+            "{}.{}",
+            BASE64.encode(header.to_string()),
+            BASE64.encode(claims.to_string())
+        );
         // In a simulation this randomness is seeded. That gives nothing away, as ring hashes the
         // key into the nonce.
-        let signature = self.pair.sign(&SystemRandom::new(), signed.as_bytes()).expect(ENTROPY);
+        let signature = self
+            .pair
+            .sign(&SystemRandom::new(), signed.as_bytes())
+            .expect(ENTROPY);
         format!("{signed}.{}", BASE64.encode(signature))
     }
 
@@ -48,7 +61,9 @@ impl SigningKey {
     pub(crate) fn verify(&self, token: &str) -> Option<Value> {
         let (signed, signature) = token.rsplit_once('.')?;
         let public = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, self.pair.public_key());
-        public.verify(signed.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
+        public
+            .verify(signed.as_bytes(), &BASE64.decode(signature).ok()?)
+            .ok()?;
         serde_json::from_slice(&BASE64.decode(signed.split_once('.')?.1).ok()?).ok()
     }
 

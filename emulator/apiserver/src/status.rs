@@ -37,28 +37,54 @@ impl<'a> Subject<'a> {
 
     /// The name with its group, such as `deployments.apps`.
     pub(crate) fn qualified(self) -> String {
-        if self.group.is_empty() { self.kind.to_owned() } else { format!("{}.{}", self.kind, self.group) }
+        if self.group.is_empty() {
+            self.kind.to_owned()
+        } else {
+            format!("{}.{}", self.kind, self.group)
+        }
     }
 
     pub(crate) fn details(self) -> Value {
-        let fields = [("name", self.name), ("group", self.group), ("kind", self.kind)];
-        fields.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+        let fields = [
+            ("name", self.name),
+            ("group", self.group),
+            ("kind", self.kind),
+        ];
+        fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .collect()
     }
 
     fn error(self, code: u16, reason: &str, message: String) -> ApiError {
-        ApiError { details: self.details(), ..ApiError::new(code, reason, message) }
+        ApiError {
+            details: self.details(),
+            ..ApiError::new(code, reason, message)
+        }
     }
 
     pub(crate) fn not_found(self) -> ApiError {
-        self.error(404, "NotFound", format!("{} {:?} not found", self.qualified(), self.name))
+        self.error(
+            404,
+            "NotFound",
+            format!("{} {:?} not found", self.qualified(), self.name),
+        )
     }
 
     pub(crate) fn already_exists(self) -> ApiError {
-        self.error(409, "AlreadyExists", format!("{} {:?} already exists", self.qualified(), self.name))
+        self.error(
+            409,
+            "AlreadyExists",
+            format!("{} {:?} already exists", self.qualified(), self.name),
+        )
     }
 
     pub(crate) fn conflict(self, cause: impl Display) -> ApiError {
-        let message = format!("Operation cannot be fulfilled on {} {:?}: {cause}", self.qualified(), self.name);
+        let message = format!(
+            "Operation cannot be fulfilled on {} {:?}: {cause}",
+            self.qualified(),
+            self.name
+        );
         self.error(409, "Conflict", message)
     }
 
@@ -76,19 +102,36 @@ impl<'a> Subject<'a> {
     }
 
     pub(crate) fn invalid(self, errors: &[FieldError]) -> ApiError {
-        let message = format!("{} {:?} is invalid: {}", self.qualified(), self.name, aggregate(errors));
-        errors.iter().map(FieldError::to_cause).fold(self.error(422, "Invalid", message), ApiError::with_cause)
+        let message = format!(
+            "{} {:?} is invalid: {}",
+            self.qualified(),
+            self.name,
+            aggregate(errors)
+        );
+        errors
+            .iter()
+            .map(FieldError::to_cause)
+            .fold(self.error(422, "Invalid", message), ApiError::with_cause)
     }
 
     /// Fails if there are any `errors`.
     pub(crate) fn check(self, errors: &[FieldError]) -> Result<()> {
-        if errors.is_empty() { Ok(()) } else { Err(self.invalid(errors)) }
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(self.invalid(errors))
+        }
     }
 }
 
 impl ApiError {
     pub(crate) fn new(code: u16, reason: &str, message: impl Display) -> Self {
-        Self { code, reason: reason.to_owned(), message: message.to_string(), details: Value::Null }
+        Self {
+            code,
+            reason: reason.to_owned(),
+            message: message.to_string(),
+            details: Value::Null,
+        }
     }
 
     pub(crate) fn bad_request(message: impl Display) -> Self {
@@ -96,7 +139,11 @@ impl ApiError {
     }
 
     pub(crate) fn internal(cause: impl Display) -> Self {
-        let error = Self::new(500, "InternalError", format_args!("Internal error occurred: {cause}"));
+        let error = Self::new(
+            500,
+            "InternalError",
+            format_args!("Internal error occurred: {cause}"),
+        );
         error.with_cause(json!({"message": cause.to_string()}))
     }
 
@@ -106,7 +153,11 @@ impl ApiError {
     }
 
     pub(crate) fn unknown_path() -> Self {
-        Subject::new("", "", "").error(404, "NotFound", "the server could not find the requested resource".into())
+        Subject::new("", "", "").error(
+            404,
+            "NotFound",
+            "the server could not find the requested resource".into(),
+        )
     }
 
     pub(crate) fn method_not_allowed() -> Self {
@@ -121,7 +172,11 @@ impl ApiError {
     }
 
     pub(crate) fn too_large(cause: impl Display) -> Self {
-        Self::new(413, "RequestEntityTooLarge", format_args!("Request entity too large: {cause}"))
+        Self::new(
+            413,
+            "RequestEntityTooLarge",
+            format_args!("Request entity too large: {cause}"),
+        )
     }
 
     pub(crate) fn with_cause(mut self, cause: Value) -> Self {

@@ -62,7 +62,12 @@ pub(crate) enum PostError {
 }
 
 /// Posts `review` to the webhook of a `clientConfig`, and returns the answer.
-pub(crate) async fn call(server: &Server, config: &Value, seconds: u64, review: &Value) -> Result<Value, CallError> {
+pub(crate) async fn call(
+    server: &Server,
+    config: &Value,
+    seconds: u64,
+    review: &Value,
+) -> Result<Value, CallError> {
     let url = format!("{}?timeout={seconds}s", base_url(config));
     let timeout = Duration::from_secs(seconds);
     let outcome = tokio::time::timeout(timeout, post(server, config, &url, timeout, review)).await;
@@ -84,7 +89,12 @@ fn base_url(config: &Value) -> String {
     }
     let service = &config["service"];
     let path = service.text("path").trim_start_matches('/');
-    format!("https://{}.{}.svc:{}/{path}", service.text("name"), service.text("namespace"), service.int("port"))
+    format!(
+        "https://{}.{}.svc:{}/{path}",
+        service.text("name"),
+        service.text("namespace"),
+        service.int("port")
+    )
 }
 
 async fn post(
@@ -97,12 +107,19 @@ async fn post(
     let service = &config["service"];
     let call = WebhookCall {
         url: url.parse()?,
-        endpoint: if service.is_object() { Some(resolve(server, service)?) } else { None },
+        endpoint: if service.is_object() {
+            Some(resolve(server, service)?)
+        } else {
+            None
+        },
         ca_bundle: json::decode_base64(config.text("caBundle"))?,
         timeout,
         body: json::to_bytes(review).into(),
     };
-    let (parts, body) = (server.dialer)(call).await.map_err(PostError::Dial)?.into_parts();
+    let (parts, body) = (server.dialer)(call)
+        .await
+        .map_err(PostError::Dial)?
+        .into_parts();
     Ok((parts.status, axum::body::to_bytes(body, MAX_ANSWER).await?))
 }
 
@@ -111,34 +128,68 @@ fn resolve(server: &Server, reference: &Value) -> Result<SocketAddr, PostError> 
     let namespace = reference.text("namespace");
     let name = reference.text("name");
     let number = reference.int("port");
-    let service = server.get("services", namespace, name).ok_or_else(|| PostError::NoService(name.to_owned()))?.value();
+    let service = server
+        .get("services", namespace, name)
+        .ok_or_else(|| PostError::NoService(name.to_owned()))?
+        .value();
     if service.text("spec.type") == "ExternalName" {
         return Err(PostError::ExternalName);
     }
-    let port = service.list("spec.ports").iter().find(|port| port["port"] == number);
-    let port = port.ok_or_else(|| PostError::NoPort { service: name.to_owned(), port: number })?;
+    let port = service
+        .list("spec.ports")
+        .iter()
+        .find(|port| port["port"] == number);
+    let port = port.ok_or_else(|| PostError::NoPort {
+        service: name.to_owned(),
+        port: number,
+    })?;
     let ready = ready_endpoints(server, namespace, name, port.text("name"));
-    server.rng.lock().choice(ready).ok_or_else(|| PostError::NoEndpoints(name.to_owned()))
+    server
+        .rng
+        .lock()
+        .choice(ready)
+        .ok_or_else(|| PostError::NoEndpoints(name.to_owned()))
 }
 
 /// The ready addresses behind one port of a Service, from its EndpointSlices and then from its
 /// Endpoints.
-fn ready_endpoints(server: &Server, namespace: &str, service: &str, port_name: &str) -> Vec<SocketAddr> {
+fn ready_endpoints(
+    server: &Server,
+    namespace: &str,
+    service: &str,
+    port_name: &str,
+) -> Vec<SocketAddr> {
     // `holder` is the slice or the subset that lists the address, and that has its ports.
     let socket = |holder: &Value, address: &str| {
-        let port = holder.list("ports").iter().find(|port| port.text("name") == port_name)?;
-        Some(SocketAddr::new(address.parse().ok()?, port.int("port").try_into().ok()?))
+        let port = holder
+            .list("ports")
+            .iter()
+            .find(|port| port.text("name") == port_name)?;
+        Some(SocketAddr::new(
+            address.parse().ok()?,
+            port.int("port").try_into().ok()?,
+        ))
     };
     let mut ready = Vec::new();
     let mut slices = server.all("endpointslices.discovery.k8s.io", namespace);
     slices.retain(|slice| slice.label("kubernetes.io/service-name") == Some(service));
     for slice in slices.iter().map(|slice| slice.value()) {
-        let endpoints = slice.list("endpoints").iter().filter(|endpoint| *endpoint.at("conditions.ready") != false);
-        ready.extend(endpoints.filter_map(|endpoint| socket(&slice, endpoint["addresses"][0].text(""))));
+        let endpoints = slice
+            .list("endpoints")
+            .iter()
+            .filter(|endpoint| *endpoint.at("conditions.ready") != false);
+        ready.extend(
+            endpoints.filter_map(|endpoint| socket(&slice, endpoint["addresses"][0].text(""))),
+        );
     }
     if let Some(endpoints) = server.get("endpoints", namespace, service) {
         for subset in endpoints.value().list("subsets") {
-            ready.extend(subset.list("addresses").iter().filter_map(|address| socket(subset, address.text("ip"))));
+            ready.extend(
+                subset
+                    .list("addresses")
+                    .iter()
+                    .filter_map(|address| socket(subset, address.text("ip"))),
+            );
         }
     }
     ready

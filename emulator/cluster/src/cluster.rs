@@ -20,8 +20,8 @@ use crate::plain::PlainKubernetes;
 use crate::platform::Platform;
 use crate::progress::Progress;
 use crate::{
-    BoxError, Component, ExecutableImage, Gateway, ImageBehaviour, InstallPhase, InstallState, Machines, ManifestFile,
-    NodeGroup, Processes, Release, Site, SpecError,
+    BoxError, Component, ExecutableImage, Gateway, ImageBehaviour, InstallPhase, InstallState,
+    Machines, ManifestFile, NodeGroup, Processes, Release, Site, SpecError,
 };
 use crate::{NodeUpdate, Snapshot, distribution};
 
@@ -62,8 +62,12 @@ pub struct ClusterConfig {
 impl ClusterConfig {
     fn validate(&self) -> Result<(), SpecError> {
         NodeGroup::validate_all(&self.nodes)?;
-        self.nodes.iter().try_for_each(|group| self.release.can_run(group))?;
-        self.images.values().try_for_each(ImageBehaviour::validate)?;
+        self.nodes
+            .iter()
+            .try_for_each(|group| self.release.can_run(group))?;
+        self.images
+            .values()
+            .try_for_each(ImageBehaviour::validate)?;
         if self.processes.is_none() && self.images.values().any(ImageBehaviour::is_executable) {
             return Err(SpecError::new(
                 "images",
@@ -114,25 +118,54 @@ impl Cluster {
         } = config;
 
         let owner = |image: &str| owner(image, &components, &release);
-        let runtime = processes.map(|processes| Runtime::new(processes, &transport, &images, owner));
+        let runtime =
+            processes.map(|processes| Runtime::new(processes, &transport, &images, owner));
         let runtime = runtime.transpose()?.map(Arc::new);
         let has_programs = runtime.is_some() || !components.is_empty();
-        let token_files = if release.is_openshift() { OpenShift::token_files(seed) } else { BTreeMap::new() };
+        let token_files = if release.is_openshift() {
+            OpenShift::token_files(seed)
+        } else {
+            BTreeMap::new()
+        };
         let distribution = distribution::of(&release);
-        let restored = snapshot.as_ref().map(|snapshot| snapshot.kubernetes.clone()).unwrap_or_default();
-        let parts = Parts { clock, seed, transport, network, distribution, images, token_files, own_watches, restored };
+        let restored = snapshot
+            .as_ref()
+            .map(|snapshot| snapshot.kubernetes.clone())
+            .unwrap_or_default();
+        let parts = Parts {
+            clock,
+            seed,
+            transport,
+            network,
+            distribution,
+            images,
+            token_files,
+            own_watches,
+            restored,
+        };
 
         let programs = Programs::new(runtime);
         let progress = Progress::default();
         let start_platform = |context: &Context| -> Box<dyn Platform> {
-            components.iter().for_each(|component| programs.add_software(Arc::new(Linked(component.clone()))));
+            components
+                .iter()
+                .for_each(|component| programs.add_software(Arc::new(Linked(component.clone()))));
             let programs = programs.clone();
             let release = release.clone();
             let progress = progress.clone();
             if release.is_openshift() {
-                let origin = snapshot.as_ref().and_then(|snapshot| snapshot.openshift.clone());
-                let setup =
-                    openshift::Setup { release, components, programs, site, origin, real_controllers, is_shared };
+                let origin = snapshot
+                    .as_ref()
+                    .and_then(|snapshot| snapshot.openshift.clone());
+                let setup = openshift::Setup {
+                    release,
+                    components,
+                    programs,
+                    site,
+                    origin,
+                    real_controllers,
+                    is_shared,
+                };
                 Box::new(OpenShift::start(context, setup, progress))
             } else {
                 Box::new(PlainKubernetes {
@@ -145,14 +178,22 @@ impl Cluster {
                 })
             }
         };
-        let (kubernetes, platform) = Kubernetes::start(parts, programs.clone(), real_controllers, start_platform);
+        let (kubernetes, platform) =
+            Kubernetes::start(parts, programs.clone(), real_controllers, start_platform);
         for group in &nodes {
             kubernetes.add_machines(group)?;
         }
-        if !release.is_openshift() && has_programs && kubernetes.context().machines.all().is_empty() {
+        if !release.is_openshift() && has_programs && kubernetes.context().machines.all().is_empty()
+        {
             kubestage_kubernetes::plain::run_without_nodes(&kubernetes);
         }
-        Ok(Self { kubernetes, platform, release, progress, day0: Mutex::new(Some(day0)) })
+        Ok(Self {
+            kubernetes,
+            platform,
+            release,
+            progress,
+            day0: Mutex::new(Some(day0)),
+        })
     }
 
     fn context(&self) -> &Context {
@@ -169,7 +210,8 @@ impl Cluster {
         if let Some(day0) = self.day0.lock().take() {
             let install = self.platform.install(day0);
             let progress = self.progress.clone();
-            self.context().spawn("installer", async move { progress.end(install.await) });
+            self.context()
+                .spawn("installer", async move { progress.end(install.await) });
         }
     }
 
@@ -177,8 +219,16 @@ impl Cluster {
     pub async fn ready(&self) -> Result<(), String> {
         self.install();
         match self.progress.ended().await {
-            InstallState { phase: InstallPhase::Failed, message, .. } => Err(message),
-            _ => self.platform.settle().await.map_err(|error| error.to_string()),
+            InstallState {
+                phase: InstallPhase::Failed,
+                message,
+                ..
+            } => Err(message),
+            _ => self
+                .platform
+                .settle()
+                .await
+                .map_err(|error| error.to_string()),
         }
     }
 
@@ -188,14 +238,22 @@ impl Cluster {
         self.release.can_run(group)?;
         self.install();
         let machines = self.kubernetes.add_machines(group)?;
-        machines.iter().for_each(|machine| self.platform.join(machine));
-        Ok(machines.iter().map(|machine| machine.name.clone()).collect())
+        machines
+            .iter()
+            .for_each(|machine| self.platform.join(machine));
+        Ok(machines
+            .iter()
+            .map(|machine| machine.name.clone())
+            .collect())
     }
 
     /// Takes a machine away for good, without a drain, and deletes its Node. The install must have
     /// ended.
     pub async fn leave(&self, node: &str) -> Result<(), BoxError> {
-        if tokio::task::unconstrained(self.progress.ended()).now_or_never().is_none() {
+        if tokio::task::unconstrained(self.progress.ended())
+            .now_or_never()
+            .is_none()
+        {
             return Err(format!("{node} cannot leave while the installer waits for it").into());
         }
         self.kubernetes.remove_machine(node).await
@@ -203,7 +261,9 @@ impl Cluster {
 
     /// Whether the install is complete.
     pub fn is_installed(&self) -> bool {
-        tokio::task::unconstrained(self.installed()).now_or_never().is_some()
+        tokio::task::unconstrained(self.installed())
+            .now_or_never()
+            .is_some()
     }
 
     /// Waits until the install is complete, which is never if it fails.
@@ -233,13 +293,20 @@ impl Cluster {
 
     /// The images that are executables.
     pub fn executables(&self) -> Vec<ExecutableImage> {
-        self.kubernetes.programs().runtime().map(|runtime| runtime.describe_executables()).unwrap_or_default()
+        self.kubernetes
+            .programs()
+            .runtime()
+            .map(|runtime| runtime.describe_executables())
+            .unwrap_or_default()
     }
 
     /// The gateway through which processes reach the API server, if the cluster was set up to run
     /// any.
     pub fn gateway(&self) -> Option<&Gateway> {
-        self.kubernetes.programs().runtime().map(|runtime| &runtime.gateway)
+        self.kubernetes
+            .programs()
+            .runtime()
+            .map(|runtime| &runtime.gateway)
     }
 
     /// Waits until this machine has refused an executable its isolation, and says what it refused.

@@ -87,7 +87,12 @@ impl<'a> Day0<'a> {
         bootstrap_in_place: bool,
         hardware: &'a Hardware,
     ) -> Self {
-        Self { files, release, bootstrap_in_place, hardware }
+        Self {
+            files,
+            release,
+            bootstrap_in_place,
+            hardware,
+        }
     }
 }
 
@@ -111,13 +116,26 @@ pub(crate) fn owner(image: &str, components: &[Arc<dyn Component>], release: &Re
         components.iter().find(|component| {
             // A manifest that cannot be read names no image here. The install reports it.
             let files = component.manifests(release).unwrap_or_default();
-            files.iter().flat_map(|file| file.objects().unwrap_or_default()).any(|object| names_image(&object, image))
+            files
+                .iter()
+                .flat_map(|file| file.objects().unwrap_or_default())
+                .any(|object| names_image(&object, image))
         })
     };
     // An update may bring another tag than any that the first release's manifests name.
-    let untagged = || image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map(|(repository, _)| repository);
-    let replaced = components.iter().find(|component| component.program(image).is_some());
-    match replaced.or_else(|| naming(image)).or_else(|| naming(untagged()?)) {
+    let untagged = || {
+        image
+            .rsplit_once(':')
+            .filter(|(_, tag)| !tag.contains('/'))
+            .map(|(repository, _)| repository)
+    };
+    let replaced = components
+        .iter()
+        .find(|component| component.program(image).is_some());
+    match replaced
+        .or_else(|| naming(image))
+        .or_else(|| naming(untagged()?))
+    {
         Some(component) => component.name().to_owned(),
         None => ImageBehaviour::short_name(image).to_owned(),
     }
@@ -126,9 +144,15 @@ pub(crate) fn owner(image: &str, components: &[Arc<dyn Component>], release: &Re
 /// Whether `value` names `image` anywhere, as a container's image or as the value of an environment
 /// variable. Operators learn the images of their operands from such variables.
 fn names_image(value: &Value, image: &str) -> bool {
-    let is_it = |key: &str| value[key].as_str().is_some_and(|text| ImageBehaviour::covers(image, text));
+    let is_it = |key: &str| {
+        value[key]
+            .as_str()
+            .is_some_and(|text| ImageBehaviour::covers(image, text))
+    };
     match value {
-        Value::Object(fields) => is_it("image") || is_it("value") || fields.values().any(|it| names_image(it, image)),
+        Value::Object(fields) => {
+            is_it("image") || is_it("value") || fields.values().any(|it| names_image(it, image))
+        }
         Value::Array(items) => items.iter().any(|item| names_image(item, image)),
         _ => false,
     }

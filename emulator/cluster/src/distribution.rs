@@ -11,5 +11,9 @@ use crate::Release;
 use crate::openshift::Build;
 
 pub(crate) fn of(release: &Release) -> Arc<dyn Distribution> {
-    if release.is_openshift() { Build::of(release) } else { Arc::new(release.plain_build()) }
+    if release.is_openshift() {
+        Build::of(release)
+    } else {
+        Arc::new(release.plain_build())
+    }
 }

@@ -23,11 +23,11 @@ mod snapshot;
 pub use cluster::{Cluster, ClusterConfig};
 pub use component::{Component, Day0};
 pub use kubestage_kubernetes::{
-    Architecture, AssignedDevice, BoxError, ByteSize, Call, Caller, CgroupMode, Change, Container, ContainerLogs,
-    ContainerResources, CpuVendor, Device, ExecutableImage, FileState, Gateway, Hardware, Host, HostState,
-    ImageBehaviour, KubeletSettings, LogLine, Machines, ManifestFile, NodeGroup, NodeTaint, NumaNodeState, Panic,
-    PodResources, Power, Processes, Program, ProgramHealth, RenderCommand, Role, SpecError, Subscription, Topology,
-    UnknownMachine,
+    Architecture, AssignedDevice, BoxError, ByteSize, Call, Caller, CgroupMode, Change, Container,
+    ContainerLogs, ContainerResources, CpuVendor, Device, ExecutableImage, FileState, Gateway,
+    Hardware, Host, HostState, ImageBehaviour, KubeletSettings, LogLine, Machines, ManifestFile,
+    NodeGroup, NodeTaint, NumaNodeState, Panic, PodResources, Power, Processes, Program,
+    ProgramHealth, RenderCommand, Role, SpecError, Subscription, Topology, UnknownMachine,
 };
 pub use progress::{BootstrapConfig, InstallPhase, InstallState};
 pub use release::{Quirk, Release, ReleaseError};

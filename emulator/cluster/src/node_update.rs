@@ -23,7 +23,19 @@ pub struct NodeUpdate {
 }
 
 impl NodeUpdate {
-    pub(crate) fn new(machine: &Machine, config: &str, drains: bool, reboots: bool, causes: Vec<String>) -> Self {
-        Self { node: machine.name.clone(), config: config.to_owned(), drains, reboots, causes }
+    pub(crate) fn new(
+        machine: &Machine,
+        config: &str,
+        drains: bool,
+        reboots: bool,
+        causes: Vec<String>,
+    ) -> Self {
+        Self {
+            node: machine.name.clone(),
+            config: config.to_owned(),
+            drains,
+            reboots,
+            causes,
+        }
     }
 }

@@ -31,8 +31,18 @@ pub(crate) struct PlainKubernetes {
 }
 
 impl Platform for PlainKubernetes {
-    fn install(&self, mut manifests: Vec<ManifestFile>) -> BoxFuture<'static, Result<(), BoxError>> {
-        let Self { context, programs, release, components, progress, is_shared } = self.clone();
+    fn install(
+        &self,
+        mut manifests: Vec<ManifestFile>,
+    ) -> BoxFuture<'static, Result<(), BoxError>> {
+        let Self {
+            context,
+            programs,
+            release,
+            components,
+            progress,
+            is_shared,
+        } = self.clone();
         let machines = context.machines.all();
         async move {
             progress.enter(InstallPhase::Installing);
@@ -42,15 +52,33 @@ impl Platform for PlainKubernetes {
             let lines = progress.clone();
             let log = Box::new(move |line| lines.log(line));
             if context.restored().origins.is_empty() {
-                Installer { context, programs, machines, manifests, is_shared, log }.run().await?;
+                Installer {
+                    context,
+                    programs,
+                    machines,
+                    manifests,
+                    is_shared,
+                    log,
+                }
+                .run()
+                .await?;
             } else {
-                machines.iter().for_each(|machine| resume(&context, machine));
+                machines
+                    .iter()
+                    .for_each(|machine| resume(&context, machine));
                 context.clock.sleep(TAKE_OVER).await;
                 if !manifests.is_empty() {
                     // The dump has its own storage classes, so ours must not be the default.
-                    Installer { context, programs, machines: Vec::new(), manifests, is_shared: true, log }
-                        .run()
-                        .await?;
+                    Installer {
+                        context,
+                        programs,
+                        machines: Vec::new(),
+                        manifests,
+                        is_shared: true,
+                        log,
+                    }
+                    .run()
+                    .await?;
                 }
             }
             progress.update(|state| state.bootstrap_complete = true);

@@ -78,7 +78,11 @@ impl Progress {
     pub fn update(&self, change: impl FnOnce(&mut InstallState)) {
         self.0.state.send_modify(change);
         let state = self.0.state.borrow().clone();
-        self.0.observers.lock().iter().for_each(|observer| observer(&state));
+        self.0
+            .observers
+            .lock()
+            .iter()
+            .for_each(|observer| observer(&state));
     }
 
     /// Notes how the install has ended.
@@ -112,8 +116,9 @@ impl Progress {
 
     pub async fn ended(&self) -> InstallState {
         let mut changes = self.0.state.subscribe();
-        let ended =
-            changes.wait_for(|state| matches!(state.phase, InstallPhase::Complete | InstallPhase::Failed)).await;
+        let ended = changes
+            .wait_for(|state| matches!(state.phase, InstallPhase::Complete | InstallPhase::Failed))
+            .await;
         ended.expect("`self` holds the sender").clone()
     }
 

@@ -16,8 +16,10 @@ const MAX_DEPTH: usize = 100;
 const MAX_REPEATED: usize = 250_000;
 /// The objects that a cluster keeps from its install to its end, by group, kind and name. Two UIDs
 /// for one of them show that a dump mixes two clusters.
-const LIFELONG: [(&str, &str, &str); 2] =
-    [("", "Namespace", "kube-system"), ("config.openshift.io", "ClusterVersion", "version")];
+const LIFELONG: [(&str, &str, &str); 2] = [
+    ("", "Namespace", "kube-system"),
+    ("config.openshift.io", "ClusterVersion", "version"),
+];
 
 /// Why a file is neither YAML nor JSON. It names the line and not the text there, which may be a
 /// secret.
@@ -59,15 +61,21 @@ impl Found {
     }
 
     fn add(&mut self, file: &str, mut document: Value) {
-        let item_kind = text(&document, "/kind").strip_suffix("List").map(str::to_owned);
-        if let Some((kind, Value::Array(items))) = item_kind.zip(document.get_mut("items").map(Value::take)) {
+        let item_kind = text(&document, "/kind")
+            .strip_suffix("List")
+            .map(str::to_owned);
+        if let Some((kind, Value::Array(items))) =
+            item_kind.zip(document.get_mut("items").map(Value::take))
+        {
             for mut item in items {
                 // The server leaves these out of the items of a typed list.
                 if let Some(fields) = item.as_object_mut()
                     && !kind.is_empty()
                 {
                     fields.entry("kind").or_insert_with(|| kind.as_str().into());
-                    fields.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+                    fields
+                        .entry("apiVersion")
+                        .or_insert_with(|| document["apiVersion"].clone());
                 }
                 self.add(file, item);
             }
@@ -80,11 +88,18 @@ impl Found {
 
     fn add_object(&mut self, file: &str, identity: Identity, mut object: Value) {
         let uid = text(&object, "/metadata/uid");
-        if !uid.is_empty() && LIFELONG.contains(&(&identity.group, &identity.kind, &identity.name)) {
+        if !uid.is_empty() && LIFELONG.contains(&(&identity.group, &identity.kind, &identity.name))
+        {
             let files = self.lifelong.entry(identity.kind.clone()).or_default();
-            files.entry(uid.to_owned()).or_insert_with(|| file.to_owned());
+            files
+                .entry(uid.to_owned())
+                .or_insert_with(|| file.to_owned());
         }
-        if self.objects.get(&identity).is_some_and(|known| version(known) >= version(&object)) {
+        if self
+            .objects
+            .get(&identity)
+            .is_some_and(|known| version(known) >= version(&object))
+        {
             return;
         }
         if let Some(metadata) = object["metadata"].as_object_mut() {
@@ -109,7 +124,9 @@ impl Found {
 impl Identity {
     fn of(object: &Value) -> Option<Self> {
         let required = |pointer| Some(text(object, pointer)).filter(|text| !text.is_empty());
-        let group = required("/apiVersion")?.split_once('/').map_or("", |(group, _)| group);
+        let group = required("/apiVersion")?
+            .split_once('/')
+            .map_or("", |(group, _)| group);
         Some(Self {
             group: group.to_owned(),
             kind: required("/kind")?.to_owned(),
@@ -121,23 +138,32 @@ impl Identity {
 
 /// Whether it has something that only a server gives.
 pub(crate) fn is_from_a_cluster(object: &Value) -> bool {
-    let has_status = object["status"].as_object().is_some_and(|status| !status.is_empty());
+    let has_status = object["status"]
+        .as_object()
+        .is_some_and(|status| !status.is_empty());
     has_status || object["kind"] == "Node" || !text(object, "/metadata/uid").is_empty()
 }
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 /// The object's resource version. One that has none counts as the oldest.
 fn version(object: &Value) -> u64 {
-    text(object, "/metadata/resourceVersion").parse().unwrap_or_default()
+    text(object, "/metadata/resourceVersion")
+        .parse()
+        .unwrap_or_default()
 }
 
 fn parse(name: &str, text: &str) -> Result<Vec<Value>, SyntaxError> {
     // JSON is YAML too, but its own parser is many times faster, and takes one document after
     // another.
-    let as_json = serde_json::Deserializer::from_str(text).into_iter().collect();
+    let as_json = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect();
     match as_json {
         Ok(documents) => return Ok(documents),
         Err(error) if name.ends_with(".json") => return Err(SyntaxError::Json(error.line())),
@@ -152,8 +178,10 @@ fn parse(name: &str, text: &str) -> Result<Vec<Value>, SyntaxError> {
     budget.max_nodes = usize::MAX;
     budget.max_documents = usize::MAX;
     budget.max_total_scalar_bytes = text.len() * 2 + (1 << 20);
-    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| match error.location() {
-        Some(location) if error.budget_breach().is_none() => SyntaxError::Yaml(location.line()),
-        _ => SyntaxError::TooComplex,
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
+        match error.location() {
+            Some(location) if error.budget_breach().is_none() => SyntaxError::Yaml(location.line()),
+            _ => SyntaxError::TooComplex,
+        }
     })
 }

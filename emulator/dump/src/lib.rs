@@ -62,7 +62,9 @@ pub enum Error {
     #[error("it holds no Kubernetes objects{}", .0.as_ref().map(|why| format!(" ({why})")).unwrap_or_default())]
     NoObjects(Option<String>),
     /// It has manifests as people write them.
-    #[error("its objects have no `uid` and no `status`, so they are manifests that no cluster has stored")]
+    #[error(
+        "its objects have no `uid` and no `status`, so they are manifests that no cluster has stored"
+    )]
     OnlyManifests,
     /// Two files disagree about an object that a cluster never replaces.
     #[error("it holds dumps of two clusters, in {0} and in {1}")]
@@ -75,7 +77,9 @@ pub fn read(path: &Path) -> Result<Contents, Error> {
     let mut found = Found::default();
     source::read(path, &mut |Member { name, bytes }| {
         if let Err(cause) = read_member(&name, bytes, &mut found, &mut contents.machines) {
-            contents.warnings.push(format!("cannot read {name}: {cause}"));
+            contents
+                .warnings
+                .push(format!("cannot read {name}: {cause}"));
         }
     })?;
     contents.warnings.sort();

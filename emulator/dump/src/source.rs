@@ -40,7 +40,9 @@ pub(crate) fn node_of_sysinfo(name: &str) -> Option<&str> {
 
 fn is_wanted(name: &str) -> bool {
     let file = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
-    let may_hold_objects = [".yaml", ".yml", ".json"].iter().any(|ending| file.ends_with(ending));
+    let may_hold_objects = [".yaml", ".yml", ".json"]
+        .iter()
+        .any(|ending| file.ends_with(ending));
     // macOS puts a file of attributes beside each file that it archives.
     !file.starts_with("._") && (may_hold_objects || node_of_sysinfo(name).is_some())
 }
@@ -48,7 +50,10 @@ fn is_wanted(name: &str) -> bool {
 /// Calls `take` with each file that is wanted. A file that `path` itself names is wanted whatever
 /// its name is.
 pub(crate) fn read(path: &Path, take: &mut dyn FnMut(Member)) -> Result<(), Error> {
-    let mut walk = Walk { take, bytes_read: 0 };
+    let mut walk = Walk {
+        take,
+        bytes_read: 0,
+    };
     if path.is_dir() {
         return walk.folder(path);
     }
@@ -57,7 +62,10 @@ pub(crate) fn read(path: &Path, take: &mut dyn FnMut(Member)) -> Result<(), Erro
     match file.fill_buf().map_err(Error::Unreadable)? {
         start if start.starts_with(ZIP) => walk.zip(file),
         start if start.starts_with(GZIP) => walk.stream(&name, &mut MultiGzDecoder::new(file)),
-        start if start.starts_with(XZ) => walk.stream(&name, &mut XzReader::new_mem_limit(file, true, XZ_MEMORY_KIB)),
+        start if start.starts_with(XZ) => walk.stream(
+            &name,
+            &mut XzReader::new_mem_limit(file, true, XZ_MEMORY_KIB),
+        ),
         _ => walk.stream(&name, &mut file),
     }
 }
@@ -69,16 +77,24 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn folder(&mut self, top: &Path) -> Result<(), Error> {
-        let name_of = |path: &Path| path.strip_prefix(top).unwrap_or(path).to_string_lossy().into_owned();
+        let name_of = |path: &Path| {
+            path.strip_prefix(top)
+                .unwrap_or(path)
+                .to_string_lossy()
+                .into_owned()
+        };
         for entry in WalkDir::new(top).sort_by_file_name() {
             match entry {
                 Ok(entry) if entry.file_type().is_file() && is_wanted(&name_of(entry.path())) => {
-                    let bytes = File::open(entry.path()).and_then(|mut file| read_up_to_limit(&mut file));
+                    let bytes =
+                        File::open(entry.path()).and_then(|mut file| read_up_to_limit(&mut file));
                     self.hand_over(name_of(entry.path()), bytes)?;
                 }
                 Ok(_) => {}
                 Err(error) if error.depth() == 0 => return Err(Error::Unreadable(error.into())),
-                Err(error) => self.hand_over(name_of(error.path().unwrap_or(top)), Err(error.into()))?,
+                Err(error) => {
+                    self.hand_over(name_of(error.path().unwrap_or(top)), Err(error.into()))?
+                }
             }
         }
         Ok(())
@@ -87,12 +103,18 @@ impl Walk<'_> {
     fn zip(&mut self, file: BufReader<File>) -> Result<(), Error> {
         let mut archive = ZipArchive::new(file).map_err(|error| Error::Damaged(error.into()))?;
         for index in 0..archive.len() {
-            let name = archive.name_for_index(index).and_then(Result::ok).unwrap_or_default().replace('\\', "/");
+            let name = archive
+                .name_for_index(index)
+                .and_then(Result::ok)
+                .unwrap_or_default()
+                .replace('\\', "/");
             if !is_wanted(&name) {
                 continue;
             }
             match archive.by_index(index) {
-                Ok(mut member) if member.is_file() => self.hand_over(name, read_up_to_limit(&mut member))?,
+                Ok(mut member) if member.is_file() => {
+                    self.hand_over(name, read_up_to_limit(&mut member))?
+                }
                 Ok(_) => {}
                 Err(error) => self.hand_over(name, Err(error.into()))?,
             }
@@ -103,19 +125,30 @@ impl Walk<'_> {
     /// A tar, or else one file of objects.
     fn stream(&mut self, name: &str, stream: &mut dyn Read) -> Result<(), Error> {
         let mut start = Vec::new();
-        stream.take(TAR_BLOCK).read_to_end(&mut start).map_err(Error::Damaged)?;
-        let is_tar = start.get(TAR_MAGIC_OFFSET..).is_some_and(|rest| rest.starts_with(TAR_MAGIC));
+        stream
+            .take(TAR_BLOCK)
+            .read_to_end(&mut start)
+            .map_err(Error::Damaged)?;
+        let is_tar = start
+            .get(TAR_MAGIC_OFFSET..)
+            .is_some_and(|rest| rest.starts_with(TAR_MAGIC));
         let mut whole = Cursor::new(start).chain(stream).take(limits::UNPACKED);
         if !is_tar {
             let bytes = read_up_to_limit(&mut whole).map_err(|error| match error.kind() {
-                io::ErrorKind::FileTooLarge => Error::TooLarge { what: "it is", limit: limits::ONE_FILE },
+                io::ErrorKind::FileTooLarge => Error::TooLarge {
+                    what: "it is",
+                    limit: limits::ONE_FILE,
+                },
                 _ => Error::Damaged(error),
             })?;
             return self.hand_over(name.to_owned(), Ok(bytes));
         }
         let outcome = self.tar(&mut whole);
         if whole.limit() == 0 {
-            return Err(Error::TooLarge { what: "it unpacks to", limit: limits::UNPACKED });
+            return Err(Error::TooLarge {
+                what: "it unpacks to",
+                limit: limits::UNPACKED,
+            });
         }
         outcome
     }
@@ -130,15 +163,23 @@ impl Walk<'_> {
                 continue;
             }
             match read_up_to_limit(&mut member) {
-                Ok(bytes) if (bytes.len() as u64) < member.size() => return Err(cut_short(&format!("inside {name}"))),
-                Err(error) if error.kind() != io::ErrorKind::FileTooLarge => return Err(Error::Damaged(error)),
+                Ok(bytes) if (bytes.len() as u64) < member.size() => {
+                    return Err(cut_short(&format!("inside {name}")));
+                }
+                Err(error) if error.kind() != io::ErrorKind::FileTooLarge => {
+                    return Err(Error::Damaged(error));
+                }
                 bytes => self.hand_over(name, bytes)?,
             }
         }
         // A whole tar ends with two empty blocks, of which one has been read. The checksum of gzip
         // or xz comes after them.
         let rest = io::copy(archive.into_inner(), &mut io::sink()).map_err(Error::Damaged)?;
-        if rest < TAR_BLOCK { Err(cut_short("before its end mark")) } else { Ok(()) }
+        if rest < TAR_BLOCK {
+            Err(cut_short("before its end mark"))
+        } else {
+            Ok(())
+        }
     }
 
     fn hand_over(&mut self, name: String, bytes: io::Result<Vec<u8>>) -> Result<(), Error> {
@@ -148,7 +189,10 @@ impl Walk<'_> {
             Err(_) => 0,
         };
         if self.bytes_read > limits::OBJECT_FILES {
-            return Err(Error::TooLarge { what: "its YAML and JSON files are", limit: limits::OBJECT_FILES });
+            return Err(Error::TooLarge {
+                what: "its YAML and JSON files are",
+                limit: limits::OBJECT_FILES,
+            });
         }
         (self.take)(Member { name, bytes });
         Ok(())
@@ -159,7 +203,10 @@ fn read_up_to_limit(file: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(limits::ONE_FILE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limits::ONE_FILE {
-        let cause = format!("it is larger than the limit of {} GiB", limits::ONE_FILE >> 30);
+        let cause = format!(
+            "it is larger than the limit of {} GiB",
+            limits::ONE_FILE >> 30
+        );
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
     Ok(bytes)

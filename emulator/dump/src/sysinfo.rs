@@ -73,7 +73,9 @@ pub(crate) fn read(bytes: &[u8]) -> io::Result<SystemInfo> {
     for member in archive.entries()? {
         let member = member?;
         let path = String::from_utf8_lossy(&member.path_bytes()).into_owned();
-        let Some(fact) = Fact::in_file(path.trim_start_matches(['.', '/'])) else { continue };
+        let Some(fact) = Fact::in_file(path.trim_start_matches(['.', '/'])) else {
+            continue;
+        };
         let text = io::read_to_string(member.take(BYTES_OF_A_FILE))?;
         // Some machines say -1 for a number that they do not know.
         let number = text.trim().parse().unwrap_or_default();

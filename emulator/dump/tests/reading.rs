@@ -22,11 +22,25 @@ fn must_gather() -> Files {
     let item = |name| json!({"metadata": {"name": name, "namespace": "shop", "uid": name, "resourceVersion": "1"}});
     let list = json!({"apiVersion": "v1", "kind": "PodList", "items": [item("a"), item("b")]});
     vec![
-        ("one/namespaces/shop/core/pods.json", list.to_string().into()),
+        (
+            "one/namespaces/shop/core/pods.json",
+            list.to_string().into(),
+        ),
         ("one/namespaces/shop/pods/a/a.yaml", pod("a", 2).into()),
-        ("one/namespaces/shop/pods/a/logs/current.log", pod("in-a-log", 1).into()),
-        ("one/monitoring/rules.json", br#"{"status": "success"}"#.into()),
-        ("two/c.yaml", format!("\u{feff}---\n---\n{}", pod("c", 1)).replace('\n', "\r\n").into()),
+        (
+            "one/namespaces/shop/pods/a/logs/current.log",
+            pod("in-a-log", 1).into(),
+        ),
+        (
+            "one/monitoring/rules.json",
+            br#"{"status": "success"}"#.into(),
+        ),
+        (
+            "two/c.yaml",
+            format!("\u{feff}---\n---\n{}", pod("c", 1))
+                .replace('\n', "\r\n")
+                .into(),
+        ),
     ]
 }
 
@@ -58,7 +72,9 @@ fn xz(bytes: &[u8]) -> Vec<u8> {
 fn zip(files: &Files) -> Vec<u8> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in files {
-        archive.start_file(*name, SimpleFileOptions::default()).unwrap();
+        archive
+            .start_file(*name, SimpleFileOptions::default())
+            .unwrap();
         archive.write_all(bytes).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -85,12 +101,19 @@ fn read_file(bytes: &[u8]) -> Result<Contents, Error> {
     fs::create_dir(&folder).unwrap();
     fs::write(folder.join("dump"), bytes).unwrap();
     let outcome = read(&folder.join("dump"));
-    assert_eq!([top.path(), &folder].map(|it| fs::read_dir(it).unwrap().count()), [1, 1]);
+    assert_eq!(
+        [top.path(), &folder].map(|it| fs::read_dir(it).unwrap().count()),
+        [1, 1]
+    );
     outcome
 }
 
 fn names(contents: &Contents) -> Vec<&str> {
-    contents.objects.iter().map(|object| object["metadata"]["name"].as_str().unwrap()).collect()
+    contents
+        .objects
+        .iter()
+        .map(|object| object["metadata"]["name"].as_str().unwrap())
+        .collect()
 }
 
 #[test]
@@ -113,7 +136,10 @@ fn an_archive_reads_like_its_folder_whatever_it_is_called() {
 #[test]
 fn the_output_of_kubectl_is_a_dump_in_any_encoding_that_a_shell_gives_it() {
     let text = "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Node, metadata: {name: one}}\n";
-    let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     for bytes in [text.into(), gzip(text.as_bytes()), utf16] {
         assert_eq!(names(&read_file(&bytes).unwrap()), ["one"]);
     }
@@ -123,9 +149,16 @@ fn the_output_of_kubectl_is_a_dump_in_any_encoding_that_a_shell_gives_it() {
 fn an_archive_that_is_cut_anywhere_is_refused() {
     for archive in archives(&must_gather()) {
         // Each of the files and the end mark of a tar start at a multiple of 512.
-        for length in (512..archive.len()).step_by(512).chain([archive.len() / 2, archive.len() - 1]) {
+        for length in (512..archive.len())
+            .step_by(512)
+            .chain([archive.len() / 2, archive.len() - 1])
+        {
             let outcome = read_file(&archive[..length]);
-            assert!(matches!(outcome, Err(Error::Damaged(_))), "{length} of {}: {outcome:?}", archive.len());
+            assert!(
+                matches!(outcome, Err(Error::Damaged(_))),
+                "{length} of {}: {outcome:?}",
+                archive.len()
+            );
         }
     }
 }
@@ -154,24 +187,50 @@ fn a_link_is_not_followed() {
 fn an_unreadable_file_gets_a_warning_that_does_not_quote_it() {
     let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
     for level in 1..12 {
-        bomb += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "));
+        bomb += &format!(
+            "a{level}: &a{level} [{}]\n",
+            vec![format!("*a{}", level - 1); 9].join(", ")
+        );
     }
     let mut files = must_gather();
-    files.extend([("two/bad.yaml", "a: b\npassword: [hunter2\n".into()), ("two/bomb.yaml", bomb.into())]);
+    files.extend([
+        ("two/bad.yaml", "a: b\npassword: [hunter2\n".into()),
+        ("two/bomb.yaml", bomb.into()),
+    ]);
     let contents = read_folder(&files).unwrap();
     assert_eq!(names(&contents), ["a", "b", "c"]);
-    let [bad, bomb] = &contents.warnings[..] else { panic!("{:?}", contents.warnings) };
-    assert!(bad.starts_with("cannot read two/bad.yaml: invalid YAML at line") && !bad.contains("hunter2"), "{bad}");
+    let [bad, bomb] = &contents.warnings[..] else {
+        panic!("{:?}", contents.warnings)
+    };
+    assert!(
+        bad.starts_with("cannot read two/bad.yaml: invalid YAML at line")
+            && !bad.contains("hunter2"),
+        "{bad}"
+    );
     assert!(bomb.starts_with("cannot read two/bomb.yaml: "), "{bomb}");
 }
 
 #[test]
 fn what_is_no_dump_of_one_cluster_is_refused() {
     let refusal = |files: Files| read_folder(&files).unwrap_err();
-    assert!(matches!(refusal(vec![("notes.txt", "text".into())]), Error::NoObjects(None)));
+    assert!(matches!(
+        refusal(vec![("notes.txt", "text".into())]),
+        Error::NoObjects(None)
+    ));
     let manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
-    assert!(matches!(refusal(vec![("a.yaml", manifest.into())]), Error::OnlyManifests));
-    let system = |uid| format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: kube-system, uid: {uid}}}}}");
-    let two = refusal(vec![("a.yaml", system("one").into()), ("b.yaml", system("two").into())]);
-    assert_eq!(two.to_string(), "it holds dumps of two clusters, in a.yaml and in b.yaml");
+    assert!(matches!(
+        refusal(vec![("a.yaml", manifest.into())]),
+        Error::OnlyManifests
+    ));
+    let system = |uid| {
+        format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: kube-system, uid: {uid}}}}}")
+    };
+    let two = refusal(vec![
+        ("a.yaml", system("one").into()),
+        ("b.yaml", system("two").into()),
+    ]);
+    assert_eq!(
+        two.to_string(),
+        "it holds dumps of two clusters, in a.yaml and in b.yaml"
+    );
 }

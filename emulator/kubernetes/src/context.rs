@@ -18,7 +18,8 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use crate::machinery::{
-    Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, StandingRenewals, View, Views,
+    Api, EventQueue, Informer, Informers, Object, Recorder, Selectors, StandingRenewals, View,
+    Views,
 };
 use crate::pki::Authority;
 use crate::restore::Restored;
@@ -91,13 +92,26 @@ impl Context {
     /// Starts nothing but the event writer, and has no machines yet. Call it inside the cluster's
     /// runtime.
     pub(crate) fn new(parts: Parts) -> Self {
-        let Parts { clock, seed, transport, network, distribution, images, token_files, own_watches, restored } = parts;
+        let Parts {
+            clock,
+            seed,
+            transport,
+            network,
+            distribution,
+            images,
+            token_files,
+            own_watches,
+            restored,
+        } = parts;
         let tasks = Tasks::new();
         let shared = Arc::new(Shared {
             machines: Machines::new(clock.clone(), seed, transport.clone(), tasks.clone()),
             views: Views::new(&transport, &tasks, own_watches),
             events: EventQueue::start(clock.clone(), tasks.clone()),
-            images: images.into_iter().map(|(image, behaviour)| (image, Arc::new(behaviour))).collect(),
+            images: images
+                .into_iter()
+                .map(|(image, behaviour)| (image, Arc::new(behaviour)))
+                .collect(),
             root_authority: Authority::new(seed, "root-ca"),
             token_files,
             restored,
@@ -110,7 +124,10 @@ impl Context {
             network,
             tasks,
         });
-        Self { view: shared.views.shared(), shared }
+        Self {
+            view: shared.views.shared(),
+            shared,
+        }
     }
 
     /// The context for one start of `fake`. A fake reads only through this, or faults on its
@@ -122,13 +139,21 @@ impl Context {
     /// Like [`of_fake`](Self::of_fake), for a fake that needs only what `selectors` select. Shared
     /// informers ignore the selectors, so the fake must still expect other objects.
     pub fn of_fake_selecting(&self, fake: &Identity, selectors: Selectors) -> Self {
-        self.users.lock().entry(fake.name().to_owned()).or_insert(User::Fake);
-        Self { shared: self.shared.clone(), view: self.views.open(fake, selectors) }
+        self.users
+            .lock()
+            .entry(fake.name().to_owned())
+            .or_insert(User::Fake);
+        Self {
+            shared: self.shared.clone(),
+            view: self.views.open(fake, selectors),
+        }
     }
 
     /// Notes that a linked program acts as `account`.
     pub fn note_program(&self, account: &Identity) {
-        self.users.lock().insert(account.name().to_owned(), User::Program);
+        self.users
+            .lock()
+            .insert(account.name().to_owned(), User::Program);
     }
 
     /// Whether a fake acts as this user, and no linked program does.
@@ -139,7 +164,10 @@ impl Context {
     /// A context that reads from the shared informers. It is for work that must not fall behind
     /// with the fake that asks for it, such as routing a call.
     pub fn shared_view(&self) -> Self {
-        Self { shared: self.shared.clone(), view: self.views.shared() }
+        Self {
+            shared: self.shared.clone(),
+            view: self.views.shared(),
+        }
     }
 
     pub fn shares_informers(&self) -> bool {
@@ -168,7 +196,9 @@ impl Context {
 
     /// What the scenario says of exactly this image, or else of its repository.
     pub fn behaviour(&self, image: &str) -> Option<&Arc<ImageBehaviour>> {
-        self.images.get(image).or_else(|| self.images.get(crate::spec::repository(image)))
+        self.images
+            .get(image)
+            .or_else(|| self.images.get(crate::spec::repository(image)))
     }
 
     pub fn informer<K: Object>(&self) -> Informer<K> {
@@ -177,7 +207,12 @@ impl Context {
 
     /// A client that writes as `identity`, and owns fields as `manager`.
     pub fn api(&self, identity: Identity, manager: &'static str) -> Api {
-        Api::new(&self.transport, identity, manager, Some(self.informers().clone()))
+        Api::new(
+            &self.transport,
+            identity,
+            manager,
+            Some(self.informers().clone()),
+        )
     }
 
     /// A recorder whose events go out through `api` and name `component` as their source.
@@ -186,7 +221,11 @@ impl Context {
     }
 
     /// Runs `task` until it ends or the cluster shuts down. A panic is recorded under `name`.
-    pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+    pub fn spawn(
+        &self,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortHandle {
         // A fake's own informers stop when the last clone of its view is dropped. The task may hold
         // no other clone, so it keeps this one until it ends.
         let view = self.view.clone();

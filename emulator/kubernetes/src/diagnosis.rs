@@ -21,16 +21,35 @@ const NAMED: usize = 3;
 
 /// `summary`, followed by its `causes`.
 pub fn explain(summary: &str, causes: &[String]) -> String {
-    if causes.is_empty() { summary.to_owned() } else { format!("{summary}: {}", causes.join("; ")) }
+    if causes.is_empty() {
+        summary.to_owned()
+    } else {
+        format!("{summary}: {}", causes.join("; "))
+    }
 }
 
 /// What is wrong with the pods, and with those `machines` that should have joined the cluster by
 /// now.
-pub fn of_nodes_and_pods<'a>(context: &Context, machines: impl IntoIterator<Item = &'a Arc<Machine>>) -> Vec<String> {
+pub fn of_nodes_and_pods<'a>(
+    context: &Context,
+    machines: impl IntoIterator<Item = &'a Arc<Machine>>,
+) -> Vec<String> {
     // An installer's own view may be behind.
     let context = &context.shared_view();
-    let mut troubles = first_few("nodes", machines.into_iter().filter_map(|machine| of_machine(context, machine)));
-    troubles.extend(first_few("pods", context.informer::<Pod>().list().iter().filter_map(|pod| of_pod(context, pod))));
+    let mut troubles = first_few(
+        "nodes",
+        machines
+            .into_iter()
+            .filter_map(|machine| of_machine(context, machine)),
+    );
+    troubles.extend(first_few(
+        "pods",
+        context
+            .informer::<Pod>()
+            .list()
+            .iter()
+            .filter_map(|pod| of_pod(context, pod)),
+    ));
     troubles
 }
 
@@ -50,9 +69,9 @@ fn of_machine(context: &Context, machine: &Machine) -> Option<String> {
         return None;
     }
     let why = match machine.power() {
-        Power::Off if machine.boots() == 0 => {
-            machine.last_logged(FIRST_BOOT_UNIT).unwrap_or_else(|| "it has not been served a config".to_owned())
-        }
+        Power::Off if machine.boots() == 0 => machine
+            .last_logged(FIRST_BOOT_UNIT)
+            .unwrap_or_else(|| "it has not been served a config".to_owned()),
         Power::Off => "it is switched off".to_owned(),
         Power::Booting => "it is booting".to_owned(),
         _ if !machine.is_connected() => "it is cut off from the network".to_owned(),
@@ -74,12 +93,33 @@ fn of_pod(context: &Context, pod: &Pod) -> Option<String> {
         return Some(format!("pod {} is not scheduled: {why}", pod.key()));
     }
     let status = pod.status.as_ref()?;
-    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let mut containers = status
+        .init_container_statuses
+        .iter()
+        .chain(&status.container_statuses)
+        .flatten();
     let container = containers.find(|container| !container.ready)?;
     let state = container.state.as_ref()?;
-    let mut words = vec![format!("container {} of pod {} is not ready", container.name, pod.key())];
-    words.extend(state.waiting.iter().flat_map(|waiting| [&waiting.reason, &waiting.message]).flatten().cloned());
-    let log = context.machines.log(pod.namespace_str(), pod.name_str(), &container.name, false).unwrap_or_default();
-    words.extend(log.last().map(|line| format!("it last logged {:?}", line.text)));
+    let mut words = vec![format!(
+        "container {} of pod {} is not ready",
+        container.name,
+        pod.key()
+    )];
+    words.extend(
+        state
+            .waiting
+            .iter()
+            .flat_map(|waiting| [&waiting.reason, &waiting.message])
+            .flatten()
+            .cloned(),
+    );
+    let log = context
+        .machines
+        .log(pod.namespace_str(), pod.name_str(), &container.name, false)
+        .unwrap_or_default();
+    words.extend(
+        log.last()
+            .map(|line| format!("it last logged {:?}", line.text)),
+    );
     Some(words.join(": "))
 }

@@ -60,11 +60,16 @@ impl Harness {
     ///
     /// For another version or platform, call [`Context::set_distribution`] before starting the
     /// fake.
-    pub fn run(api_server: impl FnOnce(Clock, Seed) -> HttpService + Send, test: impl AsyncFnOnce(&Self) + Send) {
+    pub fn run(
+        api_server: impl FnOnce(Clock, Seed) -> HttpService + Send,
+        test: impl AsyncFnOnce(&Self) + Send,
+    ) {
         let seed = Seed::new(1);
         Simulation::new(seed).run(|clock| async move {
             let events = TracingEvents::default();
-            let _subscriber = tracing::subscriber::set_default(tracing_subscriber::registry().with(events.clone()));
+            let _subscriber = tracing::subscriber::set_default(
+                tracing_subscriber::registry().with(events.clone()),
+            );
             let context = Context::new(Parts {
                 transport: Transport::new(api_server(clock.clone(), seed), &clock, seed),
                 clock,
@@ -77,7 +82,11 @@ impl Harness {
                 restored: Default::default(),
             });
             let api = context.api(Identity::admin("test"), "test");
-            let harness = Self { context, api, events };
+            let harness = Self {
+                context,
+                api,
+                events,
+            };
             test(&harness).await;
             assert_eq!(harness.context.tasks.panics(), [], "a fake has panicked");
             harness.context.shut_down();
@@ -98,7 +107,10 @@ impl Harness {
     /// off, and have no kubelet.
     pub fn add_machines(&self, group: &str) -> Vec<Arc<Machine>> {
         let group: NodeGroup = serde_saphyr::from_str(group).expect("the group can be read");
-        self.context.machines.add(&group, &self.context.distribution()).expect("the group is valid")
+        self.context
+            .machines
+            .add(&group, &self.context.distribution())
+            .expect("the group is valid")
     }
 
     /// Runs a kubelet on each machine that has been added, whenever that machine is up.
@@ -112,32 +124,50 @@ impl Harness {
     /// Creates each object of a YAML text, in `default` unless it names a namespace.
     pub async fn create(&self, manifests: &str) {
         let mut mapper = Mapper::default();
-        for object in ManifestFile::new("the test", manifests).objects().expect("the manifests can be read") {
+        for object in ManifestFile::new("the test", manifests)
+            .objects()
+            .expect("the manifests can be read")
+        {
             mapper.refresh(&self.api, &object).await;
             let (resource, key) = mapper.locate(&object).expect("the kind is served");
-            let created = self.api.create_raw(resource, key.namespace(), object.to_string().into()).await;
+            let created = self
+                .api
+                .create_raw(resource, key.namespace(), object.to_string().into())
+                .await;
             created.map(drop).expect("the object can be created");
         }
     }
 
     /// Sends a JSON merge patch.
     pub async fn patch<K: Object>(&self, name: &str, patch: Value) {
-        self.api.patch::<K>(&key(name), &patch).await.expect("the object can be patched");
+        self.api
+            .patch::<K>(&key(name), &patch)
+            .await
+            .expect("the object can be patched");
     }
 
     /// Merges `status` into an object's status, as the fake that owns that status would.
     pub async fn set_status<K: Object>(&self, name: &str, status: Value) {
-        self.api.patch_status::<K>(&key(name), &json!({"status": status})).await.expect("the status can be patched");
+        self.api
+            .patch_status::<K>(&key(name), &json!({"status": status}))
+            .await
+            .expect("the status can be patched");
     }
 
     /// Deletes an object with the default options of its kind.
     pub async fn delete<K: Object>(&self, name: &str) {
-        self.api.delete::<K>(&key(name), Deletion::default()).await.expect("the object can be deleted");
+        self.api
+            .delete::<K>(&key(name), Deletion::default())
+            .await
+            .expect("the object can be deleted");
     }
 
     /// Reads an object from the server.
     pub async fn get<K: Object>(&self, name: &str) -> Option<K> {
-        self.api.get(&key(name)).await.expect("the object can be read")
+        self.api
+            .get(&key(name))
+            .await
+            .expect("the object can be read")
     }
 
     /// Lets virtual time pass. Use it to show that something does not happen.
@@ -186,7 +216,9 @@ impl Harness {
     fn time_out(&self, limit: Duration, found: &dyn Debug) -> ! {
         let events = self.tracing_events().join("\n");
         let panics = self.context.tasks.panics();
-        panic!("the state was not reached within {limit:?}\nfound: {found:?}\npanics: {panics:?}\nevents:\n{events}");
+        panic!(
+            "the state was not reached within {limit:?}\nfound: {found:?}\npanics: {panics:?}\nevents:\n{events}"
+        );
     }
 }
 
@@ -227,7 +259,13 @@ impl<S: tracing::Subscriber> Layer<S> for TracingEvents {
 #[cfg(test)]
 pub(crate) fn run(test: impl AsyncFnOnce(&Harness) + Send) {
     Harness::run(
-        |clock, seed| kubestage_apiserver::ApiServer::builder().clock(clock).seed(seed).build().admin_service(),
+        |clock, seed| {
+            kubestage_apiserver::ApiServer::builder()
+                .clock(clock)
+                .seed(seed)
+                .build()
+                .admin_service()
+        },
         test,
     );
 }

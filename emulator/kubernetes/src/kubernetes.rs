@@ -41,7 +41,14 @@ impl Kubernetes {
         }
         let platform = platform(&context);
         let kubelets = Kubelets::new(&context, &programs);
-        (Self { context, programs, kubelets }, platform)
+        (
+            Self {
+                context,
+                programs,
+                kubelets,
+            },
+            platform,
+        )
     }
 
     pub fn context(&self) -> &Context {
@@ -54,7 +61,10 @@ impl Kubernetes {
 
     /// Adds machines that are switched off. Each starts a kubelet whenever it has booted.
     pub fn add_machines(&self, group: &NodeGroup) -> Result<Vec<Arc<Machine>>, SpecError> {
-        let machines = self.context.machines.add(group, &self.context.distribution())?;
+        let machines = self
+            .context
+            .machines
+            .add(group, &self.context.distribution())?;
         for machine in &machines {
             self.kubelets.add(machine);
         }
@@ -63,7 +73,10 @@ impl Kubernetes {
 
     /// Adds a machine whose kubelet runs the pods that name it, but registers no Node.
     pub(crate) fn add_standalone_machine(&self) -> Arc<Machine> {
-        let machine = self.context.machines.add_standalone(self.context.distribution());
+        let machine = self
+            .context
+            .machines
+            .add_standalone(self.context.distribution());
         self.kubelets.add(&machine);
         machine
     }
@@ -72,8 +85,16 @@ impl Kubernetes {
     /// that has ended.
     pub async fn remove_machine(&self, name: &str) -> Result<(), BoxError> {
         self.context.machines.remove(name)?;
-        let api = self.context.api(Identity::admin("system:kubestage:machines").spared(), "kubestage").unsynced();
-        let deleted = api.delete::<Node>(&Key::cluster(name), Deletion::default()).await;
+        let api = self
+            .context
+            .api(
+                Identity::admin("system:kubestage:machines").spared(),
+                "kubestage",
+            )
+            .unsynced();
+        let deleted = api
+            .delete::<Node>(&Key::cluster(name), Deletion::default())
+            .await;
         deleted.map_err(|error| format!("cannot delete node {name}: {}", error.message()).into())
     }
 }

@@ -68,8 +68,8 @@ pub use host::distribution;
 #[doc(hidden)]
 pub use host::distribution::Distribution;
 pub use host::{
-    AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine, Machines, NumaNodeState,
-    PodResources, Power, ProgramHealth, Subscription, UnknownMachine,
+    AssignedDevice, CgroupMode, Change, ContainerResources, FileState, HostState, LogLine,
+    Machines, NumaNodeState, PodResources, Power, ProgramHealth, Subscription, UnknownMachine,
 };
 #[doc(hidden)]
 pub use kubernetes::Kubernetes;
@@ -80,8 +80,8 @@ pub use runtime::{Caller, ExecutableImage, Gateway, Processes, RenderCommand};
 #[doc(hidden)]
 pub use runtime::{RenderInput, Runtime};
 pub use spec::{
-    Architecture, ByteSize, Call, CpuVendor, Device, Hardware, ImageBehaviour, KubeletSettings, NodeGroup, NodeTaint,
-    Role, SpecError, Topology,
+    Architecture, ByteSize, Call, CpuVendor, Device, Hardware, ImageBehaviour, KubeletSettings,
+    NodeGroup, NodeTaint, Role, SpecError, Topology,
 };
 pub use tasks::Panic;
 pub use tower::BoxError;

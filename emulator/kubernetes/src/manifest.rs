@@ -21,7 +21,10 @@ pub struct ManifestFile {
 impl ManifestFile {
     /// A file that holds `text`.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into() }
+        Self {
+            name: name.into(),
+            text: text.into(),
+        }
     }
 
     /// A file that holds one object.
@@ -43,14 +46,24 @@ impl ManifestFile {
         };
         let mut objects = Vec::new();
         for mut document in documents.into_iter().filter(|document| !document.is_null()) {
-            let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+            let is_list = document["kind"]
+                .as_str()
+                .is_some_and(|kind| kind.ends_with("List"));
             match document.get_mut("items") {
                 Some(Value::Array(items)) if is_list => objects.append(items),
                 _ => objects.push(document),
             }
         }
-        match objects.iter().position(|object| !object["kind"].is_string() || !object["apiVersion"].is_string()) {
-            Some(index) => Err(format!("{}: object {} has no apiVersion or no kind", self.name, index + 1).into()),
+        match objects
+            .iter()
+            .position(|object| !object["kind"].is_string() || !object["apiVersion"].is_string())
+        {
+            Some(index) => Err(format!(
+                "{}: object {} has no apiVersion or no kind",
+                self.name,
+                index + 1
+            )
+            .into()),
             None => Ok(objects),
         }
     }

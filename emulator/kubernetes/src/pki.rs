@@ -12,8 +12,8 @@ use std::net::IpAddr;
 
 use kubestage_sim::Seed;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose, SanType,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SanType,
 };
 
 /// The year on whose first day every certificate expires.
@@ -22,8 +22,9 @@ const START_YEAR: i32 = 1975;
 
 /// The DER that comes before an Ed25519 key's 32 bytes in PKCS#8 version 1 (RFC 8410). rcgen writes
 /// version 2 by itself, which OpenSSL does not read.
-const PKCS8_PREFIX: [u8; 16] =
-    [0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20];
+const PKCS8_PREFIX: [u8; 16] = [
+    0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20,
+];
 
 /// A self-signed authority that issues servers' certificates.
 pub struct Authority {
@@ -45,9 +46,18 @@ impl Authority {
         let seed = seed.derive(name);
         let mut params = parameters(name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
-        let issuer = CertifiedIssuer::self_signed(params, key(seed)).expect("these parameters are valid");
-        Self { name, seed, pem: issuer.pem(), issuer }
+        params.key_usages = vec![
+            KeyUsagePurpose::DigitalSignature,
+            KeyUsagePurpose::KeyCertSign,
+        ];
+        let issuer =
+            CertifiedIssuer::self_signed(params, key(seed)).expect("these parameters are valid");
+        Self {
+            name,
+            seed,
+            pem: issuer.pem(),
+            issuer,
+        }
     }
 
     /// The common name in its certificate.
@@ -69,17 +79,28 @@ impl Authority {
     /// Like [`Authority::issue`], but each count of earlier `renewals` gives another key and serial
     /// number.
     pub fn renew(&self, names: &[String], renewals: u32) -> Issued {
-        let key = key(self.seed.derive(names.join(",")).derive(renewals.to_le_bytes()));
+        let key = key(self
+            .seed
+            .derive(names.join(","))
+            .derive(renewals.to_le_bytes()));
         let mut params = parameters(names.first().map_or("server", String::as_str));
-        params.subject_alt_names = names.iter().filter_map(|name| alternative_name(name)).collect();
+        params.subject_alt_names = names
+            .iter()
+            .filter_map(|name| alternative_name(name))
+            .collect();
         // Strict verifiers want both key identifiers, and rcgen writes the subject's only with
         // this.
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let certificate = params.signed_by(&key, &self.issuer).expect("these parameters are valid");
-        Issued { certificate: certificate.pem(), key: key.serialize_pem() }
+        let certificate = params
+            .signed_by(&key, &self.issuer)
+            .expect("these parameters are valid");
+        Issued {
+            certificate: certificate.pem(),
+            key: key.serialize_pem(),
+        }
     }
 }
 
@@ -89,7 +110,9 @@ fn parameters(common_name: &str) -> CertificateParams {
     params.not_before = rcgen::date_time_ymd(START_YEAR, 1, 1);
     params.not_after = rcgen::date_time_ymd(EXPIRY_YEAR, 1, 1);
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     params
 }
 
@@ -134,10 +157,14 @@ mod tests {
     fn verifies(trusted: &Authority, issued: &Issued, name: &str) -> bool {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(der(trusted.pem())).unwrap();
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider())
+            .build()
+            .unwrap();
         let in_2025 = UnixTime::since_unix_epoch(Duration::from_secs(1_750_000_000));
         let name = ServerName::try_from(name).unwrap();
-        verifier.verify_server_cert(&der(&issued.certificate), &[], &name, &[], in_2025).is_ok()
+        verifier
+            .verify_server_cert(&der(&issued.certificate), &[], &name, &[], in_2025)
+            .is_ok()
     }
 
     #[test]
@@ -152,13 +179,15 @@ mod tests {
         assert!(!verifies(&root, &issued, "hook.shop.svc"));
 
         let key = PrivateKeyDer::from_pem_slice(issued.key.as_bytes()).unwrap();
-        let pair = rustls::sign::CertifiedKey::from_der(vec![der(&issued.certificate)], key, &provider());
+        let pair =
+            rustls::sign::CertifiedKey::from_der(vec![der(&issued.certificate)], key, &provider());
         pair.unwrap().keys_match().unwrap();
     }
 
     #[test]
     fn the_seed_decides_every_byte_and_a_renewal_has_a_new_key() {
-        let issue = |seed, renewals| Authority::new(Seed::new(seed), "root").renew(&names(), renewals);
+        let issue =
+            |seed, renewals| Authority::new(Seed::new(seed), "root").renew(&names(), renewals);
         assert_eq!(issue(1, 0), issue(1, 0));
         assert_ne!(issue(1, 0).key, issue(2, 0).key);
         assert_ne!(issue(1, 0).key, issue(1, 1).key);

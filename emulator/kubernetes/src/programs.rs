@@ -23,7 +23,10 @@ pub struct Programs {
 impl Programs {
     /// Starts with no linked software. Only a run that has executables has a `runtime`.
     pub fn new(runtime: Option<Arc<Runtime>>) -> Self {
-        Self { software: Arc::default(), runtime }
+        Self {
+            software: Arc::default(),
+            runtime,
+        }
     }
 
     pub fn runtime(&self) -> Option<&Arc<Runtime>> {

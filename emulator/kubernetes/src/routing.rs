@@ -25,17 +25,27 @@ pub(crate) async fn call(
 ) -> Result<Response<Body>, BoxError> {
     let uri = request.uri();
     let host = uri.host().unwrap_or_default();
-    let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+    let port = uri
+        .port_u16()
+        .unwrap_or(if uri.scheme_str() == Some("https") {
+            443
+        } else {
+            80
+        });
     let mut address = format!("{host}:{port}");
     if !from.is_connected() {
         return Err(format!("dial tcp {address}: connect: network is unreachable").into());
     }
-    let service = host.trim_end_matches(".cluster.local").strip_suffix(".svc").and_then(|name| name.split_once('.'));
+    let service = host
+        .trim_end_matches(".cluster.local")
+        .strip_suffix(".svc")
+        .and_then(|name| name.split_once('.'));
     if let Some((name, namespace)) = service {
         let context = &context.shared_view();
         context.informer::<Service>().synced().await;
         context.informer::<Endpoints>().synced().await;
-        address = endpoint(context, &Key::new(namespace, name), port).ok_or(NetworkError::Refused(address))?;
+        address = endpoint(context, &Key::new(namespace, name), port)
+            .ok_or(NetworkError::Refused(address))?;
     }
     Ok(context.network.call_at(&address, request).await?)
 }
@@ -44,9 +54,24 @@ pub(crate) async fn call(
 pub(crate) fn endpoint(context: &Context, service: &Key, port: u16) -> Option<String> {
     let endpoints = context.informer::<Endpoints>().get(service)?;
     let service = context.informer::<Service>().get(service)?;
-    let name = &service.spec.as_ref()?.ports.iter().flatten().find(|served| served.port == i32::from(port))?.name;
+    let name = &service
+        .spec
+        .as_ref()?
+        .ports
+        .iter()
+        .flatten()
+        .find(|served| served.port == i32::from(port))?
+        .name;
     endpoints.subsets.iter().flatten().find_map(|subset| {
-        let target = subset.ports.iter().flatten().find(|target| target.name == *name)?;
-        Some(format!("{}:{}", subset.addresses.as_ref()?.first()?.ip, target.port))
+        let target = subset
+            .ports
+            .iter()
+            .flatten()
+            .find(|target| target.name == *name)?;
+        Some(format!(
+            "{}:{}",
+            subset.addresses.as_ref()?.first()?.ip,
+            target.port
+        ))
     })
 }

@@ -36,17 +36,29 @@ pub struct Tasks {
 impl Tasks {
     /// Tasks will run on the runtime that calls this.
     pub(crate) fn new() -> Self {
-        Self { runtime: Handle::current(), stop: CancellationToken::new(), panics: Arc::default() }
+        Self {
+            runtime: Handle::current(),
+            stop: CancellationToken::new(),
+            panics: Arc::default(),
+        }
     }
 
-    pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+    pub fn spawn(
+        &self,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortHandle {
         self.spawn_boxed(name, task.boxed())
     }
 
     fn spawn_boxed(&self, name: &'static str, task: BoxFuture<'static, ()>) -> AbortHandle {
         let tasks = self.clone();
         let supervised = async move {
-            if let Some(Err(panic)) = tasks.stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await {
+            if let Some(Err(panic)) = tasks
+                .stop
+                .run_until_cancelled(AssertUnwindSafe(task).catch_unwind())
+                .await
+            {
                 tasks.record_panic(name.to_owned(), &*panic);
             }
         };
@@ -60,9 +72,15 @@ impl Tasks {
 
     /// Records a caught panic, and returns its message.
     pub fn record_panic(&self, source: String, panic: &(dyn Any + Send)) -> String {
-        let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        let text = panic
+            .downcast_ref::<&str>()
+            .copied()
+            .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
         let message = text.unwrap_or("a panic without a message").to_owned();
-        self.panics.lock().push(Panic { source, message: message.clone() });
+        self.panics.lock().push(Panic {
+            source,
+            message: message.clone(),
+        });
         message
     }
 

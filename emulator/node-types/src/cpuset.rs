@@ -62,11 +62,21 @@ impl CpuSet {
 
     /// Reads a mask such as `ff,00000001` or `0x0f`.
     pub fn from_mask(mask: &str) -> Result<Self, CpuSetError> {
-        let digits = mask.strip_prefix("0x").unwrap_or(mask).chars().rev().filter(|digit| *digit != ',');
+        let digits = mask
+            .strip_prefix("0x")
+            .unwrap_or(mask)
+            .chars()
+            .rev()
+            .filter(|digit| *digit != ',');
         let mut set = Self::new();
         for (position, digit) in (0u32..).zip(digits) {
-            let bits = digit.to_digit(16).ok_or_else(|| CpuSetError::Mask(mask.into()))?;
-            for cpu in (0..4).filter(|bit| bits & (1 << bit) != 0).map(|bit| position * 4 + bit) {
+            let bits = digit
+                .to_digit(16)
+                .ok_or_else(|| CpuSetError::Mask(mask.into()))?;
+            for cpu in (0..4)
+                .filter(|bit| bits & (1 << bit) != 0)
+                .map(|bit| position * 4 + bit)
+            {
                 if cpu > Self::MAX_CPU {
                     return Err(CpuSetError::TooLarge(cpu.to_string()));
                 }
@@ -79,13 +89,19 @@ impl CpuSet {
     /// The mask as the kernel prints it: groups of eight hexadecimal digits, highest first, joined
     /// by commas.
     pub fn to_mask(&self) -> String {
-        let groups: Vec<_> = (0..self.words.len().max(1)).rev().map(|i| format!("{:08x}", self.word(i))).collect();
+        let groups: Vec<_> = (0..self.words.len().max(1))
+            .rev()
+            .map(|i| format!("{:08x}", self.word(i)))
+            .collect();
         groups.join(",")
     }
 
     /// Every CPU spelled out, like `0,1,2,3`.
     pub fn to_unpacked(&self) -> String {
-        self.iter().map(|cpu| cpu.to_string()).collect::<Vec<_>>().join(",")
+        self.iter()
+            .map(|cpu| cpu.to_string())
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     /// Adds a CPU, and says whether it was new.
@@ -116,7 +132,10 @@ impl CpuSet {
 
     /// The number of CPUs.
     pub fn len(&self) -> usize {
-        self.words.iter().map(|word| word.count_ones() as usize).sum()
+        self.words
+            .iter()
+            .map(|word| word.count_ones() as usize)
+            .sum()
     }
 
     /// Whether there is no CPU.
@@ -160,7 +179,11 @@ impl CpuSet {
 
     fn combine(&self, other: &Self, operation: fn(u32, u32) -> u32) -> Self {
         let length = self.words.len().max(other.words.len());
-        let mut set = Self { words: (0..length).map(|i| operation(self.word(i), other.word(i))).collect() };
+        let mut set = Self {
+            words: (0..length)
+                .map(|i| operation(self.word(i), other.word(i)))
+                .collect(),
+        };
         set.trim();
         set
     }
@@ -196,7 +219,11 @@ impl FromStr for CpuSet {
                 if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
                     return Err(CpuSetError::Malformed(element.into()));
                 }
-                digits.parse().ok().filter(|cpu| *cpu <= Self::MAX_CPU).ok_or(CpuSetError::TooLarge(digits.into()))
+                digits
+                    .parse()
+                    .ok()
+                    .filter(|cpu| *cpu <= Self::MAX_CPU)
+                    .ok_or(CpuSetError::TooLarge(digits.into()))
             };
             let (start, end) = element.split_once('-').unwrap_or((element, element));
             let start = number(start)?;
@@ -259,7 +286,9 @@ impl Serialize for CpuSet {
 
 impl<'de> Deserialize<'de> for CpuSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 

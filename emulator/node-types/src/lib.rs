@@ -1,7 +1,8 @@
-//! Rust types of a Kubernetes node's settings, which k8s-openapi lacks: cpusets and the kubelet's configuration.
+//! Rust types of a Kubernetes node's settings, which k8s-openapi lacks: cpusets and the kubelet's
+//! configuration.
 //!
-//! The fake kubelet reads them, and OpenShift's APIs embed them. They have a crate of their own so that neither of those
-//! has to know the other. Nothing here talks to a cluster.
+//! The fake kubelet reads them, and OpenShift's APIs embed them. They have a crate of their own so
+//! that neither of those has to know the other. Nothing here talks to a cluster.
 
 mod cpuset;
 pub mod kubelet;

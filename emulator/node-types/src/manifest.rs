@@ -15,22 +15,34 @@ pub struct ManifestError(String);
 ///
 /// `string_maps` names the fields that hold a map of strings, where `key:` with nothing after it
 /// means the empty string.
-pub fn read_as_go_does<T: DeserializeOwned>(document: &Value, string_maps: &[&str]) -> Result<T, ManifestError> {
+pub fn read_as_go_does<T: DeserializeOwned>(
+    document: &Value,
+    string_maps: &[&str],
+) -> Result<T, ManifestError> {
     let document = without_nulls(document, string_maps, false);
     serde_path_to_error::deserialize(document).map_err(|error| ManifestError(error.to_string()))
 }
 
 fn without_nulls(value: &Value, string_maps: &[&str], is_string_map: bool) -> Value {
     match value {
-        Value::Array(items) => items.iter().map(|item| without_nulls(item, string_maps, false)).collect(),
+        Value::Array(items) => items
+            .iter()
+            .map(|item| without_nulls(item, string_maps, false))
+            .collect(),
         Value::Object(fields) => {
             let kept = fields.iter().filter_map(|(key, value)| match value {
                 // A selector can have the name of a string map, and its two fields are no strings.
-                Value::Null if is_string_map && !matches!(key.as_str(), "matchLabels" | "matchExpressions") => {
+                Value::Null
+                    if is_string_map
+                        && !matches!(key.as_str(), "matchLabels" | "matchExpressions") =>
+                {
                     Some((key.clone(), Value::from("")))
                 }
                 Value::Null => None,
-                _ => Some((key.clone(), without_nulls(value, string_maps, string_maps.contains(&key.as_str())))),
+                _ => Some((
+                    key.clone(),
+                    without_nulls(value, string_maps, string_maps.contains(&key.as_str())),
+                )),
             });
             Value::Object(kept.collect())
         }

@@ -26,10 +26,19 @@ fn masks_have_groups_of_eight_digits() {
 #[test]
 fn bad_lists_are_refused_by_element() {
     for text in ["garbage", "1, 2", "1,", "-1", "1-", "1-2-3", "+1"] {
-        assert!(matches!(text.parse::<CpuSet>(), Err(CpuSetError::Malformed(_))), "{text}");
+        assert!(
+            matches!(text.parse::<CpuSet>(), Err(CpuSetError::Malformed(_))),
+            "{text}"
+        );
     }
-    assert_eq!("0,3-1".parse::<CpuSet>(), Err(CpuSetError::Reversed("3-1".into())));
-    assert_eq!("0-99999999999".parse::<CpuSet>(), Err(CpuSetError::TooLarge("99999999999".into())));
+    assert_eq!(
+        "0,3-1".parse::<CpuSet>(),
+        Err(CpuSetError::Reversed("3-1".into()))
+    );
+    assert_eq!(
+        "0-99999999999".parse::<CpuSet>(),
+        Err(CpuSetError::TooLarge("99999999999".into()))
+    );
 }
 
 proptest! {

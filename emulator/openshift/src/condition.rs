@@ -55,17 +55,27 @@ pub struct Condition {
 impl Condition {
     /// A condition without reason, message or times.
     pub fn new(type_: impl Into<String>, status: impl Into<ConditionStatus>) -> Self {
-        Self { type_: type_.into(), status: status.into(), ..Self::default() }
+        Self {
+            type_: type_.into(),
+            status: status.into(),
+            ..Self::default()
+        }
     }
 
     /// Sets the reason.
     pub fn reason(self, reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), ..self }
+        Self {
+            reason: reason.into(),
+            ..self
+        }
     }
 
     /// Sets the message.
     pub fn message(self, message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..self }
+        Self {
+            message: message.into(),
+            ..self
+        }
     }
 }
 
@@ -82,12 +92,14 @@ pub trait Conditions {
 
     /// The condition of a type, if its status is `True`.
     fn find_true(&self, type_: &str) -> Option<&Condition> {
-        self.find(type_).filter(|condition| condition.status == ConditionStatus::True)
+        self.find(type_)
+            .filter(|condition| condition.status == ConditionStatus::True)
     }
 
     /// The condition of a type, if its status is `False`.
     fn find_false(&self, type_: &str) -> Option<&Condition> {
-        self.find(type_).filter(|condition| condition.status == ConditionStatus::False)
+        self.find(type_)
+            .filter(|condition| condition.status == ConditionStatus::False)
     }
 
     /// Whether the condition is present and `True`.

@@ -13,12 +13,24 @@ use crate::{Condition, is_default};
 
 /// The node, and where it is to go.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "machineconfiguration.openshift.io", version = "v1", kind = "MachineConfigNode")]
-#[kube(status = "MachineConfigNodeStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "MachineConfigNode"
+)]
+#[kube(
+    status = "MachineConfigNodeStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "How far one node's update is.")]
 #[kube(printcolumn = r#"{"name":"PoolName","type":"string","jsonPath":".spec.pool.name"}"#)]
-#[kube(printcolumn = r#"{"name":"DesiredConfig","type":"string","jsonPath":".spec.configVersion.desired"}"#)]
-#[kube(printcolumn = r#"{"name":"CurrentConfig","type":"string","jsonPath":".status.configVersion.current"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"DesiredConfig","type":"string","jsonPath":".spec.configVersion.desired"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"CurrentConfig","type":"string","jsonPath":".status.configVersion.current"}"#
+)]
 #[kube(
     printcolumn = r#"{"name":"Updated","type":"string","jsonPath":".status.conditions[?(@.type=='Updated')].status"}"#
 )]

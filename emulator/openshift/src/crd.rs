@@ -10,7 +10,8 @@ use std::sync::LazyLock;
 
 use crate::schema::schemas;
 use crate::{
-    config, config_node, disruption, machineconfig, mirrors, operator, outlines, performance, tuned, unmodelled,
+    config, config_node, disruption, machineconfig, mirrors, operator, outlines, performance,
+    tuned, unmodelled,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
@@ -36,9 +37,22 @@ const MODELLED: [(&str, &[&str]); 6] = [
     ),
     (
         "machineconfiguration.openshift.io",
-        &["ContainerRuntimeConfig", "KubeletConfig", "MachineConfig", "MachineConfigNode", "MachineConfigPool"],
+        &[
+            "ContainerRuntimeConfig",
+            "KubeletConfig",
+            "MachineConfig",
+            "MachineConfigNode",
+            "MachineConfigPool",
+        ],
     ),
-    ("operator.openshift.io", &["ImageContentSourcePolicy", "KubeScheduler", "MachineConfiguration"]),
+    (
+        "operator.openshift.io",
+        &[
+            "ImageContentSourcePolicy",
+            "KubeScheduler",
+            "MachineConfiguration",
+        ],
+    ),
     ("performance.openshift.io", &["PerformanceProfile"]),
     ("project.openshift.io", &["Project", "ProjectRequest"]),
     ("tuned.openshift.io", &["Profile", "Tuned"]),
@@ -65,7 +79,11 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         mirrors::ImageTagMirrorSet::crd(),
         closed_spec(optional_spec(operator::KubeScheduler::crd())),
     ];
-    crds.into_iter().map(without_null_choices).map(unmodelled::declare).chain(outlines::stock()).collect()
+    crds.into_iter()
+        .map(without_null_choices)
+        .map(unmodelled::declare)
+        .chain(outlines::stock())
+        .collect()
 }
 
 /// The CRDs that the node tuning operator installs.
@@ -81,20 +99,28 @@ fn make_node_tuning_crds() -> Vec<CustomResourceDefinition> {
         optional_spec(tuned::Profile::crd()),
         optional_spec(tuned::Tuned::crd()),
     ];
-    crds.map(without_null_choices).map(unmodelled::declare).into()
+    crds.map(without_null_choices)
+        .map(unmodelled::declare)
+        .into()
 }
 
 /// Whether a fake, or the node tuning operator, acts on the objects of this kind.
 #[doc(hidden)]
 pub fn is_modelled(group: &str, kind: &str) -> bool {
-    MODELLED.iter().any(|(its, kinds)| *its == group && kinds.contains(&kind))
+    MODELLED
+        .iter()
+        .any(|(its, kinds)| *its == group && kinds.contains(&kind))
 }
 
 /// Lets a manifest leave `spec` out. The server fills in `{}`, because the Rust types need one.
 fn optional_spec(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     for schema in schemas(&mut crd) {
         schema.required = None;
-        if let Some(spec) = schema.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
+        if let Some(spec) = schema
+            .properties
+            .as_mut()
+            .and_then(|properties| properties.get_mut("spec"))
+        {
             spec.default = Some(JSON(serde_json::json!({})));
         }
     }
@@ -119,7 +145,11 @@ fn without_null_choices(mut crd: CustomResourceDefinition) -> CustomResourceDefi
             choices.retain(|choice| !choice.0.is_null());
             schema.nullable = None;
         }
-        schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(visit);
+        schema
+            .properties
+            .iter_mut()
+            .flat_map(|properties| properties.values_mut())
+            .for_each(visit);
         if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
             visit(item);
         }

@@ -14,8 +14,16 @@ use crate::is_default;
 
 /// Settings of the Machine Config Operator.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "operator.openshift.io", version = "v1", kind = "MachineConfiguration")]
-#[kube(status = "MachineConfigurationStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "operator.openshift.io",
+    version = "v1",
+    kind = "MachineConfiguration"
+)]
+#[kube(
+    status = "MachineConfigurationStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "Settings of the Machine Config Operator.")]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineConfigurationSpec {
@@ -135,22 +143,41 @@ pub struct Service {
 impl Action {
     /// One that is on no unit.
     pub const fn plain(type_: ActionType) -> Self {
-        Self { type_, reload: None, restart: None }
+        Self {
+            type_,
+            reload: None,
+            restart: None,
+        }
     }
 
     /// The reload of a unit.
     pub fn reload(unit: &str) -> Self {
-        Self { type_: ActionType::Reload, reload: Some(Service { service_name: unit.to_owned() }), restart: None }
+        Self {
+            type_: ActionType::Reload,
+            reload: Some(Service {
+                service_name: unit.to_owned(),
+            }),
+            restart: None,
+        }
     }
 
     /// The restart of a unit.
     pub fn restart(unit: &str) -> Self {
-        Self { type_: ActionType::Restart, reload: None, restart: Some(Service { service_name: unit.to_owned() }) }
+        Self {
+            type_: ActionType::Restart,
+            reload: None,
+            restart: Some(Service {
+                service_name: unit.to_owned(),
+            }),
+        }
     }
 
     /// The unit that it reloads or restarts.
     pub fn unit(&self) -> Option<&str> {
-        self.reload.as_ref().or(self.restart.as_ref()).map(|service| service.service_name.as_str())
+        self.reload
+            .as_ref()
+            .or(self.restart.as_ref())
+            .map(|service| service.service_name.as_str())
     }
 }
 
@@ -164,7 +191,10 @@ fn action_rules(schema: &mut Schema) {
         })
     };
     schema.insert("maxItems".into(), 10.into());
-    schema.insert(RULES.into(), json!([stands_alone("Reboot"), stands_alone("None")]));
+    schema.insert(
+        RULES.into(),
+        json!([stands_alone("Reboot"), stands_alone("None")]),
+    );
 }
 
 fn service_rules(schema: &mut Schema) {
@@ -174,11 +204,18 @@ fn service_rules(schema: &mut Schema) {
             "message": format!("{field} is required when type is {type_}, and forbidden otherwise"),
         })
     };
-    schema.insert(RULES.into(), json!([goes_with("reload", "Reload"), goes_with("restart", "Restart")]));
+    schema.insert(
+        RULES.into(),
+        json!([
+            goes_with("reload", "Reload"),
+            goes_with("restart", "Restart")
+        ]),
+    );
 }
 
 fn unit_name_rules(schema: &mut Schema) {
-    let suffixes = "automount|device|mount|path|scope|service|slice|snapshot|socket|swap|target|timer";
+    let suffixes =
+        "automount|device|mount|path|scope|service|slice|snapshot|socket|swap|target|timer";
     let rules = json!([
         {"rule": format!("self.matches('[.]({suffixes})$')"), "message": "Invalid ${SERVICETYPE} in service name"},
         {"rule": r"self.matches(r'^[-\w:.\\]+[.].')", "message": "Invalid ${NAME} in service name"},

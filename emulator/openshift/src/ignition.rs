@@ -18,7 +18,9 @@ use serde_json::Value;
 use crate::manifest::from_embedded;
 use crate::{ManifestError, Other, is_default};
 
-const VERSIONS: [&str; 7] = ["2.2.0", "3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "3.5.0"];
+const VERSIONS: [&str; 7] = [
+    "2.2.0", "3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "3.5.0",
+];
 /// The suffixes of systemd's units.
 #[doc(hidden)]
 pub const UNIT_TYPES: [&str; 12] = [
@@ -207,7 +209,13 @@ pub struct User {
 impl Config {
     /// An empty config of a version.
     pub fn new(version: &str) -> Self {
-        Self { ignition: Header { version: version.into(), ..Header::default() }, ..Self::default() }
+        Self {
+            ignition: Header {
+                version: version.into(),
+                ..Header::default()
+            },
+            ..Self::default()
+        }
     }
 
     /// Reads and validates a config of version 2.2 or 3.0 to 3.5.
@@ -242,11 +250,16 @@ impl Config {
         for file in &mut self.storage.files {
             file.other.remove("filesystem");
             if file.other.remove("append") == Some(Value::Bool(true)) {
-                file.other.insert("append".into(), serde_json::json!([std::mem::take(&mut file.contents)]));
+                file.other.insert(
+                    "append".into(),
+                    serde_json::json!([std::mem::take(&mut file.contents)]),
+                );
             }
         }
         for (index, unit) in self.systemd.units.iter_mut().enumerate() {
-            unit.enabled = unit.enabled.or(document["systemd"]["units"][index]["enable"].as_bool());
+            unit.enabled = unit
+                .enabled
+                .or(document["systemd"]["units"][index]["enable"].as_bool());
         }
     }
 
@@ -258,17 +271,31 @@ impl Config {
             if file.mode.is_some_and(|mode| mode > 0o7777) {
                 return Err(file.error("illegal file mode"));
             }
-            if self.storage.files[..index].iter().any(|earlier| earlier.path == file.path) {
+            if self.storage.files[..index]
+                .iter()
+                .any(|earlier| earlier.path == file.path)
+            {
                 return Err(file.error("duplicate entry defined"));
             }
             file.bytes()?;
         }
         for (index, unit) in self.systemd.units.iter().enumerate() {
-            let problem = if !unit.name.rsplit_once('.').is_some_and(|(_, suffix)| UNIT_TYPES.contains(&suffix)) {
+            let problem = if !unit
+                .name
+                .rsplit_once('.')
+                .is_some_and(|(_, suffix)| UNIT_TYPES.contains(&suffix))
+            {
                 "invalid systemd unit extension"
-            } else if unit.dropins.iter().any(|dropin| !dropin.name.ends_with(".conf")) {
+            } else if unit
+                .dropins
+                .iter()
+                .any(|dropin| !dropin.name.ends_with(".conf"))
+            {
                 "invalid systemd drop-in extension"
-            } else if self.systemd.units[..index].iter().any(|earlier| earlier.name == unit.name) {
+            } else if self.systemd.units[..index]
+                .iter()
+                .any(|earlier| earlier.name == unit.name)
+            {
                 "duplicate entry defined"
             } else {
                 continue;
@@ -282,9 +309,20 @@ impl Config {
 impl File {
     /// A file whose bytes are given inline.
     pub fn new(path: impl Into<String>, mode: u32, bytes: impl AsRef<[u8]>) -> Self {
-        let source = format!("data:text/plain;charset=utf-8;base64,{}", STANDARD.encode(bytes));
-        let contents = Contents { source: Some(source), ..Contents::default() };
-        Self { path: path.into(), mode: Some(mode), contents, ..Self::default() }
+        let source = format!(
+            "data:text/plain;charset=utf-8;base64,{}",
+            STANDARD.encode(bytes)
+        );
+        let contents = Contents {
+            source: Some(source),
+            ..Contents::default()
+        };
+        Self {
+            path: path.into(),
+            mode: Some(mode),
+            contents,
+            ..Self::default()
+        }
     }
 
     /// The bytes that the file's data URL stands for.
@@ -300,7 +338,9 @@ impl File {
         let mut bytes: Vec<u8> = percent_encoding::percent_decode_str(data).collect();
         if media_type.ends_with(";base64") {
             bytes.retain(|byte| !byte.is_ascii_whitespace());
-            bytes = STANDARD.decode(bytes).map_err(|error| self.error(format!("bad base64: {error}")))?;
+            bytes = STANDARD
+                .decode(bytes)
+                .map_err(|error| self.error(format!("bad base64: {error}")))?;
         }
         match self.contents.compression.as_deref() {
             None | Some("") => Ok(bytes),
@@ -317,7 +357,9 @@ impl File {
     fn inflate(&self, compressed: &[u8]) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         let mut decoder = flate2::read::GzDecoder::new(compressed).take(MAX_FILE_BYTES + 1);
-        decoder.read_to_end(&mut bytes).map_err(|error| self.error(format!("bad gzip data: {error}")))?;
+        decoder
+            .read_to_end(&mut bytes)
+            .map_err(|error| self.error(format!("bad gzip data: {error}")))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(self.error("it inflates to more than 64 MiB"));
         }
@@ -325,13 +367,21 @@ impl File {
     }
 
     fn error(&self, cause: impl Into<String>) -> Error {
-        Error::File { path: self.path.clone(), cause: cause.into() }
+        Error::File {
+            path: self.path.clone(),
+            cause: cause.into(),
+        }
     }
 }
 
 impl Unit {
     /// A unit that starts at boot.
     pub fn enabled(name: impl Into<String>, contents: impl Into<String>) -> Self {
-        Self { name: name.into(), enabled: Some(true), contents: Some(contents.into()), ..Self::default() }
+        Self {
+            name: name.into(),
+            enabled: Some(true),
+            contents: Some(contents.into()),
+            ..Self::default()
+        }
     }
 }

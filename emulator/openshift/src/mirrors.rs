@@ -22,7 +22,12 @@ macro_rules! host_label {
 
 macro_rules! repository {
     () => {
-        concat!(host_label!(), r"(\.", host_label!(), ")*(:[0-9]+)?(/[a-z0-9]+(([._]|__|-*)[a-z0-9]+)*)*")
+        concat!(
+            host_label!(),
+            r"(\.",
+            host_label!(),
+            ")*(:[0-9]+)?(/[a-z0-9]+(([._]|__|-*)[a-z0-9]+)*)*"
+        )
     };
 }
 
@@ -35,7 +40,12 @@ pub const SOURCE_PATTERN: &str = concat!(r"^\*(\.", host_label!(), ")+$|^", repo
 
 /// Mirrors for images that are pulled by digest.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "ImageDigestMirrorSet", shortname = "idms")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "ImageDigestMirrorSet",
+    shortname = "idms"
+)]
 #[kube(status = "MirrorSetStatus", derive = "Default", derive = "PartialEq")]
 #[kube(doc = "Mirrors for images that are pulled by digest.")]
 #[serde(default, rename_all = "camelCase")]
@@ -48,7 +58,12 @@ pub struct ImageDigestMirrorSetSpec {
 
 /// Mirrors for images that are pulled by tag.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "ImageTagMirrorSet", shortname = "itms")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "ImageTagMirrorSet",
+    shortname = "itms"
+)]
 #[kube(status = "MirrorSetStatus", derive = "Default", derive = "PartialEq")]
 #[kube(doc = "Mirrors for images that are pulled by tag.")]
 #[serde(default, rename_all = "camelCase")]
@@ -92,8 +107,16 @@ pub enum MirrorSourcePolicy {
 
 /// Mirrors for images that are pulled by digest, as they were given before 4.13.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "operator.openshift.io", version = "v1alpha1", kind = "ImageContentSourcePolicy")]
-#[kube(plural = "imagecontentsourcepolicies", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "operator.openshift.io",
+    version = "v1alpha1",
+    kind = "ImageContentSourcePolicy"
+)]
+#[kube(
+    plural = "imagecontentsourcepolicies",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "Mirrors for images that are pulled by digest.")]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -116,6 +139,10 @@ pub struct RepositoryMirrors {
 
 impl From<RepositoryMirrors> for Mirrors {
     fn from(RepositoryMirrors { source, mirrors }: RepositoryMirrors) -> Self {
-        Self { source, mirrors, mirror_source_policy: None }
+        Self {
+            source,
+            mirrors,
+            mirror_source_policy: None,
+        }
     }
 }

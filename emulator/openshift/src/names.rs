@@ -28,10 +28,12 @@ pub const POOL_LABEL_PREFIX: &str = "pools.operator.machineconfiguration.openshi
 /// Label of the built-in pools.
 pub const BUILT_IN_POOL: &str = "machineconfiguration.openshift.io/mco-built-in";
 /// Label of the pools that must finish before an upgrade does.
-pub const REQUIRED_FOR_UPGRADE: &str = "operator.machineconfiguration.openshift.io/required-for-upgrade";
+pub const REQUIRED_FOR_UPGRADE: &str =
+    "operator.machineconfiguration.openshift.io/required-for-upgrade";
 
 /// MachineConfig annotation: the build of the controller that generated it.
-pub const GENERATED_BY_CONTROLLER: &str = "machineconfiguration.openshift.io/generated-by-controller-version";
+pub const GENERATED_BY_CONTROLLER: &str =
+    "machineconfiguration.openshift.io/generated-by-controller-version";
 /// Rendered MachineConfig annotation: the release that rendered it.
 pub const RELEASE_IMAGE_VERSION: &str = "machineconfiguration.openshift.io/release-image-version";
 /// KubeletConfig annotation: what follows `99-<pool>-generated-kubelet` in its MachineConfig's
@@ -64,5 +66,7 @@ pub const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
 pub const NODE_SIZING_ENV: &str = "/etc/node-sizing-enabled.env";
 
 /// The kernel arguments that select cgroup v1.
-pub const CGROUP_V1_ARGS: [&str; 2] =
-    ["systemd.unified_cgroup_hierarchy=0", "systemd.legacy_systemd_cgroup_controller=1"];
+pub const CGROUP_V1_ARGS: [&str; 2] = [
+    "systemd.unified_cgroup_hierarchy=0",
+    "systemd.legacy_systemd_cgroup_controller=1",
+];

@@ -23,8 +23,17 @@ pub enum ManagementState {
 
 /// Settings of the kube-scheduler operator.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "operator.openshift.io", version = "v1", kind = "KubeScheduler", status = "KubeSchedulerStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "The settings and state of the kube-scheduler operator.")]
+#[kube(
+    group = "operator.openshift.io",
+    version = "v1",
+    kind = "KubeScheduler",
+    status = "KubeSchedulerStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "The settings and state of the kube-scheduler operator."
+)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KubeSchedulerSpec {
     /// Whether the operator acts.

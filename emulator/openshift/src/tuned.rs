@@ -14,11 +14,29 @@ use crate::{Condition, Labels, is_default};
 
 /// TuneD profiles, and rules for the nodes that get them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "tuned.openshift.io", version = "v1", kind = "Tuned", plural = "tuneds", namespaced)]
-#[kube(status = "crate::config::OpenStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "tuned.openshift.io",
+    version = "v1",
+    kind = "Tuned",
+    plural = "tuneds",
+    namespaced
+)]
+#[kube(
+    status = "crate::config::OpenStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "TuneD profiles, and rules for the nodes that get them.")]
-#[kube(printcolumn(name = "Valid", type_ = "string", json_path = r#".status.conditions[?(@.type=="Valid")].status"#))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Valid",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Valid")].status"#
+))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(default, rename_all = "camelCase")]
 pub struct TunedSpec {
     /// Whether the operator acts. It counts only on the Tuned named `default`.
@@ -74,7 +92,12 @@ pub struct Match {
     #[serde(rename = "type", skip_serializing_if = "is_default")]
     pub type_: Option<MatchType>,
     /// One of these must be satisfied too.
-    #[serde(rename = "match", default, skip_serializing_if = "is_default", deserialize_with = "nested_matches")]
+    #[serde(
+        rename = "match",
+        default,
+        skip_serializing_if = "is_default",
+        deserialize_with = "nested_matches"
+    )]
     #[schemars(schema_with = "nested_matches_schema")]
     pub match_: Vec<Match>,
 }
@@ -86,9 +109,14 @@ fn nested_matches_schema(generator: &mut SchemaGenerator) -> Schema {
 
 /// A malformed nested match becomes one that no node satisfies; an error would make the whole list
 /// of Tuneds unreadable.
-fn nested_matches<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Match>, D::Error> {
+fn nested_matches<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<Match>, D::Error> {
     let items = Vec::<serde_json::Value>::deserialize(deserializer)?;
-    Ok(items.iter().map(|item| crate::manifest::from_embedded(item).unwrap_or_default()).collect())
+    Ok(items
+        .iter()
+        .map(|item| crate::manifest::from_embedded(item).unwrap_or_default())
+        .collect())
 }
 
 /// Whose labels a match looks at.
@@ -121,8 +149,18 @@ pub struct TunedConfig {
 
 /// What one node's agent should apply. It has the node's name.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "tuned.openshift.io", version = "v1", kind = "Profile", namespaced, status = "ProfileStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "The TuneD profile of one node.")]
+#[kube(
+    group = "tuned.openshift.io",
+    version = "v1",
+    kind = "Profile",
+    namespaced,
+    status = "ProfileStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "The TuneD profile of one node."
+)]
 #[kube(printcolumn(name = "Tuned", type_ = "string", json_path = ".status.tunedProfile"))]
 #[kube(printcolumn(
     name = "Applied",
@@ -139,7 +177,11 @@ pub struct TunedConfig {
     type_ = "string",
     json_path = r#".status.conditions[?(@.type=="Applied")].message"#
 ))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(default)]
 pub struct ProfileSpec {
     /// The choice made for the node.

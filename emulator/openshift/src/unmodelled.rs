@@ -12,7 +12,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 /// passes through lists.
 const FIELDS: &[(&str, &[&str])] = &[
     // config.openshift.io
-    ("clusteroperators.config.openshift.io", &["status.extension"]),
+    (
+        "clusteroperators.config.openshift.io",
+        &["status.extension"],
+    ),
     (
         "clusterversions.config.openshift.io",
         &[
@@ -30,7 +33,13 @@ const FIELDS: &[(&str, &[&str])] = &[
         ],
     ),
     ("featuregates.config.openshift.io", &["status.conditions"]),
-    ("nodes.config.openshift.io", &["spec.minimumKubeletVersion", "status.conditions.observedGeneration"]),
+    (
+        "nodes.config.openshift.io",
+        &[
+            "spec.minimumKubeletVersion",
+            "status.conditions.observedGeneration",
+        ],
+    ),
     (
         "images.config.openshift.io",
         &[
@@ -41,7 +50,10 @@ const FIELDS: &[(&str, &[&str])] = &[
         ],
     ),
     ("infrastructures.config.openshift.io", &["spec.cloudConfig"]),
-    ("schedulers.config.openshift.io", &["spec.defaultNodeSelector", "spec.profileCustomizations"]),
+    (
+        "schedulers.config.openshift.io",
+        &["spec.defaultNodeSelector", "spec.profileCustomizations"],
+    ),
     // machineconfiguration.openshift.io
     (
         "containerruntimeconfigs.machineconfiguration.openshift.io",
@@ -108,13 +120,22 @@ const FIELDS: &[(&str, &[&str])] = &[
         ],
     ),
     // performance.openshift.io and tuned.openshift.io
-    ("profiles.tuned.openshift.io", &["spec.config.verbosity", "status.bootcmdline"]),
-    ("tuneds.tuned.openshift.io", &["spec.recommend.operand.verbosity"]),
+    (
+        "profiles.tuned.openshift.io",
+        &["spec.config.verbosity", "status.bootcmdline"],
+    ),
+    (
+        "tuneds.tuned.openshift.io",
+        &["spec.recommend.operand.verbosity"],
+    ),
 ];
 
 /// The paths of the fields that no fake acts on, in the objects of the CRD with this name.
 pub fn fields(crd_name: &str) -> &'static [&'static str] {
-    FIELDS.iter().find(|(name, _)| *name == crd_name).map_or(&[], |(_, paths)| paths)
+    FIELDS
+        .iter()
+        .find(|(name, _)| *name == crd_name)
+        .map_or(&[], |(_, paths)| paths)
 }
 
 /// Adds to the schemas of `crd` those of its [`fields`] that they lack.
@@ -133,11 +154,20 @@ fn declare_path(schema: &mut JSONSchemaProps, path: &str) {
     let properties = schema.properties.get_or_insert_default();
     match path.split_once('.') {
         Some((parent, rest)) => {
-            let object = || JSONSchemaProps { type_: Some("object".to_owned()), ..Default::default() };
-            declare_path(properties.entry(parent.to_owned()).or_insert_with(object), rest);
+            let object = || JSONSchemaProps {
+                type_: Some("object".to_owned()),
+                ..Default::default()
+            };
+            declare_path(
+                properties.entry(parent.to_owned()).or_insert_with(object),
+                rest,
+            );
         }
         None => {
-            let anything = JSONSchemaProps { x_kubernetes_preserve_unknown_fields: Some(true), ..Default::default() };
+            let anything = JSONSchemaProps {
+                x_kubernetes_preserve_unknown_fields: Some(true),
+                ..Default::default()
+            };
             properties.entry(path.to_owned()).or_insert(anything);
         }
     }

@@ -26,7 +26,11 @@ pub struct Command {
 impl Command {
     /// `program` with `args`.
     pub fn new(program: impl Into<PathBuf>, args: impl IntoIterator<Item = String>) -> Self {
-        Self { program: program.into(), args: args.into_iter().collect(), ..Self::default() }
+        Self {
+            program: program.into(),
+            args: args.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     /// Sets a variable.
@@ -92,7 +96,11 @@ pub struct Mount {
 impl Mount {
     /// A mount that the program cannot change.
     pub fn read_only(source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
-        Self { source: source.into(), target: target.into(), writable: false }
+        Self {
+            source: source.into(),
+            target: target.into(),
+            writable: false,
+        }
     }
 
     /// Lets the program change it, or not.

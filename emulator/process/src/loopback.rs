@@ -16,14 +16,23 @@ use crate::{Listener, Stream, Supervisor};
 impl Stream {
     /// Connects to a program that is on this machine's own network.
     pub async fn to_loopback(supervisor: &Supervisor, port: u16) -> io::Result<Self> {
-        Self::connect(supervisor.wake_flag(), new_socket()?, (Ipv4Addr::LOCALHOST, port).into()).await
+        Self::connect(
+            supervisor.wake_flag(),
+            new_socket()?,
+            (Ipv4Addr::LOCALHOST, port).into(),
+        )
+        .await
     }
 }
 
 impl Listener {
     /// Listens on a free port of this machine's loopback address.
     pub fn on_loopback(supervisor: &Supervisor) -> io::Result<Self> {
-        Self::bind(supervisor.wake_flag(), new_socket()?, (Ipv4Addr::LOCALHOST, 0).into())
+        Self::bind(
+            supervisor.wake_flag(),
+            new_socket()?,
+            (Ipv4Addr::LOCALHOST, 0).into(),
+        )
     }
 }
 

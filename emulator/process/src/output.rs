@@ -36,12 +36,22 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn new(pipe: pipe::Receiver, wake_flag: WakeFlag) -> Self {
-        Self { pipe: BufReader::new(pipe), wake_flag, line: Vec::new(), allowance: BURST, counted_at: Instant::now() }
+        Self {
+            pipe: BufReader::new(pipe),
+            wake_flag,
+            line: Vec::new(),
+            allowance: BURST,
+            counted_at: Instant::now(),
+        }
     }
 
     /// Hands each line to `log`, until the program's `end` has come and its last line has been
     /// read.
-    pub async fn follow_until<T>(&mut self, end: impl Future<Output = T>, mut log: impl FnMut(&str)) -> T {
+    pub async fn follow_until<T>(
+        &mut self,
+        end: impl Future<Output = T>,
+        mut log: impl FnMut(&str),
+    ) -> T {
         let mut end = std::pin::pin!(end);
         let ended = loop {
             tokio::select! {
@@ -53,7 +63,9 @@ impl Output {
         // The last lines tell why it ended, so they are not held back.
         self.allowance = self.allowance.max(BURST / 2.0);
         // What an `exec` has left running may hold the pipe open for ever.
-        while let Ok(Some(line)) = tokio::time::timeout(Duration::from_millis(2), self.next_line()).await {
+        while let Ok(Some(line)) =
+            tokio::time::timeout(Duration::from_millis(2), self.next_line()).await
+        {
             log(&line);
         }
         ended
@@ -65,16 +77,23 @@ impl Output {
             tokio::time::sleep_until(self.counted_at + Duration::from_secs(1)).await;
         }
         let room = LONGEST_LINE - self.line.len() as u64;
-        (&mut self.pipe).take(room).read_until(b'\n', &mut self.line).await.ok()?;
+        (&mut self.pipe)
+            .take(room)
+            .read_until(b'\n', &mut self.line)
+            .await
+            .ok()?;
         if self.line.is_empty() {
             return None;
         }
         // The program may have been waiting for room in the pipe.
         self.wake_flag.raise();
         let earned = self.counted_at.elapsed().as_secs_f64() * BYTES_PER_SECOND;
-        self.allowance = (self.allowance + earned).min(BURST) - self.line.len().max(SHORTEST_LINE) as f64;
+        self.allowance =
+            (self.allowance + earned).min(BURST) - self.line.len().max(SHORTEST_LINE) as f64;
         self.counted_at = Instant::now();
-        let text = String::from_utf8_lossy(&self.line).trim_end_matches(['\n', '\r']).to_owned();
+        let text = String::from_utf8_lossy(&self.line)
+            .trim_end_matches(['\n', '\r'])
+            .to_owned();
         self.line.clear();
         Some(text)
     }

@@ -20,7 +20,9 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::net::unix::pipe;
 
-use crate::{Command, Datagrams, Error, Listener, Notice, Sandbox, Stream, output::Output, wake::WakeFlag};
+use crate::{
+    Command, Datagrams, Error, Listener, Notice, Sandbox, Stream, output::Output, wake::WakeFlag,
+};
 
 const NEEDS_LINUX: &str = "it needs Linux";
 
@@ -75,16 +77,36 @@ impl Supervisor {
             if let Some(directory) = &command.directory {
                 process.current_dir(directory);
             }
-            process.args(&command.args).envs(&command.env).process_group(0);
-            let child = process.stdin(Stdio::null()).stdout(print.try_clone()?).stderr(print).spawn()?;
+            process
+                .args(&command.args)
+                .envs(&command.env)
+                .process_group(0);
+            let child = process
+                .stdin(Stdio::null())
+                .stdout(print.try_clone()?)
+                .stderr(print)
+                .spawn()?;
             let group = child.id().and_then(|id| Pid::from_raw(id as i32));
-            let output = Output::new(pipe::Receiver::from_owned_fd(printed.into())?, self.wake_flag());
-            io::Result::Ok(Process { child, group, output })
+            let output = Output::new(
+                pipe::Receiver::from_owned_fd(printed.into())?,
+                self.wake_flag(),
+            );
+            io::Result::Ok(Process {
+                child,
+                group,
+                output,
+            })
         };
         start().map_err(Error::start)
     }
 
-    pub async fn spawn_isolated(&self, _: &str, _: Command, _: Sandbox, _: Arc<Interface>) -> Result<Process, Error> {
+    pub async fn spawn_isolated(
+        &self,
+        _: &str,
+        _: Command,
+        _: Sandbox,
+        _: Arc<Interface>,
+    ) -> Result<Process, Error> {
         Err(Error::isolation(NEEDS_LINUX))
     }
 }
@@ -93,7 +115,9 @@ impl Process {
     pub async fn follow(&mut self, log: impl FnMut(&str)) -> i32 {
         use std::os::unix::process::ExitStatusExt;
         let status = self.output.follow_until(self.child.wait(), log).await.ok();
-        status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))).unwrap_or(128)
+        status
+            .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)))
+            .unwrap_or(128)
     }
 
     pub fn handle(&self) -> Handle {

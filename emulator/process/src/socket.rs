@@ -45,9 +45,16 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub(crate) async fn connect(wake_flag: WakeFlag, socket: OwnedFd, to: SocketAddr) -> io::Result<Self> {
+    pub(crate) async fn connect(
+        wake_flag: WakeFlag,
+        socket: OwnedFd,
+        to: SocketAddr,
+    ) -> io::Result<Self> {
         wake_flag.raise();
-        Ok(Self { socket: tcp(socket)?.connect(to).await?, wake_flag })
+        Ok(Self {
+            socket: tcp(socket)?.connect(to).await?,
+            wake_flag,
+        })
     }
 
     /// Raises the flag if an operation has made progress, which the program may notice.
@@ -60,14 +67,22 @@ impl Stream {
 }
 
 impl AsyncRead for Stream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.socket).poll_read(cx, buffer);
         self.raise_if_ready(poll)
     }
 }
 
 impl AsyncWrite for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let poll = Pin::new(&mut self.socket).poll_write(cx, bytes);
         self.raise_if_ready(poll)
     }
@@ -95,11 +110,18 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub(crate) fn bind(wake_flag: WakeFlag, socket: OwnedFd, address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn bind(
+        wake_flag: WakeFlag,
+        socket: OwnedFd,
+        address: SocketAddr,
+    ) -> io::Result<Self> {
         let socket = tcp(socket)?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(1024)?, wake_flag })
+        Ok(Self {
+            socket: socket.listen(1024)?,
+            wake_flag,
+        })
     }
 
     /// Where it listens.
@@ -110,7 +132,13 @@ impl Listener {
     /// The next connection, and where it comes from.
     pub async fn accept(&self) -> io::Result<(Stream, SocketAddr)> {
         let (socket, peer) = self.socket.accept().await?;
-        Ok((Stream { socket, wake_flag: self.wake_flag.clone() }, peer))
+        Ok((
+            Stream {
+                socket,
+                wake_flag: self.wake_flag.clone(),
+            },
+            peer,
+        ))
     }
 }
 
@@ -122,10 +150,17 @@ pub struct Datagrams {
 
 impl Datagrams {
     #[cfg(target_os = "linux")]
-    pub(crate) fn bind(wake_flag: WakeFlag, socket: OwnedFd, address: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn bind(
+        wake_flag: WakeFlag,
+        socket: OwnedFd,
+        address: SocketAddr,
+    ) -> io::Result<Self> {
         rustix::net::bind(&socket, &address)?;
         rustix::io::ioctl_fionbio(&socket, true)?;
-        Ok(Self { socket: UdpSocket::from_std(socket.into())?, wake_flag })
+        Ok(Self {
+            socket: UdpSocket::from_std(socket.into())?,
+            wake_flag,
+        })
     }
 
     /// Fills `buffer` with the next datagram, and gives its length and sender.

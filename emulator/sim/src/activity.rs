@@ -32,7 +32,9 @@ impl Activity {
     pub(crate) async fn next_round(&self, period: Duration) {
         tokio::time::sleep(period).await;
         let mut activity = self.0.subscribe();
-        let is_quiet = activity.borrow().is_some_and(|last| last.elapsed() >= QUIET);
+        let is_quiet = activity
+            .borrow()
+            .is_some_and(|last| last.elapsed() >= QUIET);
         if !is_quiet {
             return;
         }

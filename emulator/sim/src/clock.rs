@@ -85,15 +85,27 @@ struct Inner {
 
 #[derive(Debug)]
 enum Source {
-    Runtime { handle: Handle, start: Instant, paced: AtomicBool },
-    Wall { start: std::time::Instant },
+    Runtime {
+        handle: Handle,
+        start: Instant,
+        paced: AtomicBool,
+    },
+    Wall {
+        start: std::time::Instant,
+    },
 }
 
 impl Clock {
     /// The wall clock.
     pub fn real() -> Self {
-        let source = Source::Wall { start: std::time::Instant::now() };
-        Self(Arc::new(Inner { epoch: Timestamp::now(), source, activity: Activity::default() }))
+        let source = Source::Wall {
+            start: std::time::Instant::now(),
+        };
+        Self(Arc::new(Inner {
+            epoch: Timestamp::now(),
+            source,
+            activity: Activity::default(),
+        }))
     }
 
     /// The clock of the current tokio runtime, which should be paused, reading `epoch` now.
@@ -102,8 +114,16 @@ impl Clock {
     ///
     /// Outside a tokio runtime.
     pub fn simulated(epoch: Timestamp) -> Self {
-        let source = Source::Runtime { handle: Handle::current(), start: Instant::now(), paced: false.into() };
-        Self(Arc::new(Inner { epoch, source, activity: Activity::default() }))
+        let source = Source::Runtime {
+            handle: Handle::current(),
+            start: Instant::now(),
+            paced: false.into(),
+        };
+        Self(Arc::new(Inner {
+            epoch,
+            source,
+            activity: Activity::default(),
+        }))
     }
 
     /// The present mode.
@@ -163,7 +183,11 @@ impl Clock {
 
     /// How long a wait of `duration` lasts on this clock.
     pub fn time_for(&self, wait: Wait, duration: Duration) -> Duration {
-        if self.mode() == TimeMode::Real { wait.shrink(duration) } else { duration }
+        if self.mode() == TimeMode::Real {
+            wait.shrink(duration)
+        } else {
+            duration
+        }
     }
 
     /// Notes that the API server has stored a change, other than the renewal of a Lease.
@@ -194,7 +218,9 @@ impl Clock {
     /// Timers still fire one by one, in order. At speed 0 time stands, while tasks that are woken
     /// from outside still run.
     pub async fn pace(&self, speed: f64) -> Infallible {
-        let Source::Runtime { paced, .. } = &self.0.source else { return std::future::pending().await };
+        let Source::Runtime { paced, .. } = &self.0.source else {
+            return std::future::pending().await;
+        };
         paced.store(true, Ordering::Relaxed);
         let mut last = std::time::Instant::now();
         loop {
@@ -218,7 +244,9 @@ impl Clock {
     /// Unlike [`Clock::pace`], it makes up for the time that a busy or suspended machine has lost,
     /// so it does not drift. A clock that is ahead stands until the wall clock has reached it.
     pub async fn follow_wall_clock(&self) -> Infallible {
-        let Source::Runtime { paced, .. } = &self.0.source else { return std::future::pending().await };
+        let Source::Runtime { paced, .. } = &self.0.source else {
+            return std::future::pending().await;
+        };
         paced.store(true, Ordering::Relaxed);
         loop {
             let wall = read_wall_clock_after(PACE_STEP).await;

@@ -15,7 +15,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::time_zone;
 
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 
 /// A schedule that names no time within this many years, such as 30 February, never fires.
@@ -45,9 +47,17 @@ pub enum ScheduleError {
     #[error("negative number ({0}) not allowed: {0}")]
     Negative(i64),
     #[error("beginning of range ({start}) below minimum ({lowest}): {term}")]
-    TooLow { start: i64, lowest: i64, term: String },
+    TooLow {
+        start: i64,
+        lowest: i64,
+        term: String,
+    },
     #[error("end of range ({end}) above maximum ({highest}): {term}")]
-    TooHigh { end: i64, highest: i64, term: String },
+    TooHigh {
+        end: i64,
+        highest: i64,
+        term: String,
+    },
     #[error("beginning of range ({start}) beyond end of range ({end}): {term}")]
     Backwards { start: i64, end: i64, term: String },
     #[error("step of range should be a positive number: {0}")]
@@ -92,12 +102,21 @@ impl Schedule {
         if text.is_empty() {
             return Err(ScheduleError::Empty);
         }
-        let Some(zoned) = text.strip_prefix("TZ=").or_else(|| text.strip_prefix("CRON_TZ=")) else {
-            return Ok(Self { times: Times::parse(text)?, zone: None });
+        let Some(zoned) = text
+            .strip_prefix("TZ=")
+            .or_else(|| text.strip_prefix("CRON_TZ="))
+        else {
+            return Ok(Self {
+                times: Times::parse(text)?,
+                zone: None,
+            });
         };
         let (name, rest) = zoned.split_once(' ').unwrap_or((zoned, ""));
         let zone = time_zone(name).ok_or_else(|| ScheduleError::Zone(name.to_owned()))?;
-        Ok(Self { times: Times::parse(rest.trim())?, zone: Some(zone) })
+        Ok(Self {
+            times: Times::parse(rest.trim())?,
+            zone: Some(zone),
+        })
     }
 
     /// The first time later than `after`, read in `zone` unless the schedule names its own.
@@ -105,7 +124,9 @@ impl Schedule {
         let after = Timestamp::from_second(after.as_second()).ok()?;
         match &self.times {
             Times::Every(interval) => after.checked_add(*interval).ok(),
-            Times::Calendar(calendar) => calendar.next_after(after, self.zone.as_ref().unwrap_or(zone)),
+            Times::Calendar(calendar) => {
+                calendar.next_after(after, self.zone.as_ref().unwrap_or(zone))
+            }
         }
     }
 }
@@ -114,12 +135,16 @@ impl Times {
     fn parse(text: &str) -> Result<Self, ScheduleError> {
         if let Some(interval) = text.strip_prefix("@every ") {
             // jiff also reads `1 hour` and `PT1H`, which Go does not.
-            let is_in_go_units = interval.chars().all(|c| c.is_ascii_digit() || "+-.nuµmsh".contains(c));
+            let is_in_go_units = interval
+                .chars()
+                .all(|c| c.is_ascii_digit() || "+-.nuµmsh".contains(c));
             let length = match interval.parse::<SignedDuration>() {
                 Ok(length) if is_in_go_units => length,
                 _ => return Err(ScheduleError::Interval(interval.to_owned())),
             };
-            return Ok(Self::Every(SignedDuration::from_secs(length.as_secs().max(1))));
+            return Ok(Self::Every(SignedDuration::from_secs(
+                length.as_secs().max(1),
+            )));
         }
         let fields = match text {
             "@yearly" | "@annually" => "0 0 1 1 *",
@@ -132,7 +157,9 @@ impl Times {
         };
         let fields: Vec<_> = fields.split_whitespace().collect();
         let [minutes, hours, days, months, weekdays] = fields[..] else {
-            return Err(ScheduleError::FieldCount(fields.into_iter().map(str::to_owned).collect()));
+            return Err(ScheduleError::FieldCount(
+                fields.into_iter().map(str::to_owned).collect(),
+            ));
         };
         Ok(Self::Calendar(Calendar {
             minutes: Values::parse(minutes, 0..=59, &[])?,
@@ -155,7 +182,9 @@ impl Calendar {
             if local.year() > last_year {
                 return None;
             }
-            let Some(minutes) = self.minutes_to_skip(local) else { return Some(time) };
+            let Some(minutes) = self.minutes_to_skip(local) else {
+                return Some(time);
+            };
             time = time.checked_add(SignedDuration::from_mins(minutes)).ok()?;
         }
     }
@@ -170,7 +199,11 @@ impl Calendar {
         if !self.hours.has(local.hour()) {
             return Some(rest_of_hour);
         }
-        if self.minutes.has(local.minute()) { None } else { Some(1) }
+        if self.minutes.has(local.minute()) {
+            None
+        } else {
+            Some(1)
+        }
     }
 
     fn has_day(&self, date: Date) -> bool {
@@ -178,7 +211,11 @@ impl Calendar {
         let by_weekday = self.weekdays.has(date.weekday().to_sunday_zero_offset());
         // As in crontab: when both are restricted, either is enough.
         let needs_both = self.days.is_wildcard || self.weekdays.is_wildcard;
-        let day_matches = if needs_both { by_day && by_weekday } else { by_day || by_weekday };
+        let day_matches = if needs_both {
+            by_day && by_weekday
+        } else {
+            by_day || by_weekday
+        };
         self.months.has(date.month()) && day_matches
     }
 }
@@ -188,7 +225,11 @@ impl Values {
         self.bits & (1 << value) != 0
     }
 
-    fn parse(field: &str, allowed: RangeInclusive<i64>, names: &[&str]) -> Result<Self, ScheduleError> {
+    fn parse(
+        field: &str,
+        allowed: RangeInclusive<i64>,
+        names: &[&str],
+    ) -> Result<Self, ScheduleError> {
         let mut values = Self::default();
         for term in field.split(',').filter(|term| !term.is_empty()) {
             values.add(term, &allowed, names)?;
@@ -197,10 +238,18 @@ impl Values {
     }
 
     /// Adds a term such as `5`, `mon-fri` or `*/15`.
-    fn add(&mut self, term: &str, allowed: &RangeInclusive<i64>, names: &[&str]) -> Result<(), ScheduleError> {
+    fn add(
+        &mut self,
+        term: &str,
+        allowed: &RangeInclusive<i64>,
+        names: &[&str],
+    ) -> Result<(), ScheduleError> {
         let lowest = *allowed.start();
         let highest = *allowed.end();
-        let value = |text: &str| match names.iter().position(|name| name.eq_ignore_ascii_case(text)) {
+        let value = |text: &str| match names
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(text))
+        {
             Some(index) => Ok(lowest + index as i64),
             None => number(text),
         };
@@ -223,7 +272,11 @@ impl Values {
         };
         let term = term.to_owned();
         if start < lowest {
-            return Err(ScheduleError::TooLow { start, lowest, term });
+            return Err(ScheduleError::TooLow {
+                start,
+                lowest,
+                term,
+            });
         }
         if end > highest {
             return Err(ScheduleError::TooHigh { end, highest, term });
@@ -247,9 +300,19 @@ fn number(text: &str) -> Result<i64, ScheduleError> {
         Ok(number) if number < 0 => Err(ScheduleError::Negative(number)),
         Ok(number) => Ok(number),
         Err(error) => {
-            let is_too_large = matches!(error.kind(), IntErrorKind::PosOverflow | IntErrorKind::NegOverflow);
-            let cause = if is_too_large { "value out of range" } else { "invalid syntax" };
-            Err(ScheduleError::Number { text: text.to_owned(), cause })
+            let is_too_large = matches!(
+                error.kind(),
+                IntErrorKind::PosOverflow | IntErrorKind::NegOverflow
+            );
+            let cause = if is_too_large {
+                "value out of range"
+            } else {
+                "invalid syntax"
+            };
+            Err(ScheduleError::Number {
+                text: text.to_owned(),
+                cause,
+            })
         }
     }
 }
@@ -259,33 +322,64 @@ mod tests {
     use super::*;
 
     fn next(schedule: &str, after: &str) -> Option<String> {
-        let next = Schedule::parse(schedule).unwrap().next_after(after.parse().unwrap(), &TimeZone::UTC);
+        let next = Schedule::parse(schedule)
+            .unwrap()
+            .next_after(after.parse().unwrap(), &TimeZone::UTC);
         next.map(|time| time.to_string())
     }
 
     #[test]
     fn the_next_time_is_the_first_match_after_the_given_one() {
         for (schedule, after, expected) in [
-            ("*/15 * * * *", "2024-01-01T10:15:00Z", "2024-01-01T10:30:00Z"),
-            ("5/20 3 * * *", "2024-01-01T03:45:00Z", "2024-01-02T03:05:00Z"),
-            ("0 0 29 feb *", "2024-03-01T00:00:00Z", "2028-02-29T00:00:00Z"),
+            (
+                "*/15 * * * *",
+                "2024-01-01T10:15:00Z",
+                "2024-01-01T10:30:00Z",
+            ),
+            (
+                "5/20 3 * * *",
+                "2024-01-01T03:45:00Z",
+                "2024-01-02T03:05:00Z",
+            ),
+            (
+                "0 0 29 feb *",
+                "2024-03-01T00:00:00Z",
+                "2028-02-29T00:00:00Z",
+            ),
             ("@weekly", "2024-01-01T00:00:00Z", "2024-01-07T00:00:00Z"),
-            ("@every 1h30m", "2024-01-01T00:00:07.5Z", "2024-01-01T01:30:07Z"),
+            (
+                "@every 1h30m",
+                "2024-01-01T00:00:07.5Z",
+                "2024-01-01T01:30:07Z",
+            ),
         ] {
-            assert_eq!(next(schedule, after).as_deref(), Some(expected), "{schedule}");
+            assert_eq!(
+                next(schedule, after).as_deref(),
+                Some(expected),
+                "{schedule}"
+            );
         }
         assert_eq!(next("0 0 30 2 *", "2024-01-01T00:00:00Z"), None);
     }
 
     #[test]
     fn a_day_or_a_weekday_is_enough_when_both_are_restricted() {
-        assert_eq!(next("0 0 13 * fri", "2024-01-01T00:00:00Z").unwrap(), "2024-01-05T00:00:00Z");
-        assert_eq!(next("0 0 13 * *", "2024-01-01T00:00:00Z").unwrap(), "2024-01-13T00:00:00Z");
+        assert_eq!(
+            next("0 0 13 * fri", "2024-01-01T00:00:00Z").unwrap(),
+            "2024-01-05T00:00:00Z"
+        );
+        assert_eq!(
+            next("0 0 13 * *", "2024-01-01T00:00:00Z").unwrap(),
+            "2024-01-13T00:00:00Z"
+        );
     }
 
     #[test]
     fn an_hour_that_summer_time_skips_does_not_fire() {
-        assert_eq!(next("TZ=Europe/Berlin 30 2 * * *", "2024-03-30T12:00:00Z").unwrap(), "2024-04-01T00:30:00Z");
+        assert_eq!(
+            next("TZ=Europe/Berlin 30 2 * * *", "2024-03-30T12:00:00Z").unwrap(),
+            "2024-04-01T00:30:00Z"
+        );
     }
 
     #[test]

@@ -74,7 +74,10 @@ mod tests {
         let values = ["1".to_owned()];
         let met = |name: &&str| Operator::named(name).unwrap().matches(None, &values);
         let names = ["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
-        assert_eq!(names.into_iter().filter(met).collect::<Vec<_>>(), ["NotIn", "DoesNotExist"]);
+        assert_eq!(
+            names.into_iter().filter(met).collect::<Vec<_>>(),
+            ["NotIn", "DoesNotExist"]
+        );
     }
 
     #[test]

@@ -41,9 +41,12 @@ pub use quantity::{Quantity, QuantityError, QuantityFormat};
 pub use seed::Seed;
 pub use simulation::Simulation;
 pub use span::Span;
-pub use transport::{ApiService, Connection, Effect, Fault, FaultHandle, Identity, RequestKind, Transport, Verb};
+pub use transport::{
+    ApiService, Connection, Effect, Fault, FaultHandle, Identity, RequestKind, Transport, Verb,
+};
 #[doc(hidden)]
 pub use zone::time_zone;
 
 /// Any HTTP service, with its type erased.
-pub type HttpService = tower::util::BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tower::BoxError>;
+pub type HttpService =
+    tower::util::BoxCloneSyncService<http::Request<Body>, http::Response<Body>, tower::BoxError>;

@@ -73,30 +73,55 @@ impl Network {
     pub fn listen(&self, address: impl Into<String>, service: HttpService) -> Listener {
         let address = address.into();
         let closed = Arc::new(CancellationToken::new());
-        let binding = Binding { service, runtime: Handle::current(), closed: closed.clone() };
+        let binding = Binding {
+            service,
+            runtime: Handle::current(),
+            closed: closed.clone(),
+        };
         self.bindings.lock().insert(address.clone(), binding);
         self.changes.send_replace(());
-        Listener { network: self.clone(), address, closed }
+        Listener {
+            network: self.clone(),
+            address,
+            closed,
+        }
     }
 
     /// Sends a request to the host and port in its URI.
     pub async fn call(&self, request: Request<Body>) -> Result<Response<Body>, NetworkError> {
         let uri = request.uri();
-        let default_port = if uri.scheme_str() == Some("https") { 443 } else { 80 };
+        let default_port = if uri.scheme_str() == Some("https") {
+            443
+        } else {
+            80
+        };
         let port = uri.port_u16().unwrap_or(default_port);
         let address = format!("{}:{port}", uri.host().unwrap_or_default());
         self.call_at(&address, request).await
     }
 
     /// Sends a request to `address`, whatever its URI says.
-    pub async fn call_at(&self, address: &str, request: Request<Body>) -> Result<Response<Body>, NetworkError> {
-        let Some(Binding { service, runtime, closed }) = self.find(address) else {
-            let answer = self.outlet.get().and_then(|outlet| outlet(address, request));
+    pub async fn call_at(
+        &self,
+        address: &str,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, NetworkError> {
+        let Some(Binding {
+            service,
+            runtime,
+            closed,
+        }) = self.find(address)
+        else {
+            let answer = self
+                .outlet
+                .get()
+                .and_then(|outlet| outlet(address, request));
             let answer = answer.ok_or_else(|| NetworkError::Refused(address.to_owned()))?;
             return answer.await.map_err(NetworkError::Service);
         };
         // The handler belongs to the listener's runtime, whose clock may not be the caller's.
-        let answer = runtime.spawn(async move { closed.run_until_cancelled(service.oneshot(request)).await });
+        let answer = runtime
+            .spawn(async move { closed.run_until_cancelled(service.oneshot(request)).await });
         match AbortOnDropHandle::new(answer).await {
             Ok(Some(answer)) => answer.map_err(NetworkError::Service),
             Ok(None) | Err(_) => Err(NetworkError::Closed),
@@ -119,14 +144,20 @@ impl Network {
     }
 
     /// Offers `outlet` each call to an address where nothing listens. Only the first outlet counts.
-    pub fn set_outlet(&self, outlet: impl Fn(&str, Request<Body>) -> Option<Answer> + Send + Sync + 'static) {
+    pub fn set_outlet(
+        &self,
+        outlet: impl Fn(&str, Request<Body>) -> Option<Answer> + Send + Sync + 'static,
+    ) {
         let _ = self.outlet.set(Box::new(outlet));
     }
 
     /// The binding of `host:port`, or else that of the bare host.
     fn find(&self, address: &str) -> Option<Binding> {
         let bindings = self.bindings.lock();
-        bindings.get(address).or_else(|| bindings.get(address.rsplit_once(':')?.0)).cloned()
+        bindings
+            .get(address)
+            .or_else(|| bindings.get(address.rsplit_once(':')?.0))
+            .cloned()
     }
 }
 
@@ -135,7 +166,10 @@ impl Drop for Listener {
         self.closed.cancel();
         let mut bindings = self.network.bindings.lock();
         // A later listener may have taken the address over.
-        if bindings.get(&self.address).is_some_and(|binding| Arc::ptr_eq(&binding.closed, &self.closed)) {
+        if bindings
+            .get(&self.address)
+            .is_some_and(|binding| Arc::ptr_eq(&binding.closed, &self.closed))
+        {
             let released = bindings.remove(&self.address);
             // Unlock first, as the service may own listeners that take the lock when they are
             // dropped.

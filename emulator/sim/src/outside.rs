@@ -11,7 +11,12 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
-    builder.thread_name("outside").thread_stack_size(16 << 20).enable_all().build().expect("a runtime can be started")
+    builder
+        .thread_name("outside")
+        .thread_stack_size(16 << 20)
+        .enable_all()
+        .build()
+        .expect("a runtime can be started")
 });
 
 /// The runtime, started on first use.
@@ -27,7 +32,10 @@ pub fn block_on<F: Future<Output: Send> + Send + 'static>(future: F) -> F::Outpu
     let (sender, receiver) = mpsc::channel();
     let task = handle().spawn(future);
     handle().spawn(async move { sender.send(task.await).ok() });
-    match receiver.recv().expect("the runtime lives as long as the process") {
+    match receiver
+        .recv()
+        .expect("the runtime lives as long as the process")
+    {
         Ok(output) => output,
         Err(error) => std::panic::resume_unwind(error.into_panic()),
     }

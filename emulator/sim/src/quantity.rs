@@ -39,7 +39,9 @@ pub enum QuantityFormat {
 #[non_exhaustive]
 pub enum QuantityError {
     /// Not a number followed by a suffix.
-    #[error("quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'")]
+    #[error(
+        "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'"
+    )]
     Format,
     /// The suffix is not a known one.
     #[error("unable to parse quantity's suffix")]
@@ -66,16 +68,25 @@ pub struct Quantity {
 
 impl Quantity {
     /// Nothing. Adding to it takes on the other side's format.
-    pub const ZERO: Self = Self { nanos: 0, format: QuantityFormat::DecimalSi };
+    pub const ZERO: Self = Self {
+        nanos: 0,
+        format: QuantityFormat::DecimalSi,
+    };
 
     /// A whole number of units.
     pub const fn new(value: i64, format: QuantityFormat) -> Self {
-        Self { nanos: value as i128 * NANOS_PER_UNIT, format }
+        Self {
+            nanos: value as i128 * NANOS_PER_UNIT,
+            format,
+        }
     }
 
     /// A number of thousandths.
     pub const fn from_milli(milli: i64, format: QuantityFormat) -> Self {
-        Self { nanos: milli as i128 * NANOS_PER_MILLI, format }
+        Self {
+            nanos: milli as i128 * NANOS_PER_MILLI,
+            format,
+        }
     }
 
     /// The amount in whole units, rounded away from zero.
@@ -124,19 +135,35 @@ struct Suffix {
 impl Suffix {
     fn parse(suffix: &str) -> Result<Self, QuantityError> {
         if let Some(index) = DECIMAL_SUFFIXES.iter().position(|known| *known == suffix) {
-            return Ok(Self { format: QuantityFormat::DecimalSi, power_of_ten: index as i64 * 3 - 9, power_of_two: 0 });
+            return Ok(Self {
+                format: QuantityFormat::DecimalSi,
+                power_of_ten: index as i64 * 3 - 9,
+                power_of_two: 0,
+            });
         }
         if let Some(index) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
-            return Ok(Self { format: QuantityFormat::BinarySi, power_of_ten: 0, power_of_two: index as u32 * 10 });
+            return Ok(Self {
+                format: QuantityFormat::BinarySi,
+                power_of_ten: 0,
+                power_of_two: index as u32 * 10,
+            });
         }
         let after_letters = suffix.trim_start_matches(|c| "eEinumkKMGTP".contains(c));
-        let digits = after_letters.strip_prefix(['+', '-']).unwrap_or(after_letters);
+        let digits = after_letters
+            .strip_prefix(['+', '-'])
+            .unwrap_or(after_letters);
         if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(QuantityError::Format);
         }
-        let exponent = suffix.strip_prefix(['e', 'E']).ok_or(QuantityError::Suffix)?;
+        let exponent = suffix
+            .strip_prefix(['e', 'E'])
+            .ok_or(QuantityError::Suffix)?;
         let exponent: i32 = exponent.parse().map_err(|_| QuantityError::Suffix)?;
-        Ok(Self { format: QuantityFormat::DecimalExponent, power_of_ten: exponent.into(), power_of_two: 0 })
+        Ok(Self {
+            format: QuantityFormat::DecimalExponent,
+            power_of_ten: exponent.into(),
+            power_of_two: 0,
+        })
     }
 }
 
@@ -145,7 +172,11 @@ fn split_digits(text: &str) -> (&str, &str) {
 }
 
 /// `digits * 10^exponent * 2^shift` rounded up, or `None` if that overflows.
-fn magnitude(digits: impl DoubleEndedIterator<Item = u8>, exponent: i64, shift: u32) -> Option<i128> {
+fn magnitude(
+    digits: impl DoubleEndedIterator<Item = u8>,
+    exponent: i64,
+    shift: u32,
+) -> Option<i128> {
     // Long multiplication from the lowest digit keeps a long fraction exact.
     let mut total = 0_i128;
     let mut carry = 0_i128;
@@ -178,17 +209,30 @@ impl FromStr for Quantity {
         }
         let (whole, rest) = split_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        let Suffix { format, power_of_ten, power_of_two } = Suffix::parse(suffix)?;
+        let Suffix {
+            format,
+            power_of_ten,
+            power_of_two,
+        } = Suffix::parse(suffix)?;
         // The digits are read without their point, and counted in billionths.
         let exponent = power_of_ten + 9 - fraction.len() as i64;
-        let nanos = magnitude(whole.bytes().chain(fraction.bytes()), exponent, power_of_two);
+        let nanos = magnitude(
+            whole.bytes().chain(fraction.bytes()),
+            exponent,
+            power_of_two,
+        );
         let nanos = if format == QuantityFormat::BinarySi {
             // Upstream caps a binary quantity at the largest 64-bit integer.
-            nanos.unwrap_or(i128::MAX).min(i128::from(i64::MAX) * NANOS_PER_UNIT)
+            nanos
+                .unwrap_or(i128::MAX)
+                .min(i128::from(i64::MAX) * NANOS_PER_UNIT)
         } else {
             nanos.ok_or(QuantityError::Numeric)?
         };
-        Ok(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, format })
+        Ok(Self {
+            nanos: if text.starts_with('-') { -nanos } else { nanos },
+            format,
+        })
     }
 }
 
@@ -198,7 +242,10 @@ impl fmt::Display for Quantity {
         if self.is_zero() {
             return f.write_str("0");
         }
-        if self.format == QuantityFormat::BinarySi && self.is_whole() && (self.nanos / NANOS_PER_UNIT).abs() >= 1024 {
+        if self.format == QuantityFormat::BinarySi
+            && self.is_whole()
+            && (self.nanos / NANOS_PER_UNIT).abs() >= 1024
+        {
             let mut amount = self.nanos / NANOS_PER_UNIT;
             let mut index = 0;
             while amount % 1024 == 0 && index + 1 < BINARY_SUFFIXES.len() {
@@ -258,8 +305,15 @@ impl Add for Quantity {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        let format = if self.is_zero() { other.format } else { self.format };
-        Self { nanos: self.nanos.saturating_add(other.nanos), format }
+        let format = if self.is_zero() {
+            other.format
+        } else {
+            self.format
+        };
+        Self {
+            nanos: self.nanos.saturating_add(other.nanos),
+            format,
+        }
     }
 }
 
@@ -267,7 +321,10 @@ impl Neg for Quantity {
     type Output = Self;
 
     fn neg(self) -> Self {
-        Self { nanos: self.nanos.saturating_neg(), ..self }
+        Self {
+            nanos: self.nanos.saturating_neg(),
+            ..self
+        }
     }
 }
 
@@ -283,7 +340,10 @@ impl Mul<i64> for Quantity {
     type Output = Self;
 
     fn mul(self, factor: i64) -> Self {
-        Self { nanos: self.nanos.saturating_mul(factor.into()), ..self }
+        Self {
+            nanos: self.nanos.saturating_mul(factor.into()),
+            ..self
+        }
     }
 }
 
@@ -336,7 +396,10 @@ mod tests {
 
     #[test]
     fn whole_and_milli_values_round_up() {
-        assert_eq!((quantity("1001m").value(), quantity("1500u").milli_value()), (2, 2));
+        assert_eq!(
+            (quantity("1001m").value(), quantity("1500u").milli_value()),
+            (2, 2)
+        );
     }
 
     #[test]

@@ -43,7 +43,10 @@ struct Inner {
 
 enum State {
     Offered,
-    Standing { accepted_at: Instant, catch_up: CatchUp },
+    Standing {
+        accepted_at: Instant,
+        catch_up: CatchUp,
+    },
     Ended(Option<LastRenewal>),
 }
 
@@ -62,7 +65,13 @@ impl StandingRenewal {
     pub fn new(clock: &crate::Clock, pause: Duration) -> Self {
         let state = Mutex::new(State::Offered);
         let ended = CancellationToken::new();
-        Self(Arc::new(Inner { clock: clock.clone(), sent_at: clock.instant(), pause, state, ended }))
+        Self(Arc::new(Inner {
+            clock: clock.clone(),
+            sent_at: clock.instant(),
+            pause,
+            state,
+            ended,
+        }))
     }
 
     /// Accepts the offer, unless it has been ended. Call it right after the renewal has been
@@ -70,7 +79,10 @@ impl StandingRenewal {
     pub fn accept(&self, catch_up: impl FnOnce(Duration) -> Option<u64> + Send + 'static) {
         let mut state = self.0.state.lock();
         if matches!(*state, State::Offered) {
-            *state = State::Standing { accepted_at: self.0.clock.instant(), catch_up: Box::new(catch_up) };
+            *state = State::Standing {
+                accepted_at: self.0.clock.instant(),
+                catch_up: Box::new(catch_up),
+            };
         }
     }
 
@@ -86,10 +98,20 @@ impl StandingRenewal {
         match std::mem::replace(&mut *state, State::Ended(None)) {
             State::Offered => {}
             State::Ended(last) => *state = State::Ended(last),
-            State::Standing { accepted_at, catch_up } => {
+            State::Standing {
+                accepted_at,
+                catch_up,
+            } => {
                 let skipped = self.skipped_since(accepted_at);
-                let revision = if skipped.is_zero() { None } else { catch_up(skipped) };
-                *state = State::Ended(Some(LastRenewal { at: accepted_at + skipped, revision }));
+                let revision = if skipped.is_zero() {
+                    None
+                } else {
+                    catch_up(skipped)
+                };
+                *state = State::Ended(Some(LastRenewal {
+                    at: accepted_at + skipped,
+                    revision,
+                }));
             }
         }
         self.0.ended.cancel();

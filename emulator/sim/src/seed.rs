@@ -27,7 +27,9 @@ impl Seed {
         // FNV-1a, then the SplitMix64 finalizer, since FNV leaves the low bits of similar labels
         // alike.
         let start = self.0 ^ 0xcbf2_9ce4_8422_2325;
-        let mut x = label.as_ref().iter().fold(start, |x, byte| (x ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3));
+        let mut x = label.as_ref().iter().fold(start, |x, byte| {
+            (x ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
+        });
         x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         Self(x ^ (x >> 31))

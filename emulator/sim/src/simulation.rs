@@ -27,7 +27,11 @@ impl Simulation {
     ///
     /// That takes the `interpose` feature, on Linux with glibc. Without it, code that iterates over
     /// a `HashMap` or reads the wall clock differs from run to run.
-    pub const INTERPOSED: bool = cfg!(all(feature = "interpose", target_os = "linux", target_env = "gnu"));
+    pub const INTERPOSED: bool = cfg!(all(
+        feature = "interpose",
+        target_os = "linux",
+        target_env = "gnu"
+    ));
 
     /// A simulation that `seed` decides. It starts on 1 January 2025.
     pub fn new(seed: Seed) -> Self {
@@ -55,20 +59,32 @@ impl Simulation {
         body: impl FnOnce(Clock) -> F + Send,
     ) -> F::Output {
         // A fresh thread, because std and fastrand keep their random state per thread.
-        let thread = std::thread::Builder::new().name("simulation".into()).stack_size(STACK_BYTES);
+        let thread = std::thread::Builder::new()
+            .name("simulation".into())
+            .stack_size(STACK_BYTES);
         std::thread::scope(|scope| {
-            let running =
-                thread.spawn_scoped(scope, move || self.run_here(adjust, body)).expect("a thread can be started");
-            running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            let running = thread
+                .spawn_scoped(scope, move || self.run_here(adjust, body))
+                .expect("a thread can be started");
+            running
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
-    fn run_here<F: Future>(self, adjust: impl FnOnce(&mut Builder), body: impl FnOnce(Clock) -> F) -> F::Output {
+    fn run_here<F: Future>(
+        self,
+        adjust: impl FnOnce(&mut Builder),
+        body: impl FnOnce(Clock) -> F,
+    ) -> F::Output {
         #[cfg(all(feature = "interpose", target_os = "linux", target_env = "gnu"))]
         crate::interpose::seed_entropy(self.seed);
         fastrand::seed(self.seed.derive("fastrand").value());
         let mut builder = Builder::new_current_thread();
-        builder.enable_all().start_paused(true).on_thread_park(crate::linked::before_park);
+        builder
+            .enable_all()
+            .start_paused(true)
+            .on_thread_park(crate::linked::before_park);
         adjust(&mut builder);
         let runtime = builder.build().expect("a runtime can be started");
         runtime.block_on(async {

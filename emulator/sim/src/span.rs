@@ -44,12 +44,17 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed =
-            text.trim().parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+        let parsed = text
+            .trim()
+            .parse::<jiff::SignedDuration>()
+            .ok()
+            .and_then(|signed| Duration::try_from(signed).ok());
         match parsed {
             Some(duration) if duration <= LONGEST => Ok(Self(duration)),
             Some(_) => Err(format!("`{text}` is longer than a year")),
-            None => Err(format!("`{text}` is not a length of time; write it like 500ms, 30s, 5m or 1h30m")),
+            None => Err(format!(
+                "`{text}` is not a length of time; write it like 500ms, 30s, 5m or 1h30m"
+            )),
         }
     }
 }
@@ -58,9 +63,17 @@ impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.0.as_secs();
         let millis = u64::from(self.0.subsec_millis());
-        let parts = [(seconds / 3600, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s"), (millis, "ms")].into_iter();
-        let text: String =
-            parts.filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
+        let parts = [
+            (seconds / 3600, "h"),
+            (seconds / 60 % 60, "m"),
+            (seconds % 60, "s"),
+            (millis, "ms"),
+        ]
+        .into_iter();
+        let text: String = parts
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, unit)| format!("{count}{unit}"))
+            .collect();
         f.pad(if text.is_empty() { "0s" } else { &text })
     }
 }

@@ -15,5 +15,7 @@ fn main() -> ExitCode {
         Ok(())
     });
     let scenarios = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/greeter/scenarios");
-    Stage::new().component(greeter.object(&operator::Greeting::crd())).test(scenarios)
+    Stage::new()
+        .component(greeter.object(&operator::Greeting::crd()))
+        .test(scenarios)
 }

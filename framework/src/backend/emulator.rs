@@ -14,9 +14,22 @@ use super::{ControlPlane, Wiring};
 use crate::journal::{Change, GroupResource, Subject, Verb};
 
 pub(super) fn start(wiring: Wiring) -> ControlPlane {
-    let Wiring { clock, seed, network, journal, sends_every_renewal, machines, stalls, supervisor, .. } = wiring;
-    let mut builder =
-        ApiServer::builder().clock(clock.clone()).seed(seed).service_account_admission(true).policy_type_checking(true);
+    let Wiring {
+        clock,
+        seed,
+        network,
+        journal,
+        sends_every_renewal,
+        machines,
+        stalls,
+        supervisor,
+        ..
+    } = wiring;
+    let mut builder = ApiServer::builder()
+        .clock(clock.clone())
+        .seed(seed)
+        .service_account_admission(true)
+        .policy_type_checking(true);
     builder = builder.standing_renewals(!sends_every_renewal);
     builder = builder.webhook_dialer(move |call: WebhookCall| {
         let network = network.clone();
@@ -38,20 +51,34 @@ pub(super) fn start(wiring: Wiring) -> ControlPlane {
         Some(lines.into_iter().map(journal_line).collect())
     });
     builder = builder.pod_logs(move |query: &LogQuery| {
-        let lines = machines.upgrade()?.get()?.log(query.namespace, query.pod, query.container, query.previous)?;
+        let lines = machines.upgrade()?.get()?.log(
+            query.namespace,
+            query.pod,
+            query.container,
+            query.previous,
+        )?;
         Some(lines.iter().flat_map(|line| [&line.text, "\n"]).collect())
     });
     if let Some(journal) = journal {
         builder = builder.on_write(move |write: &Write| journal.record(change(write)));
     }
     let server = builder.build();
-    ControlPlane { service: server.admin_service(), emulated: Some(server), real: None, machines: Default::default() }
+    ControlPlane {
+        service: server.admin_service(),
+        emulated: Some(server),
+        real: None,
+        machines: Default::default(),
+    }
 }
 
 /// A machine writes each line as `UNIT: MESSAGE`.
 fn journal_line(line: kubestage_cluster::LogLine) -> JournalLine {
     let (unit, message) = line.text.split_once(": ").unwrap_or(("kernel", &line.text));
-    JournalLine { time: line.time, unit: unit.to_owned(), message: message.to_owned() }
+    JournalLine {
+        time: line.time,
+        unit: unit.to_owned(),
+        message: message.to_owned(),
+    }
 }
 
 /// Calls a webhook. Pods and mocks are on the emulated network. Any other URL leads to a real
@@ -64,7 +91,9 @@ async fn dial(
 ) -> Result<http::Response<Body>, BoxError> {
     match call.endpoint {
         Some(pod) => Ok(network.call_at(&pod.to_string(), call.request()).await?),
-        None if call.url.host().is_some_and(|host| host.ends_with(".mock")) => Ok(network.call(call.request()).await?),
+        None if call.url.host().is_some_and(|host| host.ends_with(".mock")) => {
+            Ok(network.call(call.request()).await?)
+        }
         None if mode == TimeMode::Real => https::dial(call).await,
         // The server is likely to be one of the run's own processes, which may need time to pass.
         None if let Some(supervisor) =
@@ -72,7 +101,8 @@ async fn dial(
         {
             let port = call.url.port_u16().unwrap_or(443);
             let stream = Stream::to_loopback(&supervisor, port).await;
-            let stream = stream.map_err(|error| format!("dial tcp 127.0.0.1:{port}: connect: {}", error.kind()))?;
+            let stream = stream
+                .map_err(|error| format!("dial tcp 127.0.0.1:{port}: connect: {}", error.kind()))?;
             wire::send(stream, call.request()).await
         }
         None => outside::hold_time(https::dial(call)).await,

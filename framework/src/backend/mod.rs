@@ -97,8 +97,14 @@ impl BackendOptions {
 
     /// The first option that was given, and that means nothing for the chosen backend.
     pub(crate) fn misplaced_option(&self) -> Option<String> {
-        let misplaced = self.given().into_iter().find(|option| !option.backends.contains(&self.kind))?;
-        Some(format!("{} means nothing for --backend {}", misplaced.flag, self.kind))
+        let misplaced = self
+            .given()
+            .into_iter()
+            .find(|option| !option.backends.contains(&self.kind))?;
+        Some(format!(
+            "{} means nothing for --backend {}",
+            misplaced.flag, self.kind
+        ))
     }
 
     /// Says what the backend needs and this machine lacks.
@@ -121,14 +127,21 @@ impl BackendOptions {
 
     fn given(&self) -> Vec<GivenOption> {
         use BackendKind::{Binaries, Container, Kind, Kubeconfig};
-        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let kubeconfig = self
+            .kubeconfig
+            .as_ref()
+            .map(|path| path.display().to_string());
         let webhook_address = self.webhook_address.map(|address| address.to_string());
         let with_values: [(_, _, &[_]); 5] = [
             ("--image", self.image.clone(), &[Container, Kind]),
             ("--etcd-image", self.etcd_image.clone(), &[Container]),
             ("--kubeconfig", kubeconfig, &[Kubeconfig]),
             ("--context", self.context.clone(), &[Kubeconfig]),
-            ("--webhook-address", webhook_address, &[Binaries, Container, Kind, Kubeconfig]),
+            (
+                "--webhook-address",
+                webhook_address,
+                &[Binaries, Container, Kind, Kubeconfig],
+            ),
         ];
         let switches: [(_, _, &[_]); 3] = [
             ("--fresh-cluster", self.fresh_cluster, &[Kind]),
@@ -138,12 +151,20 @@ impl BackendOptions {
         let mut given = Vec::new();
         for (flag, value, backends) in with_values {
             if value.is_some() {
-                given.push(GivenOption { flag, value, backends });
+                given.push(GivenOption {
+                    flag,
+                    value,
+                    backends,
+                });
             }
         }
         for (flag, is_on, backends) in switches {
             if is_on {
-                given.push(GivenOption { flag, value: None, backends });
+                given.push(GivenOption {
+                    flag,
+                    value: None,
+                    backends,
+                });
             }
         }
         given
@@ -205,7 +226,10 @@ impl ControlPlane {
     }
 }
 
-pub(crate) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<ControlPlane, BoxError> {
+pub(crate) async fn start(
+    options: &BackendOptions,
+    wiring: Wiring,
+) -> Result<ControlPlane, BoxError> {
     match options.kind {
         BackendKind::Emulator => Ok(emulator::start(wiring)),
         _ => real::start(options, wiring).await,

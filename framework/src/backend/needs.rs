@@ -16,8 +16,13 @@ use crate::{
 impl BackendOptions {
     /// What `scenario` needs that this backend lacks.
     pub(crate) fn skip_reason(&self, scenario: &Scenario, clock: ClockKind) -> Option<String> {
-        let declared = scenario.needs.iter().find_map(|need| self.unmet(*need, clock));
-        declared.or_else(|| self.implied_skip_reason(scenario)).map(str::to_owned)
+        let declared = scenario
+            .needs
+            .iter()
+            .find_map(|need| self.unmet(*need, clock));
+        declared
+            .or_else(|| self.implied_skip_reason(scenario))
+            .map(str::to_owned)
     }
 
     fn unmet(&self, need: Need, clock: ClockKind) -> Option<&'static str> {
@@ -25,8 +30,12 @@ impl BackendOptions {
             Need::VirtualTime if clock == ClockKind::Real => {
                 Some("it needs virtual time, for timers that do not shrink")
             }
-            Need::EmulatedControllers if self.is_real() => Some("it needs the emulated scheduler or controllers"),
-            Need::NoOtherNodes if self.is_shared() => Some("it needs a cluster with no nodes but its own"),
+            Need::EmulatedControllers if self.is_real() => {
+                Some("it needs the emulated scheduler or controllers")
+            }
+            Need::NoOtherNodes if self.is_shared() => {
+                Some("it needs a cluster with no nodes but its own")
+            }
             Need::VirtualTime | Need::EmulatedControllers | Need::NoOtherNodes => None,
         }
     }
@@ -39,9 +48,13 @@ impl BackendOptions {
             return Some("an outside program cannot be kept from what the cluster already has");
         }
         let is_in_a_container = matches!(self.kind, BackendKind::Container | BackendKind::Kind);
-        let mut outside_manifests = scenario.outside_programs().flat_map(|program| &program.manifests);
+        let mut outside_manifests = scenario
+            .outside_programs()
+            .flat_map(|program| &program.manifests);
         if is_in_a_container && outside_manifests.any(|manifest| has_webhook(&manifest.object)) {
-            return Some("the API server cannot reach an outside program's webhook on this machine's loopback");
+            return Some(
+                "the API server cannot reach an outside program's webhook on this machine's loopback",
+            );
         }
         // A real controller manager deletes the pods of a node that does not exist.
         if self.is_real() && scenario.runs_pods_without_nodes() {
@@ -60,9 +73,14 @@ impl BackendOptions {
         if !self.is_shared() || self.webhook_address.is_some() {
             return None;
         }
-        let mut shipped = components.iter().flat_map(|component| readable_objects(&**component, &scenario.release));
+        let mut shipped = components
+            .iter()
+            .flat_map(|component| readable_objects(&**component, &scenario.release));
         let installed = shipped.any(|object| has_webhook(&object));
-        let mut written = scenario.day0.iter().chain(scenario.steps.iter().flat_map(|step| step.action.objects()));
+        let mut written = scenario
+            .day0
+            .iter()
+            .chain(scenario.steps.iter().flat_map(|step| step.action.objects()));
         (installed || written.any(|manifest| has_webhook(&manifest.object)))
             .then(|| "it has a webhook, which needs --webhook-address".to_owned())
     }

@@ -50,7 +50,10 @@ impl Drop for StepRequest {
 
 impl WebhookStalls {
     pub(crate) fn new(clock: &Clock) -> Self {
-        Self { clock: clock.clone(), state: Arc::default() }
+        Self {
+            clock: clock.clone(),
+            state: Arc::default(),
+        }
     }
 
     /// Stalls the next so many calls, for so long. `None` sets no limit.
@@ -70,7 +73,10 @@ impl WebhookStalls {
         let mut state = self.state.lock();
         state.step_requests += 1;
         state.repeated_requests += usize::from(is_repeated);
-        StepRequest { stalls: self.clone(), is_repeated }
+        StepRequest {
+            stalls: self.clone(),
+            is_repeated,
+        }
     }
 
     /// Undoes the last hit, so that it is left for another call.
@@ -83,12 +89,15 @@ impl WebhookStalls {
     /// Counts a call with this `review`, and says whether it is to get no answer.
     pub(super) fn strikes(&self, review: &[u8]) -> bool {
         let review: Option<Value> = serde_json::from_slice(review).ok();
-        let user = review.as_ref().and_then(|review| review["request"]["userInfo"]["username"].as_str());
+        let user = review
+            .as_ref()
+            .and_then(|review| review["request"]["userInfo"]["username"].as_str());
         let mut state = self.state.lock();
         let is_for_a_step = user.map_or(state.step_requests > 0, |user| user == USER);
         // A script runs as the same user, and its request cannot be sent again.
         let is_for_a_script = state.step_requests == 0;
-        let is_spared = is_for_a_step && (state.spares_steps || state.repeated_requests > 0 || is_for_a_script);
+        let is_spared =
+            is_for_a_step && (state.spares_steps || state.repeated_requests > 0 || is_for_a_script);
         if !is_for_a_step {
             state.calls += 1;
         }

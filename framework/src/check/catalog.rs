@@ -87,7 +87,10 @@ impl ServedKind {
     /// Where the journal has its objects in the version that was asked for.
     pub(crate) fn followed_as(&self) -> GroupResource {
         match self.is_pinned {
-            true => GroupResource::own(&format!("{}.{}.{}", self.id.plural, self.versions[0], self.id.group)),
+            true => GroupResource::own(&format!(
+                "{}.{}.{}",
+                self.id.plural, self.versions[0], self.id.group
+            )),
             false => self.id.clone(),
         }
     }
@@ -99,7 +102,9 @@ impl ServedKind {
 
     /// The resource in the version that `qualifier` starts with, if it starts with one.
     pub(super) fn in_version(self: &Arc<Self>, qualifier: &str) -> Arc<Self> {
-        let version = qualifier.split_once('.').map_or(qualifier, |(version, _)| version);
+        let version = qualifier
+            .split_once('.')
+            .map_or(qualifier, |(version, _)| version);
         let index = match self.versions.iter().position(|its| its == version) {
             Some(index) if self.versions.len() > 1 => index,
             // The journal has the Events of `events.k8s.io` only in their core form, so these need
@@ -107,7 +112,10 @@ impl ServedKind {
             _ if self.stored_as() != self.id => 0,
             _ => return self.clone(),
         };
-        let mut pinned = Self { is_pinned: true, ..Self::clone(self) };
+        let mut pinned = Self {
+            is_pinned: true,
+            ..Self::clone(self)
+        };
         pinned.versions.swap(0, index);
         pinned.shapes.swap(0, index);
         Arc::new(pinned)
@@ -144,17 +152,24 @@ impl ServedKind {
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        [&self.id.plural, &self.kind].into_iter().chain(&self.short_names).map(String::as_str)
+        [&self.id.plural, &self.kind]
+            .into_iter()
+            .chain(&self.short_names)
+            .map(String::as_str)
     }
 
     /// Whether `qualifier`, which follows the name and a dot, is a start of the group, perhaps
     /// after a version.
     fn is_in(&self, qualifier: &str) -> bool {
         let starts_group = |start: &str| {
-            self.id.group.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            self.id
+                .group
+                .strip_prefix(start)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         let (version, group) = qualifier.split_once('.').unwrap_or((qualifier, ""));
-        starts_group(qualifier) || (self.versions.iter().any(|its| its == version) && starts_group(group))
+        starts_group(qualifier)
+            || (self.versions.iter().any(|its| its == version) && starts_group(group))
     }
 }
 
@@ -231,11 +246,19 @@ impl Catalog {
             resources.extend([
                 own("install", "Install", false, schema_of::<InstallState>),
                 own("hosts", "Host", false, schema_of::<HostState>),
-                own("podresources", "PodResources", true, schema_of::<PodResources>),
+                own(
+                    "podresources",
+                    "PodResources",
+                    true,
+                    schema_of::<PodResources>,
+                ),
                 own("requests", "Request", false, schema_of::<RecordedRequest>),
                 own("writes", "Write", false, schema_of::<TraceLine<'static>>),
             ]);
-            Catalog { resources: resources.into_iter().map(Arc::new).collect(), awaited: BTreeSet::new() }
+            Catalog {
+                resources: resources.into_iter().map(Arc::new).collect(),
+                awaited: BTreeSet::new(),
+            }
         });
         BASE.clone()
     }
@@ -243,16 +266,22 @@ impl Catalog {
     /// As [`new`](Self::new), for a cluster that will get the CRDs of these names. Until then,
     /// their plurals do not resolve to a stock kind of the same name.
     pub(crate) fn awaiting(awaited: BTreeSet<String>) -> Self {
-        Self { awaited, ..Self::new() }
+        Self {
+            awaited,
+            ..Self::new()
+        }
     }
 
     /// Each kind that is served, with its group.
     pub(crate) fn kinds(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
-        self.served().map(|resource| (resource.id.group.as_str(), resource.kind.as_str()))
+        self.served()
+            .map(|resource| (resource.id.group.as_str(), resource.kind.as_str()))
     }
 
     fn served(&self) -> impl Iterator<Item = &Arc<ServedKind>> + Clone {
-        self.resources.iter().filter(|resource| !resource.is_read_only())
+        self.resources
+            .iter()
+            .filter(|resource| !resource.is_read_only())
     }
 
     /// Adds the kind that `object` defines, if it is a CRD. A malformed one is the API server's to
@@ -265,21 +294,42 @@ impl Catalog {
 
     /// Adds the kind that the JSON of a CRD defines.
     pub(crate) fn learn_json(&mut self, crd: &[u8]) {
-        let Ok(Crd { metadata, spec: mut definition }) = serde_json::from_slice(crd) else { return };
+        let Ok(Crd {
+            metadata,
+            spec: mut definition,
+        }) = serde_json::from_slice(crd)
+        else {
+            return;
+        };
         definition.versions.sort_by_key(|version| !version.storage);
         if definition.versions.is_empty() {
             return;
         }
-        let shape = |version: &mut Version| Shape::Custom(version.schema.take().unwrap_or_default().into());
+        let shape =
+            |version: &mut Version| Shape::Custom(version.schema.take().unwrap_or_default().into());
         let shapes = definition.versions.iter_mut().map(shape).collect();
-        let Names { kind, plural, singular, short_names } = definition.names;
-        let id = GroupResource { group: definition.group, plural };
-        let is_outline = metadata.annotations.is_some_and(|all| all.contains_key(outlines::ANNOTATION));
+        let Names {
+            kind,
+            plural,
+            singular,
+            short_names,
+        } = definition.names;
+        let id = GroupResource {
+            group: definition.group,
+            plural,
+        };
+        let is_outline = metadata
+            .annotations
+            .is_some_and(|all| all.contains_key(outlines::ANNOTATION));
         let gives_way = is_outline || STOCK_GROUPS.contains(&id.group.as_str());
         self.resources.retain(|known| known.id != id);
         self.resources.push(Arc::new(ServedKind {
             id,
-            versions: definition.versions.into_iter().map(|version| version.name).collect(),
+            versions: definition
+                .versions
+                .into_iter()
+                .map(|version| version.name)
+                .collect(),
             kind,
             namespaced: definition.scope == "Namespaced",
             short_names: short_names.into_iter().flatten().chain(singular).collect(),
@@ -295,16 +345,25 @@ impl Catalog {
         let qualifier = word.split_once('.').map(|(_, qualifier)| qualifier);
         let mut found: Vec<&Arc<ServedKind>> = self.fitting(word).collect();
         let has_own_kind = found.iter().any(|resource| !resource.gives_way);
-        let is_displaced =
-            |resource: &ServedKind| has_own_kind || (qualifier.is_none() && self.awaits_namesake(resource));
+        let is_displaced = |resource: &ServedKind| {
+            has_own_kind || (qualifier.is_none() && self.awaits_namesake(resource))
+        };
         found.retain(|resource| !(resource.gives_way && is_displaced(resource)));
         // Where stock kinds share a name, `oc` prefers any other group to `config.openshift.io`,
         // and that to `operator.openshift.io`.
-        let rank = |resource: &ServedKind| STOCK_GROUPS.iter().position(|group| *group == resource.id.group);
+        let rank = |resource: &ServedKind| {
+            STOCK_GROUPS
+                .iter()
+                .position(|group| *group == resource.id.group)
+        };
         let best = found.iter().map(|resource| rank(resource)).min().flatten();
         let mut found = found.into_iter().filter(|resource| rank(resource) == best);
         let Some(first) = found.next() else {
-            let qualified: Vec<String> = self.resources.iter().map(|resource| resource.id.to_string()).collect();
+            let qualified: Vec<String> = self
+                .resources
+                .iter()
+                .map(|resource| resource.id.to_string())
+                .collect();
             let names = self.resources.iter().flat_map(|resource| resource.names());
             let names = names.chain(qualified.iter().map(String::as_str));
             let error = Diagnostic::new(format!("there is no kind `{word}` in this cluster"));
@@ -313,8 +372,10 @@ impl Catalog {
                 .suggest(word, names));
         };
         match found.next() {
-            Some(second) if first.is_custom() => Err(Diagnostic::new(format!("`{word}` is ambiguous"))
-                .help(format!("write `{}` or `{}`", first.id, second.id))),
+            Some(second) if first.is_custom() => {
+                Err(Diagnostic::new(format!("`{word}` is ambiguous"))
+                    .help(format!("write `{}` or `{}`", first.id, second.id)))
+            }
             _ => Ok(first.in_version(qualifier.unwrap_or_default())),
         }
     }
@@ -324,7 +385,14 @@ impl Catalog {
     pub(crate) fn plural_of(&self, word: &str) -> Result<String, Diagnostic> {
         match self.named(word) {
             Ok(resource) => Ok(resource.id.plural.clone()),
-            Err(_) if self.resources.iter().any(|resource| resource.id.plural == word) => Ok(word.to_owned()),
+            Err(_)
+                if self
+                    .resources
+                    .iter()
+                    .any(|resource| resource.id.plural == word) =>
+            {
+                Ok(word.to_owned())
+            }
             Err(error) => Err(error),
         }
     }
@@ -336,9 +404,12 @@ impl Catalog {
     }
 
     fn fitting(&self, word: &str) -> impl Iterator<Item = &Arc<ServedKind>> {
-        let (name, qualifier) = word.split_once('.').map_or((word, None), |(name, rest)| (name, Some(rest)));
+        let (name, qualifier) = word
+            .split_once('.')
+            .map_or((word, None), |(name, rest)| (name, Some(rest)));
         self.resources.iter().filter(move |resource| {
-            resource.names().any(|its| its.eq_ignore_ascii_case(name)) && qualifier.is_none_or(|it| resource.is_in(it))
+            resource.names().any(|its| its.eq_ignore_ascii_case(name))
+                && qualifier.is_none_or(|it| resource.is_in(it))
         })
     }
 
@@ -348,8 +419,12 @@ impl Catalog {
         awaited.any(|(plural, group)| plural == resource.id.plural && group != resource.id.group)
     }
 
-    pub(crate) fn of_selection(&self, selection: &Selection) -> Result<Arc<ServedKind>, Diagnostic> {
-        self.named(&selection.kind).map_err(|error| error.at(&selection.node.near("resource").place))
+    pub(crate) fn of_selection(
+        &self,
+        selection: &Selection,
+    ) -> Result<Arc<ServedKind>, Diagnostic> {
+        self.named(&selection.kind)
+            .map_err(|error| error.at(&selection.node.near("resource").place))
     }
 
     pub(crate) fn of_manifest(&self, manifest: &Manifest) -> Result<Arc<ServedKind>, Diagnostic> {
@@ -362,24 +437,34 @@ impl Catalog {
         if let Some(found) = found.filter(|found| found.versions.iter().any(|its| its == version)) {
             return Ok(found.clone());
         }
-        let error = Diagnostic::new(format!("there is no kind `{kind}` in `{api_version}`")).at(manifest.place());
+        let error = Diagnostic::new(format!("there is no kind `{kind}` in `{api_version}`"))
+            .at(manifest.place());
         if kind == INSTALL_CONFIG || kind == "AgentConfig" {
-            return Err(error.help("this file describes a cluster, so it goes under `cluster.day0`"));
+            return Err(
+                error.help("this file describes a cluster, so it goes under `cluster.day0`")
+            );
         }
         if let Some(package) = outlines::package_of(group, kind).filter(|_| found.is_none()) {
-            return Err(error.help(format!("it comes with a Subscription to `{package}`, or with its CRD")));
+            return Err(error.help(format!(
+                "it comes with a Subscription to `{package}`, or with its CRD"
+            )));
         }
-        Err(match found.or_else(|| served().find(|resource| resource.kind == kind)).map(Arc::as_ref) {
-            Some(ServedKind { id, versions, .. }) if id.group.is_empty() => {
-                error.help(format!("did you mean `{}`?", versions[0]))
-            }
-            Some(ServedKind { id, versions, .. }) => {
-                error.help(format!("did you mean `{}/{}`?", id.group, versions[0]))
-            }
-            None => error
-                .help("a custom kind needs its CRD, from a component or an earlier step")
-                .suggest(kind, served().map(|resource| resource.kind.as_str())),
-        })
+        Err(
+            match found
+                .or_else(|| served().find(|resource| resource.kind == kind))
+                .map(Arc::as_ref)
+            {
+                Some(ServedKind { id, versions, .. }) if id.group.is_empty() => {
+                    error.help(format!("did you mean `{}`?", versions[0]))
+                }
+                Some(ServedKind { id, versions, .. }) => {
+                    error.help(format!("did you mean `{}/{}`?", id.group, versions[0]))
+                }
+                None => error
+                    .help("a custom kind needs its CRD, from a component or an earlier step")
+                    .suggest(kind, served().map(|resource| resource.kind.as_str())),
+            },
+        )
     }
 }
 
@@ -398,7 +483,9 @@ fn own(plural: &str, kind: &str, namespaced: bool, schema: fn() -> Value) -> Ser
 
 /// The schema of a read-only kind, which has `metadata` too so that one grammar serves all.
 fn schema_of<T: JsonSchema>() -> Value {
-    let settings = schemars::generate::SchemaSettings::draft07().for_serialize().with(|it| it.inline_subschemas = true);
+    let settings = schemars::generate::SchemaSettings::draft07()
+        .for_serialize()
+        .with(|it| it.inline_subschemas = true);
     let mut schema: Value = settings.into_generator().into_root_schema_for::<T>().into();
     let text = json!({"type": "string"});
     schema["properties"]["metadata"] =

@@ -64,14 +64,20 @@ fn platform_types(resource: &ServedKind) -> Option<&'static str> {
         ("machineconfiguration.openshift.io", "MachineConfigPool") => {
             "Updated Updating Degraded NodeDegraded RenderDegraded"
         }
-        ("machineconfiguration.openshift.io", "KubeletConfig" | "ContainerRuntimeConfig") => "Success Failure",
+        ("machineconfiguration.openshift.io", "KubeletConfig" | "ContainerRuntimeConfig") => {
+            "Success Failure"
+        }
         _ => return None,
     })
 }
 
 /// Decides whether a condition type that no object has had is likely to be misspelt. If so, the
 /// error holds the type that may have been meant.
-pub(super) fn vet_type<'a>(name: &str, resource: &ServedKind, seen: &[&'a str]) -> Result<(), Option<&'a str>> {
+pub(super) fn vet_type<'a>(
+    name: &str,
+    resource: &ServedKind,
+    seen: &[&'a str],
+) -> Result<(), Option<&'a str>> {
     let platform = platform_types(resource);
     let known = platform.unwrap_or(COMMON_TYPES).split_whitespace();
     // Anybody may add a type under a domain of their own, as a readiness gate does.
@@ -80,18 +86,31 @@ pub(super) fn vet_type<'a>(name: &str, resource: &ServedKind, seen: &[&'a str]) 
     }
     let near = nearest(name, known.chain(seen.iter().copied()));
     // Only its operator knows the types of a custom kind.
-    if platform.is_none() && near.is_none() { Ok(()) } else { Err(near) }
+    if platform.is_none() && near.is_none() {
+        Ok(())
+    } else {
+        Err(near)
+    }
 }
 
 /// A status, or a map of status, reason and message, as a pattern for the condition.
 pub(super) fn compile(node: &Node) -> Result<Pattern, Diagnostic> {
-    if let Some((key, _)) = node.entries().find(|(key, _)| !CONDITION_KEYS.contains(key)) {
-        return Err(node.key_error(key, format!("unknown key `{key}` in a condition")).suggest(key, CONDITION_KEYS));
+    if let Some((key, _)) = node
+        .entries()
+        .find(|(key, _)| !CONDITION_KEYS.contains(key))
+    {
+        return Err(node
+            .key_error(key, format!("unknown key `{key}` in a condition"))
+            .suggest(key, CONDITION_KEYS));
     }
     let status = node.near("status");
-    let known = |text: &str| STATUSES.contains(&text) || status.to_value().is_boolean() || is_deferred(text);
+    let known = |text: &str| {
+        STATUSES.contains(&text) || status.to_value().is_boolean() || is_deferred(text)
+    };
     if let Some(text) = status.text().filter(|text| !known(text)) {
-        return Err(status.error(format!("`{text}` is not the status of a condition")).suggest(text, STATUSES));
+        return Err(status
+            .error(format!("`{text}` is not the status of a condition"))
+            .suggest(text, STATUSES));
     }
     match Pattern::compile(node)? {
         status @ Pattern::Scalar(..) => Ok(Pattern::Map(vec![("status".to_owned(), status)])),
@@ -109,7 +128,9 @@ pub(super) fn latest<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
 pub(super) fn judge(name: &str, pattern: &Pattern, object: &Value) -> Verdict {
     match latest(object, name) {
         None => Verdict::Missing(format!("it has no {name} condition")),
-        Some(condition) if pattern.judge(condition, At::root(name)) == Verdict::Pass => Verdict::Pass,
+        Some(condition) if pattern.judge(condition, At::root(name)) == Verdict::Pass => {
+            Verdict::Pass
+        }
         Some(condition) => Verdict::Fail(conditions::describe(condition)),
     }
 }
@@ -125,17 +146,28 @@ pub(super) enum Lag {
 
 /// How the condition `name` lags, if it does. `earlier` gives the object as it last was before a
 /// generation.
-pub(super) fn lag(name: &str, object: &Value, earlier: impl Fn(i64) -> Option<Value>) -> Option<Lag> {
+pub(super) fn lag(
+    name: &str,
+    object: &Value,
+    earlier: impl Fn(i64) -> Option<Value>,
+) -> Option<Lag> {
     let condition = latest(object, name)?;
     let generation = object["metadata"]["generation"].as_i64()?;
     let of_status = object["status"]["observedGeneration"].as_i64();
     // A pod's conditions each record the generation at which they last changed, so only its status
     // as a whole can lag.
-    let own = condition["observedGeneration"].as_i64().filter(|_| object["kind"] != "Pod");
-    let observed = own.or(of_status).filter(|observed| (1..generation).contains(observed))?;
-    let is_rewritten = own.is_none() && earlier(generation).is_some_and(|old| latest(&old, name) != Some(condition));
+    let own = condition["observedGeneration"]
+        .as_i64()
+        .filter(|_| object["kind"] != "Pod");
+    let observed = own
+        .or(of_status)
+        .filter(|observed| (1..generation).contains(observed))?;
+    let is_rewritten = own.is_none()
+        && earlier(generation).is_some_and(|old| latest(&old, name) != Some(condition));
     Some(match is_rewritten {
         true => Lag::Rewritten,
-        false => Lag::Stale(format!("its status is of generation {observed}, and the object is at {generation}")),
+        false => Lag::Stale(format!(
+            "its status is of generation {observed}, and the object is at {generation}"
+        )),
     })
 }

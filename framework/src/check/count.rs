@@ -20,20 +20,25 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    pub(crate) const AT_LEAST_ONE: Self = Self { min: Some(1), max: None };
+    pub(crate) const AT_LEAST_ONE: Self = Self {
+        min: Some(1),
+        max: None,
+    };
 
     pub(super) fn compile(node: &Node) -> Result<Self, Diagnostic> {
         let bounds = match node.read::<Either<Self>>()? {
             // Any number will do until the saved object is known.
             Either::Short(text) if is_deferred(&text) => Self::exactly(1),
-            Either::Short(text) => {
-                Self::exactly(text.parse().map_err(|_| node.error("a count is a whole number, or `{min, max}`"))?)
-            }
+            Either::Short(text) => Self::exactly(
+                text.parse()
+                    .map_err(|_| node.error("a count is a whole number, or `{min, max}`"))?,
+            ),
             Either::Full(bounds) => bounds,
         };
         match (bounds.min, bounds.max) {
             (None | Some(0), None) => {
-                Err(node.error("any number of objects would pass; give a `max`, or a `min` above 0"))
+                Err(node
+                    .error("any number of objects would pass; give a `max`, or a `min` above 0"))
             }
             (Some(min), Some(max)) if min > max => Err(node.error("`min` is above `max`")),
             _ => Ok(bounds),
@@ -41,7 +46,10 @@ impl Bounds {
     }
 
     pub(crate) fn exactly(count: usize) -> Self {
-        Self { min: Some(count), max: Some(count) }
+        Self {
+            min: Some(count),
+            max: Some(count),
+        }
     }
 
     pub(crate) fn contains(self, count: usize) -> bool {

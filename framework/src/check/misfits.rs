@@ -14,8 +14,9 @@ use crate::input::{Diagnostic, Manifest, Node, is_deferred};
 
 static SUBDOMAIN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$").expect("a valid pattern"));
-static LABEL_VALUE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("^([A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?)?$").expect("a valid pattern"));
+static LABEL_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("^([A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?)?$").expect("a valid pattern")
+});
 
 /// Every misfit of `manifest`, which is an object of `resource`.
 pub(crate) fn misfits(manifest: &Manifest, resource: &Arc<ServedKind>) -> Vec<Diagnostic> {
@@ -35,13 +36,32 @@ fn bad_names(manifest: &Manifest, resource: &ServedKind) -> Vec<Diagnostic> {
     };
     // Several built-in kinds have rules of their own for names.
     if resource.is_custom() {
-        check(manifest.field("/metadata/name"), &SUBDOMAIN, "name", written.near("name"));
+        check(
+            manifest.field("/metadata/name"),
+            &SUBDOMAIN,
+            "name",
+            written.near("name"),
+        );
     }
     if resource.namespaced {
-        check(manifest.field("/metadata/namespace"), &SUBDOMAIN, "namespace", written.near("namespace"));
+        check(
+            manifest.field("/metadata/namespace"),
+            &SUBDOMAIN,
+            "namespace",
+            written.near("namespace"),
+        );
     }
-    for (key, value) in manifest.object["metadata"]["labels"].as_object().into_iter().flatten() {
-        check(value.as_str().unwrap_or_default(), &LABEL_VALUE, "label value", written.near("labels").near(key));
+    for (key, value) in manifest.object["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten()
+    {
+        check(
+            value.as_str().unwrap_or_default(),
+            &LABEL_VALUE,
+            "label value",
+            written.near("labels").near(key),
+        );
     }
     found
 }
@@ -54,15 +74,19 @@ impl Field<'_> {
             return;
         }
         for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-            self.element().find_misfits(item, written.items().get(index).unwrap_or(written), found);
+            self.element()
+                .find_misfits(item, written.items().get(index).unwrap_or(written), found);
         }
         for (key, inner) in value.as_object().into_iter().flatten() {
             match self.child(key) {
                 Ok(child) => child.find_misfits(inner, written.near(key), found),
-                Err(_) if self.keeps_unknown_fields() || self.schema["x-kubernetes-embedded-resource"] == true => {}
-                Err(unknown) => {
-                    found.push(Diagnostic { help: unknown.help, ..written.key_error(key, unknown.message) })
-                }
+                Err(_)
+                    if self.keeps_unknown_fields()
+                        || self.schema["x-kubernetes-embedded-resource"] == true => {}
+                Err(unknown) => found.push(Diagnostic {
+                    help: unknown.help,
+                    ..written.key_error(key, unknown.message)
+                }),
             }
         }
     }
@@ -83,11 +107,16 @@ impl Field<'_> {
             _ => return None,
         };
         if !fits {
-            return Some(Diagnostic::new(format!("`{path}` of a {kind} must be {wanted}")));
+            return Some(Diagnostic::new(format!(
+                "`{path}` of a {kind} must be {wanted}"
+            )));
         }
         // Empty text stands for a field that is left out.
         let word = value.as_str().filter(|word| !word.is_empty())?;
         let allowed = choices(self.schema).filter(|allowed| !allowed.contains(&word))?;
-        Some(Diagnostic::new(format!("`{path}` of a {kind} cannot be `{word}`")).suggest(word, allowed))
+        Some(
+            Diagnostic::new(format!("`{path}` of a {kind} cannot be `{word}`"))
+                .suggest(word, allowed),
+        )
     }
 }

@@ -79,7 +79,11 @@ fn keys() -> Vec<Key> {
 }
 
 schema_only!(CheckSpec, |generator| {
-    let mut schema = Key::object_schema("A selection and what must be true of it.", &keys(), generator);
+    let mut schema = Key::object_schema(
+        "A selection and what must be true of it.",
+        &keys(),
+        generator,
+    );
     schema.insert("required".to_owned(), serde_json::json!(["resource"]));
     schema
 });
@@ -97,7 +101,9 @@ impl Check {
         node.check_keys(&keys())?;
         let selection = Selection::compile(node, None)?;
         let count = match (node.read_key("absent")?, node.get("count")) {
-            (Some(_), Some(_)) => return Err(node.key_error("absent", "give `absent` or `count`, not both")),
+            (Some(_), Some(_)) => {
+                return Err(node.key_error("absent", "give `absent` or `count`, not both"));
+            }
             (Some(true), None) => Some(Bounds::exactly(0)),
             (Some(false), None) => Some(Bounds::AT_LEAST_ONE),
             (None, Some(count)) => Some(Bounds::compile(count)?),
@@ -106,9 +112,15 @@ impl Check {
         let test = Test::compile(node)?;
         if test.is_some() && count.is_some_and(|count| count.max == Some(0)) {
             let help = "to say that no object passes a check, move the check under `where`";
-            return Err(node.error("no object may be selected, so the check would judge nothing").help(help));
+            return Err(node
+                .error("no object may be selected, so the check would judge nothing")
+                .help(help));
         }
-        Ok(Self { selection, test, count })
+        Ok(Self {
+            selection,
+            test,
+            count,
+        })
     }
 
     /// What is expected, in words.
@@ -117,8 +129,18 @@ impl Check {
         if let Some(filter) = &self.selection.filter {
             words += &format!(" where {filter}");
         }
-        let parts = [self.count.map(|count| format!("count {count}")), self.test.as_ref().map(ToString::to_string)];
+        let parts = [
+            self.count.map(|count| format!("count {count}")),
+            self.test.as_ref().map(ToString::to_string),
+        ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
-        format!("{words}: {}", if parts.is_empty() { "exists".to_owned() } else { parts.join(", and ") })
+        format!(
+            "{words}: {}",
+            if parts.is_empty() {
+                "exists".to_owned()
+            } else {
+                parts.join(", and ")
+            }
+        )
     }
 }

@@ -38,31 +38,56 @@ impl<'a> Field<'a> {
             Shape::Custom(schema) => Self::new(kind, String::new(), schema.get()),
             Shape::Own(schema) => Self::new(kind, String::new(), schema),
         };
-        Self { is_api_object: !resource.is_read_only(), ..root }
+        Self {
+            is_api_object: !resource.is_read_only(),
+            ..root
+        }
     }
 
     fn builtin(kind: &'a str, path: String, definition: &'a str) -> Self {
         let schema = builtin_definition(definition).unwrap_or(&Value::Null);
-        Self { definition: Some(definition), ..Self::new(kind, path, schema) }
+        Self {
+            definition: Some(definition),
+            ..Self::new(kind, path, schema)
+        }
     }
 
     fn new(kind: &'a str, path: String, schema: &'a Value) -> Self {
-        match (schema["$ref"].as_str(), schema["allOf"].as_array().map(Vec::as_slice)) {
-            (Some(reference), _) => Self::builtin(kind, path, reference.rsplit('/').next().unwrap_or_default()),
-            (_, Some([only])) if schema.get("properties").is_none() && schema.get("type").is_none() => {
+        match (
+            schema["$ref"].as_str(),
+            schema["allOf"].as_array().map(Vec::as_slice),
+        ) {
+            (Some(reference), _) => {
+                Self::builtin(kind, path, reference.rsplit('/').next().unwrap_or_default())
+            }
+            (_, Some([only]))
+                if schema.get("properties").is_none() && schema.get("type").is_none() =>
+            {
                 Self::new(kind, path, only)
             }
-            _ => Self { kind, path, schema, definition: None, is_api_object: false, zero: None },
+            _ => Self {
+                kind,
+                path,
+                schema,
+                definition: None,
+                is_api_object: false,
+                zero: None,
+            },
         }
     }
 
     pub(super) fn is(&self, type_name: &str) -> bool {
         let types = &self.schema["type"];
-        types == type_name || types.as_array().is_some_and(|types| types.iter().any(|its| its == type_name))
+        types == type_name
+            || types
+                .as_array()
+                .is_some_and(|types| types.iter().any(|its| its == type_name))
     }
 
     pub(super) fn is_scalar(&self) -> bool {
-        ["string", "integer", "number", "boolean"].iter().any(|name| self.is(name))
+        ["string", "integer", "number", "boolean"]
+            .iter()
+            .any(|name| self.is(name))
     }
 
     fn properties(&self) -> Option<&'a Map<String, Value>> {
@@ -70,7 +95,8 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn declares(&self, key: &str) -> bool {
-        self.properties().is_some_and(|properties| properties.contains_key(key))
+        self.properties()
+            .is_some_and(|properties| properties.contains_key(key))
     }
 
     pub(super) fn keeps_unknown_fields(&self) -> bool {
@@ -82,7 +108,11 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn child(&self, key: &str) -> Result<Self, Diagnostic> {
-        let path = if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) };
+        let path = if self.path.is_empty() {
+            key.to_owned()
+        } else {
+            format!("{}.{key}", self.path)
+        };
         if self.is_api_object && key == "metadata" {
             return Ok(Self::builtin(self.kind, path, OBJECT_META));
         }
@@ -94,29 +124,43 @@ impl<'a> Field<'a> {
                 Some(definition) => builtin_is_pointer(definition, key),
                 None => !schema["default"].is_null(),
             };
-            return Ok(Self { zero: child.zero_of_type().filter(|_| !tells_zero_from_unset), ..child });
+            return Ok(Self {
+                zero: child.zero_of_type().filter(|_| !tells_zero_from_unset),
+                ..child
+            });
         }
         let values = &self.schema["additionalProperties"];
         if values.is_object() {
             return Ok(Self::new(self.kind, path, values));
         }
-        let known = || self.properties().into_iter().flat_map(|properties| properties.keys().map(String::as_str));
+        let known = || {
+            self.properties()
+                .into_iter()
+                .flat_map(|properties| properties.keys().map(String::as_str))
+        };
         // Where unknown fields are kept, any field could exist. But one that is nearly a known
         // field is taken for a typo.
-        let is_typo =
-            |near: &str| strsim::osa_distance(&near.to_lowercase(), &key.to_lowercase()) <= 1 + key.len() / 12;
+        let is_typo = |near: &str| {
+            strsim::osa_distance(&near.to_lowercase(), &key.to_lowercase()) <= 1 + key.len() / 12
+        };
         let may_exist = (self.is_api_object && TYPE_AND_META.contains(&key))
             || (self.keeps_unknown_fields() && !nearest(key, known()).is_some_and(is_typo))
             || is_deferred(key)
             || (self.properties().is_none() && !self.is_scalar());
         match may_exist {
             true => Ok(Self::new(self.kind, path, &Value::Null)),
-            false => Err(Diagnostic::new(format!("a {} has no field `{path}`", self.kind)).suggest(key, known())),
+            false => Err(
+                Diagnostic::new(format!("a {} has no field `{path}`", self.kind))
+                    .suggest(key, known()),
+            ),
         }
     }
 
     /// Follows field names, through any lists between them.
-    pub(super) fn descend<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> Result<Self, Diagnostic> {
+    pub(super) fn descend<'k>(
+        &self,
+        keys: impl IntoIterator<Item = &'k str>,
+    ) -> Result<Self, Diagnostic> {
         let mut field = self.clone();
         for key in keys {
             if field.is("array") {
@@ -130,7 +174,9 @@ impl<'a> Field<'a> {
     /// The value that Go's `omitempty` leaves out. A struct has none, and neither has a number that
     /// must be above zero.
     fn zero_of_type(&self) -> Option<Value> {
-        let may_be_zero = self.schema["minimum"].as_f64().is_none_or(|minimum| minimum <= 0.0);
+        let may_be_zero = self.schema["minimum"]
+            .as_f64()
+            .is_none_or(|minimum| minimum <= 0.0);
         if self.definition.is_some() {
             None
         } else if self.is("integer") || self.is("number") {
@@ -156,7 +202,10 @@ impl<'a> Field<'a> {
 
     fn for_cel_inside(&self, source: &str, open: bool, outer: &[&str]) -> Value {
         // A type such as a JSON schema contains itself, so the walk stops where a type comes again.
-        if self.definition.is_some_and(|definition| outer.contains(&definition)) {
+        if self
+            .definition
+            .is_some_and(|definition| outer.contains(&definition))
+        {
             return json!({});
         }
         let outer: Vec<&str> = outer.iter().copied().chain(self.definition).collect();
@@ -172,11 +221,22 @@ impl<'a> Field<'a> {
         } else if self.is("array") {
             json!({"type": "array", "items": inner(self.element())})
         } else if self.properties().is_some() || self.is_api_object {
-            let declared = self.properties().into_iter().flat_map(|properties| properties.keys());
+            let declared = self
+                .properties()
+                .into_iter()
+                .flat_map(|properties| properties.keys());
             let implied = TYPE_AND_META.into_iter().filter(|_| self.is_api_object);
-            let mentioned = declared.map(String::as_str).chain(implied).filter(|key| source.contains(key));
-            let properties: Value = mentioned.filter_map(|key| Some((key, inner(self.child(key).ok()?)))).collect();
-            let open = open || self.keeps_unknown_fields() || values.is_object() || self.properties().is_none();
+            let mentioned = declared
+                .map(String::as_str)
+                .chain(implied)
+                .filter(|key| source.contains(key));
+            let properties: Value = mentioned
+                .filter_map(|key| Some((key, inner(self.child(key).ok()?))))
+                .collect();
+            let open = open
+                || self.keeps_unknown_fields()
+                || values.is_object()
+                || self.properties().is_none();
             json!({"type": "object", "properties": properties, KEEPS_UNKNOWN: open})
         } else if self.is("object") {
             json!({"type": "object", "additionalProperties": inner(Self::new(self.kind, String::new(), values))})

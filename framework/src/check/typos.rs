@@ -13,15 +13,27 @@ use super::{Test, schema::Field};
 /// `shard-b`, are siblings and no typos.
 pub(super) fn is_typo(written: &str, known: &str) -> bool {
     let letters = |word: &str| word.replace(|c: char| c.is_ascii_digit(), "");
-    let differ_in_last = written.len() == known.len() && written.bytes().rev().skip(1).eq(known.bytes().rev().skip(1));
-    let is_near = written.len().abs_diff(known.len()) <= 1 && strsim::osa_distance(written, known) == 1;
-    written.len().max(known.len()) > 2 && is_near && letters(written) != letters(known) && !differ_in_last
+    let differ_in_last = written.len() == known.len()
+        && written
+            .bytes()
+            .rev()
+            .skip(1)
+            .eq(known.bytes().rev().skip(1));
+    let is_near =
+        written.len().abs_diff(known.len()) <= 1 && strsim::osa_distance(written, known) == 1;
+    written.len().max(known.len()) > 2
+        && is_near
+        && letters(written) != letters(known)
+        && !differ_in_last
 }
 
 /// A word of `test` that none of `objects` has, with the one that they have in its place.
 pub(super) fn find(test: &Test, root: &Field, objects: &[Value]) -> Option<(String, String)> {
     let near = |written: &str, known: Vec<&str>| {
-        let meant = known.iter().find(|known| is_typo(written, known)).filter(|_| !known.contains(&written))?;
+        let meant = known
+            .iter()
+            .find(|known| is_typo(written, known))
+            .filter(|_| !known.contains(&written))?;
         Some((written.to_owned(), (*meant).to_owned()))
     };
     let in_keys = test.paths().into_iter().find_map(|path| {
@@ -29,17 +41,30 @@ pub(super) fn find(test: &Test, root: &Field, objects: &[Value]) -> Option<(Stri
             let parent = root.descend(path[..depth].iter().map(String::as_str));
             parent.is_ok_and(|parent| parent.declares(&path[depth]))
         };
-        (0..path.len()).filter(|depth| !is_declared(*depth)).find_map(|depth| {
-            let maps = objects.iter().flat_map(|object| values_at(object, &path[..depth])).filter_map(Value::as_object);
-            near(&path[depth], maps.flat_map(|map| map.keys().map(String::as_str)).collect())
-        })
+        (0..path.len())
+            .filter(|depth| !is_declared(*depth))
+            .find_map(|depth| {
+                let maps = objects
+                    .iter()
+                    .flat_map(|object| values_at(object, &path[..depth]))
+                    .filter_map(Value::as_object);
+                near(
+                    &path[depth],
+                    maps.flat_map(|map| map.keys().map(String::as_str))
+                        .collect(),
+                )
+            })
     });
     in_keys.or_else(|| {
-        test.compared_texts().into_iter().find_map(|(key, written)| {
-            let mut known = Vec::new();
-            objects.iter().for_each(|object| texts_under(object, &key, &mut known));
-            near(&written, known)
-        })
+        test.compared_texts()
+            .into_iter()
+            .find_map(|(key, written)| {
+                let mut known = Vec::new();
+                objects
+                    .iter()
+                    .for_each(|object| texts_under(object, &key, &mut known));
+                near(&written, known)
+            })
     })
 }
 
@@ -47,7 +72,10 @@ pub(super) fn find(test: &Test, root: &Field, objects: &[Value]) -> Option<(Stri
 pub(super) fn values_at<'a>(value: &'a Value, path: &[String]) -> Vec<&'a Value> {
     match (value, path) {
         (Value::Null, _) => Vec::new(),
-        (Value::Array(items), _) => items.iter().flat_map(|item| values_at(item, path)).collect(),
+        (Value::Array(items), _) => items
+            .iter()
+            .flat_map(|item| values_at(item, path))
+            .collect(),
         (_, []) => vec![value],
         (_, [key, rest @ ..]) => values_at(&value[key], rest),
     }
@@ -57,5 +85,7 @@ pub(super) fn values_at<'a>(value: &'a Value, path: &[String]) -> Vec<&'a Value>
 fn texts_under<'a>(value: &'a Value, key: &str, found: &mut Vec<&'a str>) {
     found.extend(value[key].as_str());
     let fields = value.as_object().into_iter().flat_map(|map| map.values());
-    fields.chain(value.as_array().into_iter().flatten()).for_each(|inner| texts_under(inner, key, found));
+    fields
+        .chain(value.as_array().into_iter().flatten())
+        .for_each(|inner| texts_under(inner, key, found));
 }

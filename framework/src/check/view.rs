@@ -133,8 +133,17 @@ impl View {
         position: Position,
     ) -> Result<Self, Diagnostic> {
         let mut view = Self {
-            filter: check.selection.filter.as_ref().map(|filter| filter.bind(&resource)).transpose()?,
-            test: check.test.as_ref().map(|test| test.bind(&resource)).transpose()?,
+            filter: check
+                .selection
+                .filter
+                .as_ref()
+                .map(|filter| filter.bind(&resource))
+                .transpose()?,
+            test: check
+                .test
+                .as_ref()
+                .map(|test| test.bind(&resource))
+                .transpose()?,
             followed: (!resource.is_writes()).then(|| resource.followed_as()),
             check,
             resource,
@@ -153,7 +162,11 @@ impl View {
         };
         let earlier: Vec<Arc<Entry>> = match &view.followed {
             Some(resource) => journal.latest(resource, position.index),
-            None => journal.entries(None).into_iter().take(position.index).collect(),
+            None => journal
+                .entries(None)
+                .into_iter()
+                .take(position.index)
+                .collect(),
         };
         earlier.iter().try_for_each(|entry| view.apply(entry))?;
         Ok(view)
@@ -163,12 +176,18 @@ impl View {
     /// otherwise, and all pass.
     pub(crate) fn holds(&self) -> bool {
         let selected = self.tally.selected();
-        self.check.count.map_or(selected > 0, |count| count.contains(selected)) && self.tally.passed == selected
+        self.check
+            .count
+            .map_or(selected > 0, |count| count.contains(selected))
+            && self.tally.passed == selected
     }
 
     /// How far a pass can be trusted, which is as far as for its least certain object.
     pub(crate) fn certainty(&self) -> Certainty {
-        self.selected().map(|seen| seen.certainty).max().unwrap_or(Certainty::Firm)
+        self.selected()
+            .map(|seen| seen.certainty)
+            .max()
+            .unwrap_or(Certainty::Firm)
     }
 
     pub(crate) fn selected(&self) -> impl Iterator<Item = &Seen> {
@@ -176,7 +195,9 @@ impl View {
     }
 
     pub(super) fn tests(&self) -> impl Iterator<Item = &super::Test> {
-        [&self.check.test, &self.check.selection.filter].into_iter().flatten()
+        [&self.check.test, &self.check.selection.filter]
+            .into_iter()
+            .flatten()
     }
 
     pub(crate) fn reads_logs(&self) -> bool {
@@ -185,7 +206,10 @@ impl View {
 
     /// Takes in the next change if it is before `index`, and says whether there was one.
     pub(crate) fn step_before(&mut self, index: usize) -> Result<bool, Diagnostic> {
-        match self.journal.next(self.followed.as_ref(), self.position.index) {
+        match self
+            .journal
+            .next(self.followed.as_ref(), self.position.index)
+        {
             Some(entry) if entry.index < index => self.advance(&entry).map(|()| true),
             _ => Ok(false),
         }
@@ -196,15 +220,28 @@ impl View {
     pub(crate) async fn step_until(&mut self, deadline: Duration) -> Result<bool, Diagnostic> {
         let now = self.journal.end().time;
         let polls = self.reads_logs() && now < deadline;
-        let pause = if polls { deadline.min(now + LOG_POLL) } else { deadline };
-        if let Some(entry) = self.journal.wait(self.followed.as_ref(), self.position.index, pause).await {
+        let pause = if polls {
+            deadline.min(now + LOG_POLL)
+        } else {
+            deadline
+        };
+        if let Some(entry) = self
+            .journal
+            .wait(self.followed.as_ref(), self.position.index, pause)
+            .await
+        {
             return self.advance(&entry).map(|()| true);
         }
         let end = self.journal.end();
         // In real time a change may have come just after the deadline. It is the next step's to
         // see.
-        let late = self.journal.next(self.followed.as_ref(), self.position.index);
-        self.position = Position { index: late.map_or(end.index, |late| late.index), time: end.time };
+        let late = self
+            .journal
+            .next(self.followed.as_ref(), self.position.index);
+        self.position = Position {
+            index: late.map_or(end.index, |late| late.index),
+            time: end.time,
+        };
         if polls {
             self.reread_logs()?;
         }
@@ -212,7 +249,11 @@ impl View {
     }
 
     pub(crate) fn reread_logs(&mut self) -> Result<(), Diagnostic> {
-        let entries: Vec<Arc<Entry>> = self.objects.values().map(|seen| seen.entry.clone()).collect();
+        let entries: Vec<Arc<Entry>> = self
+            .objects
+            .values()
+            .map(|seen| seen.entry.clone())
+            .collect();
         entries.iter().try_for_each(|entry| self.apply(entry))
     }
 
@@ -223,7 +264,11 @@ impl View {
 
     /// The object that the check sees for an entry.
     pub(crate) fn object_of(&self, entry: &Entry) -> Value {
-        if self.resource.is_writes() { serde_json::json!(entry.trace_line()) } else { entry.value() }
+        if self.resource.is_writes() {
+            serde_json::json!(entry.trace_line())
+        } else {
+            entry.value()
+        }
     }
 
     fn apply(&mut self, entry: &Arc<Entry>) -> Result<(), Diagnostic> {
@@ -234,7 +279,11 @@ impl View {
         }
         // For `writes`, each entry is an object of its own, and they sort by their place in the
         // journal.
-        let key = if writes { (String::new(), format!("{:012}", entry.index)) } else { entry.key() };
+        let key = if writes {
+            (String::new(), format!("{:012}", entry.index))
+        } else {
+            entry.key()
+        };
         let old = self.objects.remove(&key);
         if let Some(old) = &old {
             self.tally.count(old, -1);
@@ -245,10 +294,15 @@ impl View {
         }
         self.ever_in_scope = true;
         self.last_change = Some(entry.clone());
-        self.condition_types.extend(conditions::of(&object).filter_map(|it| it["type"].as_str().map(str::to_owned)));
+        self.condition_types.extend(
+            conditions::of(&object).filter_map(|it| it["type"].as_str().map(str::to_owned)),
+        );
         if entry.verb == Verb::Delete && !writes {
             if let Some(old) = old.filter(|old| old.excluded.is_none()) {
-                self.deleted = Some(Seen { entry: entry.clone(), ..old });
+                self.deleted = Some(Seen {
+                    entry: entry.clone(),
+                    ..old
+                });
             }
             return Ok(());
         }
@@ -260,14 +314,23 @@ impl View {
         Ok(())
     }
 
-    fn judge(&mut self, entry: &Arc<Entry>, object: &Value, old: Option<&Seen>) -> Result<Seen, Diagnostic> {
+    fn judge(
+        &mut self,
+        entry: &Arc<Entry>,
+        object: &Value,
+        old: Option<&Seen>,
+    ) -> Result<Seen, Diagnostic> {
         let judge = |test: &Option<BoundTest>| match test {
             Some(test) => test.judge(object, || (self.logs)(entry)),
             None => Ok(Judgement::PASS),
         };
         let by_filter = judge(&self.filter)?;
         let excluded = by_filter.verdict.reason().map(str::to_owned);
-        let by_test = if excluded.is_some() { Judgement::PASS } else { judge(&self.test)? };
+        let by_test = if excluded.is_some() {
+            Judgement::PASS
+        } else {
+            judge(&self.test)?
+        };
         let judgements = [&by_filter, &by_test];
         for (known, judgement) in self.alls.iter_mut().zip(judgements) {
             for (place, had_items) in &judgement.alls {
@@ -295,22 +358,39 @@ impl View {
     /// Lowers the certainty of a pass that rests on fields which are left out, and withdraws one
     /// that rests on a stale condition.
     fn weigh_for_expect(&self, seen: &mut Seen, object: &Value, judgements: [&Judgement; 2]) {
-        let mut by_omission = judgements.into_iter().filter(|judgement| judgement.by_omission).peekable();
+        let mut by_omission = judgements
+            .into_iter()
+            .filter(|judgement| judgement.by_omission)
+            .peekable();
         if by_omission.peek().is_none() {
-            seen.is_established |= !judgements.iter().any(|it| matches!(it.verdict, Verdict::Missing(_)));
+            seen.is_established |= !judgements
+                .iter()
+                .any(|it| matches!(it.verdict, Verdict::Missing(_)));
         } else if !seen.is_established {
-            let is_vacuous = by_omission.any(|judgement| judgement.alls.values().any(|had_items| !had_items));
-            seen.certainty = if is_vacuous { Certainty::IfNothingComes } else { Certainty::IfItLasts };
+            let is_vacuous =
+                by_omission.any(|judgement| judgement.alls.values().any(|had_items| !had_items));
+            seen.certainty = if is_vacuous {
+                Certainty::IfNothingComes
+            } else {
+                Certainty::IfItLasts
+            };
         }
         if seen.excluded.is_some() || seen.verdict != Verdict::Pass {
             return;
         }
         let earlier = |generation: i64| {
-            let mut states = self.journal.before(&seen.entry).into_iter().rev().map(|entry| entry.value());
+            let mut states = self
+                .journal
+                .before(&seen.entry)
+                .into_iter()
+                .rev()
+                .map(|entry| entry.value());
             states.find(|state| state["metadata"]["generation"].as_i64() < Some(generation))
         };
         let types = self.tests().flat_map(|test| test.condition_types());
-        let lags: Vec<Lag> = types.filter_map(|name| condition::lag(name, object, earlier)).collect();
+        let lags: Vec<Lag> = types
+            .filter_map(|name| condition::lag(name, object, earlier))
+            .collect();
         for lag in lags {
             match lag {
                 Lag::Stale(reason) => seen.verdict = Verdict::Missing(reason),
@@ -321,16 +401,27 @@ impl View {
 
     /// Excuses a new object that breaks the invariant only by fields which are left out, and fails
     /// one that has lost a field.
-    fn weigh_for_invariant(&self, seen: &mut Seen, object: &Value, by_omission: bool, old: Option<&Seen>) {
+    fn weigh_for_invariant(
+        &self,
+        seen: &mut Seen,
+        object: &Value,
+        by_omission: bool,
+        old: Option<&Seen>,
+    ) {
         let forbids = self.purpose == Purpose::Never;
         seen.is_established |= seen.entry.index < self.start;
         let breaks = match &seen.verdict {
             Verdict::Pass => forbids,
             Verdict::Fail(_) => !forbids,
             Verdict::Missing(reason) => {
-                let passed = old.filter(|old| !forbids && old.excluded.is_none() && old.verdict == Verdict::Pass);
+                let passed = old.filter(|old| {
+                    !forbids && old.excluded.is_none() && old.verdict == Verdict::Pass
+                });
                 let test = self.test.as_ref().map(|bound| &bound.test);
-                if passed.zip(test).is_some_and(|(old, test)| test.has_lost_a_field(&old.entry.value(), object)) {
+                if passed
+                    .zip(test)
+                    .is_some_and(|(old, test)| test.has_lost_a_field(&old.entry.value(), object))
+                {
                     seen.verdict = Verdict::Fail(format!("what it had is gone: {reason}"));
                 }
                 return;
@@ -339,7 +430,10 @@ impl View {
         if !breaks {
             seen.is_established = true;
         } else if by_omission && !seen.is_established {
-            let reason = seen.verdict.reason().unwrap_or("it passes the check by fields that are left out");
+            let reason = seen
+                .verdict
+                .reason()
+                .unwrap_or("it passes the check by fields that are left out");
             seen.verdict = Verdict::Missing(format!("ever since it was created, {reason}"));
             seen.is_excused = true;
         }

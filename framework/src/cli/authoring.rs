@@ -42,8 +42,12 @@ impl New {
         let dump = self.from.as_deref().map(Dump::load).transpose()?;
         dump.iter().flat_map(|dump| &dump.warnings).for_each(warn);
         let file = self.file.display();
-        self.write(&self.starter()).map_err(|error| Diagnostic::new(format!("cannot write {file}: {error}")))?;
-        print(format!("wrote {file}; run it with `kubestage run {}`", crate::system::quoted(&file.to_string())))
+        self.write(&self.starter())
+            .map_err(|error| Diagnostic::new(format!("cannot write {file}: {error}")))?;
+        print(format!(
+            "wrote {file}; run it with `kubestage run {}`",
+            crate::system::quoted(&file.to_string())
+        ))
     }
 
     fn folder(&self) -> &Path {
@@ -55,15 +59,19 @@ impl New {
     fn starter(&self) -> String {
         let template = match (&self.from, &self.kubernetes) {
             (Some(_), _) => include_str!("starter-dump.yaml").to_owned(),
-            (None, Some(release)) => include_str!("starter-kubernetes.yaml").replacen("VERSION", release.version(), 1),
+            (None, Some(release)) => {
+                include_str!("starter-kubernetes.yaml").replacen("VERSION", release.version(), 1)
+            }
             (None, None) => include_str!("starter.yaml").to_owned(),
         };
         let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
         let text = template.replacen("NAME", &json!(escape(&name)).to_string(), 1);
         match &self.from {
-            Some(dump) => {
-                text.replacen("  from: DUMP\n", &format!("  from: {}\n", json!(path_from(self.folder(), dump))), 1)
-            }
+            Some(dump) => text.replacen(
+                "  from: DUMP\n",
+                &format!("  from: {}\n", json!(path_from(self.folder(), dump))),
+                1,
+            ),
             None => text,
         }
     }
@@ -80,19 +88,43 @@ pub(super) fn check(selection: &Selection, registry: &Registry) -> Done {
     validator.reads_objects = true;
     let scenarios = selection.load(registry, &validator, false)?;
     // Variants share the warnings of their file.
-    let warnings: IndexSet<String> = scenarios.iter().flat_map(|it| &it.warnings).map(ToString::to_string).collect();
-    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    let warnings: IndexSet<String> = scenarios
+        .iter()
+        .flat_map(|it| &it.warnings)
+        .map(ToString::to_string)
+        .collect();
+    warnings
+        .iter()
+        .for_each(|warning| say(format_args!("warning: {warning}")));
     let notes: IndexSet<&String> = scenarios.iter().flat_map(|it| &it.notes).collect();
-    notes.iter().for_each(|note| say(format_args!("note: {note}")));
+    notes
+        .iter()
+        .for_each(|note| say(format_args!("note: {note}")));
     let count = scenarios.len();
-    print(format!("{count} scenario{}, no mistakes", if count == 1 { "" } else { "s" }))
+    print(format!(
+        "{count} scenario{}, no mistakes",
+        if count == 1 { "" } else { "s" }
+    ))
 }
 
 pub(super) fn list(selection: &Selection, registry: &Registry) -> Done {
-    let scenarios = selection.load(registry, &Validator::new(&registry.components, false), false)?;
+    let scenarios = selection.load(
+        registry,
+        &Validator::new(&registry.components, false),
+        false,
+    )?;
     let rows = scenarios.iter().map(|it| {
-        let description = it.description.split_whitespace().collect::<Vec<_>>().join(" ");
-        [it.name.clone(), it.release.to_string(), it.tags.join(","), description]
+        let description = it
+            .description
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        [
+            it.name.clone(),
+            it.release.to_string(),
+            it.tags.join(","),
+            description,
+        ]
     });
     print(table(["NAME", "RELEASE", "TAGS", "DESCRIPTION"], rows))
 }
@@ -100,21 +132,36 @@ pub(super) fn list(selection: &Selection, registry: &Registry) -> Done {
 pub(super) fn releases() -> String {
     let row = |release: Release| {
         let quirks: Vec<&str> = release.quirks().map(Quirk::name).collect();
-        [release.to_string(), release.kubernetes_version(), quirks.join(", ")]
+        [
+            release.to_string(),
+            release.kubernetes_version(),
+            quirks.join(", "),
+        ]
     };
     let plain_row = |release: Release| {
         let [version, _, quirks] = row(release);
         [version, quirks]
     };
     let openshift = table(["RELEASE", "KUBERNETES", "QUIRKS"], Release::all().map(row));
-    let plain = table(["PLAIN KUBERNETES", "QUIRKS"], Release::all_plain().map(plain_row));
+    let plain = table(
+        ["PLAIN KUBERNETES", "QUIRKS"],
+        Release::all_plain().map(plain_row),
+    );
     format!("{openshift}\n{plain}")
 }
 
 pub(super) fn quirks() -> String {
     let entry = |quirk: &Quirk| {
-        let inferred = if quirk.inferred() { " The cause is inferred." } else { "" };
-        format!("{quirk}\n    {}{inferred}\n    {}\n", quirk.description(), quirk.report())
+        let inferred = if quirk.inferred() {
+            " The cause is inferred."
+        } else {
+            ""
+        };
+        format!(
+            "{quirk}\n    {}{inferred}\n    {}\n",
+            quirk.description(),
+            quirk.report()
+        )
     };
     Quirk::ALL.iter().map(entry).collect()
 }

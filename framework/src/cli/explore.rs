@@ -100,13 +100,21 @@ impl Explore {
         for scenario in &scenarios {
             let report = Job::new(scenario, &Settings::default(), None).report;
             if report.clock == ClockKind::Real {
-                let error = scenario.root.near("clock").error("a scenario that runs in real time cannot be explored");
-                return Err(Refusal::from(report.notes.into_iter().fold(error, Diagnostic::help)));
+                let error = scenario
+                    .root
+                    .near("clock")
+                    .error("a scenario that runs in real time cannot be explored");
+                return Err(Refusal::from(
+                    report.notes.into_iter().fold(error, Diagnostic::help),
+                ));
             }
         }
         prepare_folder(&self.out)?;
         Interrupt::catch();
-        let settings = Settings { quirks: self.quirk.iter().cloned().collect(), ..Settings::default() };
+        let settings = Settings {
+            quirks: self.quirk.iter().cloned().collect(),
+            ..Settings::default()
+        };
         let mut explored = Vec::new();
         for scenario in scenarios.iter().take_while(|_| !Interrupt::happened()) {
             explored.push(self.explore(Trials::new(scenario, &settings))?);
@@ -116,55 +124,100 @@ impl Explore {
         if Interrupt::happened() {
             return Ok(Exit::Interrupted);
         }
-        let has_findings = explored.iter().any(|scenario| !scenario.findings.is_empty());
-        Ok(if has_findings { Exit::Failed } else { Exit::Passed })
+        let has_findings = explored
+            .iter()
+            .any(|scenario| !scenario.findings.is_empty());
+        Ok(if has_findings {
+            Exit::Failed
+        } else {
+            Exit::Passed
+        })
     }
 
     fn explore(&self, mut trials: Trials<'_>) -> Result<Explored, Refusal> {
         let scenario = trials.scenario;
         let started = Instant::now();
         let seed = self.seed.or(scenario.seed).unwrap_or(0);
-        let mut explored = Explored { name: scenario.name.clone(), ..Explored::default() };
+        let mut explored = Explored {
+            name: scenario.name.clone(),
+            ..Explored::default()
+        };
         let mut groups = Groups::new();
-        let clean: Vec<Plan> =
-            (0..CLEAN_RUNS).map(|offset| Plan { seed: seed.wrapping_add(offset), faults: Vec::new() }).collect();
+        let clean: Vec<Plan> = (0..CLEAN_RUNS)
+            .map(|offset| Plan {
+                seed: seed.wrapping_add(offset),
+                faults: Vec::new(),
+            })
+            .collect();
         let mut outcomes = self.execute(&trials, &clean);
         if let Some(observed) = &outcomes[0].observation {
             scenario.check_explored(observed.actors.iter().map(String::as_str))?;
         }
         if rightly_unsettled(&outcomes[0], scenario) {
-            say(format_args!("{}: the clean run never settles, so final states are not compared", scenario.name));
+            say(format_args!(
+                "{}: the clean run never settles, so final states are not compared",
+                scenario.name
+            ));
             trials.settles = false;
             outcomes = self.execute(&trials, &clean);
         }
         tally(&trials, &clean, &outcomes, &mut explored, &mut groups)?;
-        let passed = outcomes.iter().filter(|outcome| outcome.report.verdict == Verdict::Passed);
-        let observed: Vec<(u64, &Observation)> =
-            passed.filter_map(|it| Some((it.report.seed, it.observation.as_ref()?))).collect();
+        let passed = outcomes
+            .iter()
+            .filter(|outcome| outcome.report.verdict == Verdict::Passed);
+        let observed: Vec<(u64, &Observation)> = passed
+            .filter_map(|it| Some((it.report.seed, it.observation.as_ref()?)))
+            .collect();
         if let [(seed, first), others @ ..] = observed.as_slice() {
             let others: Vec<_> = others.iter().map(|(_, other)| &other.state).collect();
-            trials.baseline = trials.settles.then(|| Baseline::new(first.state.clone(), &others));
-            let plans = self.of_this_shard(explore::plans(scenario, first, *seed, self.runs as usize)?);
+            trials.baseline = trials
+                .settles
+                .then(|| Baseline::new(first.state.clone(), &others));
+            let plans =
+                self.of_this_shard(explore::plans(scenario, first, *seed, self.runs as usize)?);
             for (number, batch) in plans.chunks(BATCH).enumerate() {
                 if Interrupt::happened() {
                     break;
                 }
                 if number > 0 {
                     let done = number * BATCH;
-                    say(format_args!("{}: {done} of {} plans, {} findings", scenario.name, plans.len(), groups.len()));
+                    say(format_args!(
+                        "{}: {done} of {} plans, {} findings",
+                        scenario.name,
+                        plans.len(),
+                        groups.len()
+                    ));
                 }
                 let outcomes = self.execute(&trials, batch);
                 tally(&trials, batch, &outcomes, &mut explored, &mut groups)?;
             }
         }
         let rate = explored.runs as f64 / started.elapsed().as_secs_f64();
-        for (Group { runs, plan, anomaly }, number) in groups.into_values().zip(1..) {
+        for (
+            Group {
+                runs,
+                plan,
+                anomaly,
+            },
+            number,
+        ) in groups.into_values().zip(1..)
+        {
             let (plan, anomaly) = trials.shrink(plan, anomaly);
-            explored.findings.push(self.save(&trials, plan, anomaly, runs, number)?);
+            explored
+                .findings
+                .push(self.save(&trials, plan, anomaly, runs, number)?);
         }
-        let Explored { name, runs, inconclusive, unconfirmed, findings } = &explored;
+        let Explored {
+            name,
+            runs,
+            inconclusive,
+            unconfirmed,
+            findings,
+        } = &explored;
         if *unconfirmed > 0 {
-            say(format_args!("{name}: {unconfirmed} runs failed once, and not when their plan was tried again"));
+            say(format_args!(
+                "{name}: {unconfirmed} runs failed once, and not when their plan was tried again"
+            ));
         }
         say(format_args!(
             "{name}: {} finding{} in {runs} runs ({inconclusive} inconclusive), {rate:.1} runs a second",
@@ -199,7 +252,10 @@ impl Explore {
         runs: usize,
         number: usize,
     ) -> Result<Finding, Refusal> {
-        let shard = self.shard.map(|shard| format!("{}-", shard.number())).unwrap_or_default();
+        let shard = self
+            .shard
+            .map(|shard| format!("{}-", shard.number()))
+            .unwrap_or_default();
         let name = format!("{}/finding-{shard}{number}", trials.scenario.name);
         let mut document = trials.document(&plan, Some(&anomaly));
         document["name"] = name.as_str().into();
@@ -212,24 +268,47 @@ impl Explore {
             "\nFOUND   {}\n  in {runs} runs, shrunk to seed {} with {}\n  replay: {}\n",
             anomaly.description,
             plan.seed,
-            if faults.is_empty() { "no fault".to_owned() } else { faults.join(", and ") },
+            if faults.is_empty() {
+                "no fault".to_owned()
+            } else {
+                faults.join(", and ")
+            },
             job::run_command(&[file.display().to_string()]),
         ));
-        Ok(Finding { description: anomaly.description, runs, seed: plan.seed, faults: plan.faults, file })
+        Ok(Finding {
+            description: anomaly.description,
+            runs,
+            seed: plan.seed,
+            faults: plan.faults,
+            file,
+        })
     }
 }
 
 /// Whether a clean run has failed to settle for a good reason: the software under test is not what
 /// goes on writing, or the scenario waives its slow loop.
 fn rightly_unsettled(outcome: &Outcome, scenario: &Scenario) -> bool {
-    let Some(failure) = outcome.report.failure.as_ref().filter(|failure| failure.cause == Cause::Unsettled) else {
+    let Some(failure) = outcome
+        .report
+        .failure
+        .as_ref()
+        .filter(|failure| failure.cause == Cause::Unsettled)
+    else {
         return false;
     };
     if scenario.waives(WarningKind::SlowLoop, &scenario.root) {
         return true;
     }
-    let under_test = |author: &str| outcome.observation.as_ref().is_some_and(|it| it.users_under_test.contains(author));
-    let mut authors = failure.last_seen.iter().filter_map(|seen| seen.author.as_deref());
+    let under_test = |author: &str| {
+        outcome
+            .observation
+            .as_ref()
+            .is_some_and(|it| it.users_under_test.contains(author))
+    };
+    let mut authors = failure
+        .last_seen
+        .iter()
+        .filter_map(|seen| seen.author.as_deref());
     !authors.any(under_test)
 }
 
@@ -252,18 +331,30 @@ fn tally(
                 explored.unconfirmed += 1;
             }
             Judgement::Anomaly(anomaly) => {
-                let first = || Group { runs: 0, plan: plan.clone(), anomaly: anomaly.clone() };
+                let first = || Group {
+                    runs: 0,
+                    plan: plan.clone(),
+                    anomaly: anomaly.clone(),
+                };
                 let group = groups.entry(anomaly.class.clone()).or_insert_with(first);
                 group.runs += 1;
-                if plan.faults.len() < group.plan.faults.len() && trials.fails_again(plan, &anomaly) {
+                if plan.faults.len() < group.plan.faults.len() && trials.fails_again(plan, &anomaly)
+                {
                     group.plan = plan.clone();
                     group.anomaly = anomaly;
                 }
             }
             Judgement::NotJudged(Verdict::Interrupted, _) => continue,
             Judgement::NotJudged(verdict, cause) => {
-                let exit = if verdict == Verdict::Broken { Exit::BackendBroke } else { Exit::InvalidInput };
-                return Err(Refusal::new(exit, format!("cannot explore {}: {cause}", explored.name)));
+                let exit = if verdict == Verdict::Broken {
+                    Exit::BackendBroke
+                } else {
+                    Exit::InvalidInput
+                };
+                return Err(Refusal::new(
+                    exit,
+                    format!("cannot explore {}: {cause}", explored.name),
+                ));
             }
         }
         explored.runs += 1;
@@ -272,6 +363,12 @@ fn tally(
 }
 
 fn write(file: &Path, text: &str) -> Result<(), Refusal> {
-    let written = fs::create_dir_all(file.parent().unwrap_or(file)).and_then(|()| fs::write(file, text));
-    written.map_err(|error| Refusal::from(Diagnostic::new(format!("cannot write {}: {error}", file.display()))))
+    let written =
+        fs::create_dir_all(file.parent().unwrap_or(file)).and_then(|()| fs::write(file, text));
+    written.map_err(|error| {
+        Refusal::from(Diagnostic::new(format!(
+            "cannot write {}: {error}",
+            file.display()
+        )))
+    })
 }

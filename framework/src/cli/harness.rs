@@ -20,22 +20,46 @@ use crate::{
 
 pub(crate) fn harness(registry: &Registry, path: &Path) -> ExitCode {
     let arguments = Arguments::from_args();
-    let Ok(seed) = std::env::var("KUBESTAGE_SEED").ok().map(|seed| seed.parse()).transpose() else {
-        return Refusal::from(Diagnostic::new("KUBESTAGE_SEED must be a whole number")).print().into();
+    let Ok(seed) = std::env::var("KUBESTAGE_SEED")
+        .ok()
+        .map(|seed| seed.parse())
+        .transpose()
+    else {
+        return Refusal::from(Diagnostic::new("KUBESTAGE_SEED must be a whole number"))
+            .print()
+            .into();
     };
     match Selection::of(path).load_to_run(registry, false, true) {
-        Ok(scenarios) => {
-            libtest_mimic::run(&arguments, scenarios.iter().map(|scenario| trial(scenario, seed)).collect()).exit_code()
-        }
+        Ok(scenarios) => libtest_mimic::run(
+            &arguments,
+            scenarios
+                .iter()
+                .map(|scenario| trial(scenario, seed))
+                .collect(),
+        )
+        .exit_code(),
         Err(refusal) => refusal.print().into(),
     }
 }
 
 fn trial(scenario: &Scenario, seed: Option<u64>) -> Trial {
     let show_secrets = std::env::var_os("KUBESTAGE_SHOW_SECRETS").is_some();
-    let mut job = Job::new(scenario, &Settings { strict: true, show_secrets, ..Settings::default() }, seed);
-    job.out = std::env::var_os("KUBESTAGE_OUT").map(|out| Path::new(&out).join(folder_name(&scenario.name)));
-    job.report.command = format!("KUBESTAGE_SEED={} cargo test -- --exact {}", job.report.seed, quoted(&scenario.name));
+    let mut job = Job::new(
+        scenario,
+        &Settings {
+            strict: true,
+            show_secrets,
+            ..Settings::default()
+        },
+        seed,
+    );
+    job.out = std::env::var_os("KUBESTAGE_OUT")
+        .map(|out| Path::new(&out).join(folder_name(&scenario.name)));
+    job.report.command = format!(
+        "KUBESTAGE_SEED={} cargo test -- --exact {}",
+        job.report.seed,
+        quoted(&scenario.name)
+    );
     Trial::test(&scenario.name, move || {
         let report = job::execute(&job).report;
         if report.verdict == Verdict::Passed {

@@ -107,13 +107,25 @@ fn unparsed(error: &clap::Error) -> Exit {
         return Exit::Passed;
     }
     let words: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let after_flag = words.windows(2).find(|pair| pair[0] == "--out").map(|pair| pair[1].as_os_str());
-    let in_flag = words.iter().find_map(|word| word.to_str()?.strip_prefix("--out=")).map(OsStr::new);
-    let out = after_flag.or(in_flag).filter(|out| !out.as_encoded_bytes().starts_with(b"-"));
+    let after_flag = words
+        .windows(2)
+        .find(|pair| pair[0] == "--out")
+        .map(|pair| pair[1].as_os_str());
+    let in_flag = words
+        .iter()
+        .find_map(|word| word.to_str()?.strip_prefix("--out="))
+        .map(OsStr::new);
+    let out = after_flag
+        .or(in_flag)
+        .filter(|out| !out.as_encoded_bytes().starts_with(b"-"));
     let is_run = words.first().is_some_and(|command| command == "run");
     if is_run && let Some(out) = out {
         let text = error.render().to_string();
-        let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        let cause = text
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
         Refusal::new(Exit::InvalidInput, cause).write_reports(out.as_ref());
     }
     Exit::InvalidInput

@@ -22,18 +22,27 @@ pub(crate) struct Refusal {
 
 impl From<Diagnostic> for Refusal {
     fn from(mistake: Diagnostic) -> Self {
-        Self { exit: Exit::InvalidInput, mistakes: vec![mistake] }
+        Self {
+            exit: Exit::InvalidInput,
+            mistakes: vec![mistake],
+        }
     }
 }
 
 impl Refusal {
     pub(crate) fn new(exit: Exit, cause: impl std::fmt::Display) -> Self {
-        Self { exit, mistakes: vec![Diagnostic::new(cause)] }
+        Self {
+            exit,
+            mistakes: vec![Diagnostic::new(cause)],
+        }
     }
 
     pub(crate) fn print(self) -> Exit {
         for mistake in &self.mistakes {
-            complain(&format!("{}\n", Redactor::mistake(mistake).rewritten(printable).styled()));
+            complain(&format!(
+                "{}\n",
+                Redactor::mistake(mistake).rewritten(printable).styled()
+            ));
         }
         self.exit
     }
@@ -44,17 +53,44 @@ impl Refusal {
         let mut in_file: BTreeMap<String, usize> = BTreeMap::new();
         let outcome = |mistake: &Diagnostic| {
             let mut failure = Box::<Failure>::from(Redactor::mistake(mistake));
-            failure.cause = if self.exit == Exit::BackendBroke { Cause::Backend } else { Cause::Mistake };
-            let file = failure.site.as_ref().map(|site| site.file.clone()).unwrap_or_default();
-            let number = in_file.entry(file.clone()).and_modify(|count| *count += 1).or_insert(1);
-            let subject = if file.is_empty() { "the command" } else { &file };
-            let name = if *number == 1 { subject.to_owned() } else { format!("{subject} ({number})") };
-            let mut report = RunReport { name, file, ..RunReport::default() };
+            failure.cause = if self.exit == Exit::BackendBroke {
+                Cause::Backend
+            } else {
+                Cause::Mistake
+            };
+            let file = failure
+                .site
+                .as_ref()
+                .map(|site| site.file.clone())
+                .unwrap_or_default();
+            let number = in_file
+                .entry(file.clone())
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
+            let subject = if file.is_empty() {
+                "the command"
+            } else {
+                &file
+            };
+            let name = if *number == 1 {
+                subject.to_owned()
+            } else {
+                format!("{subject} ({number})")
+            };
+            let mut report = RunReport {
+                name,
+                file,
+                ..RunReport::default()
+            };
             report.fail(*failure);
-            Outcome { report, ..Outcome::default() }
+            Outcome {
+                report,
+                ..Outcome::default()
+            }
         };
         let outcomes: Vec<Outcome> = self.mistakes.iter().map(outcome).collect();
         report::remove_all(folder);
-        let _ = fs::create_dir_all(folder).and_then(|()| job::write_reports(folder, &outcomes, false));
+        let _ =
+            fs::create_dir_all(folder).and_then(|()| job::write_reports(folder, &outcomes, false));
     }
 }

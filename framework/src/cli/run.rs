@@ -78,7 +78,10 @@ pub(super) enum BadQuirk {
     #[error("write NAME=true or NAME=false")]
     Form,
     #[error("{cause}; did you mean `{near}`?")]
-    Misspelt { cause: ReleaseError, near: &'static str },
+    Misspelt {
+        cause: ReleaseError,
+        near: &'static str,
+    },
     #[error("{0}; `kubestage quirks` lists them")]
     Unknown(ReleaseError),
 }
@@ -87,11 +90,15 @@ pub(super) enum BadQuirk {
 pub(super) fn quirk(text: &str) -> Result<(String, bool), BadQuirk> {
     let (name, on) = text.split_once('=').ok_or(BadQuirk::Form)?;
     let on = on.parse().map_err(|_| BadQuirk::Form)?;
-    let Err(cause) = name.parse::<Quirk>() else { return Ok((name.to_owned(), on)) };
-    Err(match nearest(name, Quirk::ALL.iter().map(|quirk| quirk.name())) {
-        Some(near) => BadQuirk::Misspelt { cause, near },
-        None => BadQuirk::Unknown(cause),
-    })
+    let Err(cause) = name.parse::<Quirk>() else {
+        return Ok((name.to_owned(), on));
+    };
+    Err(
+        match nearest(name, Quirk::ALL.iter().map(|quirk| quirk.name())) {
+            Some(near) => BadQuirk::Misspelt { cause, near },
+            None => BadQuirk::Unknown(cause),
+        },
+    )
 }
 
 impl Run {
@@ -116,41 +123,80 @@ impl Run {
         }
         let jobs = prepared?;
         Interrupt::catch();
-        let parallel = if self.pause_on_failure || backend.is_shared() { 1 } else { parallelism(self.jobs) };
-        let console = Console::new(jobs.iter().map(|job| &job.report), self.seeds.is_some(), self.pause_on_failure);
+        let parallel = if self.pause_on_failure || backend.is_shared() {
+            1
+        } else {
+            parallelism(self.jobs)
+        };
+        let console = Console::new(
+            jobs.iter().map(|job| &job.report),
+            self.seeds.is_some(),
+            self.pause_on_failure,
+        );
         let started_one = |job: &Job| console.started(&job.report);
-        let outcomes = job::execute_all(&jobs, parallel, started_one, |outcome| console.finished(&outcome.report));
+        let outcomes = job::execute_all(&jobs, parallel, started_one, |outcome| {
+            console.finished(&outcome.report)
+        });
         drop(console);
         let summary = job::summary(&outcomes);
-        say(format_args!("\n{summary} in {:.2}s", started.elapsed().as_secs_f64()));
+        say(format_args!(
+            "\n{summary} in {:.2}s",
+            started.elapsed().as_secs_f64()
+        ));
         if let Some(folder) = out {
             job::write_reports(folder, &outcomes, self.seeds.is_some()).map_err(|error| {
-                Refusal::new(Exit::BackendBroke, format!("cannot write the reports to {}: {error}", folder.display()))
+                Refusal::new(
+                    Exit::BackendBroke,
+                    format!("cannot write the reports to {}: {error}", folder.display()),
+                )
             })?;
-            say(format_args!("report: {}", folder.join("report.html").display()));
+            say(format_args!(
+                "report: {}",
+                folder.join("report.html").display()
+            ));
         }
         Ok(outcomes)
     }
 
     /// Checks everything that can be checked before the first run, and gives the jobs.
-    fn prepare(&self, registry: &Registry, backend: &BackendOptions, out: Option<&Path>) -> Result<Vec<Job>, Refusal> {
+    fn prepare(
+        &self,
+        registry: &Registry,
+        backend: &BackendOptions,
+        out: Option<&Path>,
+    ) -> Result<Vec<Job>, Refusal> {
         if let Some(mistake) = backend.misplaced_option() {
             return Err(Refusal::from(Diagnostic::new(mistake)));
         }
-        let scenarios = self.selection.load_to_run(registry, self.backend.is_shared(), self.strict)?;
-        if scenarios.len().saturating_mul(self.seeds.unwrap_or(1) as usize) > MAX_RUNS {
-            return Err(Refusal::from(Diagnostic::new(format!("the limit is {MAX_RUNS} runs, counting each seed"))));
+        let scenarios =
+            self.selection
+                .load_to_run(registry, self.backend.is_shared(), self.strict)?;
+        if scenarios
+            .len()
+            .saturating_mul(self.seeds.unwrap_or(1) as usize)
+            > MAX_RUNS
+        {
+            return Err(Refusal::from(Diagnostic::new(format!(
+                "the limit is {MAX_RUNS} runs, counting each seed"
+            ))));
         }
         let jobs = self.jobs(&scenarios, backend, out);
         if jobs.is_empty() {
             return Err(nothing("this shard has no scenario"));
         }
-        backend.check().map_err(|error| Refusal::new(Exit::BackendBroke, error))?;
+        backend
+            .check()
+            .map_err(|error| Refusal::new(Exit::BackendBroke, error))?;
         out.map_or(Ok(()), prepare_folder)?;
         Ok(jobs)
     }
 
-    fn jobs(&self, scenarios: &[Scenario], backend: &BackendOptions, out: Option<&Path>) -> Vec<Job> {
+    fn jobs(
+        &self,
+        scenarios: &[Scenario],
+        backend: &BackendOptions,
+        out: Option<&Path>,
+    ) -> Vec<Job> {
         let settings = Settings {
             quirks: self.quirk.iter().cloned().collect(),
             strict: self.strict,
@@ -163,14 +209,26 @@ impl Run {
             show_secrets: self.show_secrets,
         };
         let job = |(scenario, offset): (&Scenario, u32)| {
-            let seed = self.seed.or(scenario.seed).unwrap_or(0).wrapping_add(offset.into());
-            let name =
-                if self.seeds.is_some() { format!("{}/seed-{seed}", scenario.name) } else { scenario.name.clone() };
+            let seed = self
+                .seed
+                .or(scenario.seed)
+                .unwrap_or(0)
+                .wrapping_add(offset.into());
+            let name = if self.seeds.is_some() {
+                format!("{}/seed-{seed}", scenario.name)
+            } else {
+                scenario.name.clone()
+            };
             let out = out.map(|out| out.join(folder_name(&name)));
-            Job { wants_timeline: out.is_some(), out, ..Job::new(scenario, &settings, Some(seed)) }
+            Job {
+                wants_timeline: out.is_some(),
+                out,
+                ..Job::new(scenario, &settings, Some(seed))
+            }
         };
-        let runs =
-            scenarios.iter().flat_map(|scenario| (0..self.seeds.unwrap_or(1)).map(move |offset| (scenario, offset)));
+        let runs = scenarios.iter().flat_map(|scenario| {
+            (0..self.seeds.unwrap_or(1)).map(move |offset| (scenario, offset))
+        });
         runs.enumerate()
             .filter(|(index, _)| self.shard.is_none_or(|shard| shard.has(*index)))
             .map(|(_, run)| job(run))

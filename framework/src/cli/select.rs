@@ -41,7 +41,10 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(super) fn of(path: &Path) -> Self {
-        Self { paths: vec![path.to_owned()], ..Self::default() }
+        Self {
+            paths: vec![path.to_owned()],
+            ..Self::default()
+        }
     }
 
     /// The selected scenarios, without a mistake among them, and at least one.
@@ -61,11 +64,20 @@ impl Selection {
             _ if !self.paths.is_empty() => (self.paths.clone(), disk),
             Some(suite) => (vec![suite.into()], disk),
             None if registry.bundle.is_empty() => {
-                return Err(nothing("no path is given, and this program has no bundled suite"));
+                return Err(nothing(
+                    "no path is given, and this program has no bundled suite",
+                ));
             }
-            None => (vec![PathBuf::new()], Files::Bundled(registry.bundle.clone())),
+            None => (
+                vec![PathBuf::new()],
+                Files::Bundled(registry.bundle.clone()),
+            ),
         };
-        let Found { mut scenarios, mut mistakes, empty } = self.discover(&paths, &files);
+        let Found {
+            mut scenarios,
+            mut mistakes,
+            empty,
+        } = self.discover(&paths, &files);
         mistakes.extend(files.tolerated());
         let found = scenarios.len();
         scenarios.retain(|scenario| self.includes(scenario));
@@ -83,20 +95,33 @@ impl Selection {
         let mut seen = BTreeSet::new();
         mistakes.retain(|mistake| seen.insert(mistake.to_string()));
         if !mistakes.is_empty() {
-            return Err(Refusal { exit: Exit::InvalidInput, mistakes });
+            return Err(Refusal {
+                exit: Exit::InvalidInput,
+                mistakes,
+            });
         }
         if found == 0 {
-            let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
-            return Err(nothing(&format!("there is no scenario in {}", paths.join(", "))));
+            let paths: Vec<String> = paths
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect();
+            return Err(nothing(&format!(
+                "there is no scenario in {}",
+                paths.join(", ")
+            )));
         }
         if scenarios.is_empty() {
-            let cause =
-                format!("none of the {found} scenarios is selected; `kubestage list` shows their names and tags");
+            let cause = format!(
+                "none of the {found} scenarios is selected; `kubestage list` shows their names and tags"
+            );
             return Err(nothing(&cause));
         }
         let idle = self.idle_arguments(&empty, &scenarios);
         if strict && !idle.is_empty() {
-            return Err(Refusal { exit: Exit::InvalidInput, mistakes: idle.iter().map(Diagnostic::new).collect() });
+            return Err(Refusal {
+                exit: Exit::InvalidInput,
+                mistakes: idle.iter().map(Diagnostic::new).collect(),
+            });
         }
         idle.iter().for_each(warn);
         Ok(scenarios)
@@ -107,8 +132,14 @@ impl Selection {
     /// are found.
     fn discover(&self, paths: &[PathBuf], files: &Files) -> Found {
         if matches!(files, Files::Bundled(_)) && !self.filter.is_empty() {
-            let found = discover(paths, files, &|name| self.filter.iter().any(|text| self.names(text, name)));
-            if found.scenarios.iter().any(|scenario| self.includes(scenario)) {
+            let found = discover(paths, files, &|name| {
+                self.filter.iter().any(|text| self.names(text, name))
+            });
+            if found
+                .scenarios
+                .iter()
+                .any(|scenario| self.includes(scenario))
+            {
                 return found;
             }
         }
@@ -122,28 +153,63 @@ impl Selection {
         foreign_kinds: bool,
         strict: bool,
     ) -> Result<Vec<Scenario>, Refusal> {
-        let scenarios = self.load(registry, &Validator::new(&registry.components, foreign_kinds), strict)?;
+        let scenarios = self.load(
+            registry,
+            &Validator::new(&registry.components, foreign_kinds),
+            strict,
+        )?;
         let executables = scenarios.iter().flat_map(Scenario::executables);
-        let each_once: BTreeMap<_, _> = executables.map(|executable| (&executable.path, executable)).collect();
-        let mistakes: Vec<_> = each_once.values().filter_map(|executable| executable.check().err()).collect();
-        if mistakes.is_empty() { Ok(scenarios) } else { Err(Refusal { exit: Exit::InvalidInput, mistakes }) }
+        let each_once: BTreeMap<_, _> = executables
+            .map(|executable| (&executable.path, executable))
+            .collect();
+        let mistakes: Vec<_> = each_once
+            .values()
+            .filter_map(|executable| executable.check().err())
+            .collect();
+        if mistakes.is_empty() {
+            Ok(scenarios)
+        } else {
+            Err(Refusal {
+                exit: Exit::InvalidInput,
+                mistakes,
+            })
+        }
     }
 
     /// A message for each path, filter and tag that has added nothing to `selected`.
     fn idle_arguments(&self, empty: &[PathBuf], selected: &[Scenario]) -> Vec<String> {
-        let paths = empty.iter().map(|path| format!("there is no scenario in {}", path.display()));
-        let filters = self.filter.iter().filter(|text| !selected.iter().any(|run| self.names(text, &run.name)));
+        let paths = empty
+            .iter()
+            .map(|path| format!("there is no scenario in {}", path.display()));
+        let filters = self
+            .filter
+            .iter()
+            .filter(|text| !selected.iter().any(|run| self.names(text, &run.name)));
         let filters = filters.map(|text| format!("`--filter {text}` selects no scenario"));
-        let tags = self.tag.iter().filter(|tag| !selected.iter().any(|scenario| scenario.tags.contains(tag)));
-        paths.chain(filters).chain(tags.map(|tag| format!("`--tag {tag}` selects no scenario"))).collect()
+        let tags = self
+            .tag
+            .iter()
+            .filter(|tag| !selected.iter().any(|scenario| scenario.tags.contains(tag)));
+        paths
+            .chain(filters)
+            .chain(tags.map(|tag| format!("`--tag {tag}` selects no scenario")))
+            .collect()
     }
 
     fn names(&self, text: &str, name: &str) -> bool {
-        if self.exact { name == text } else { name.contains(text) }
+        if self.exact {
+            name == text
+        } else {
+            name.contains(text)
+        }
     }
 
     fn includes(&self, scenario: &Scenario) -> bool {
-        (self.filter.is_empty() || self.filter.iter().any(|text| self.names(text, &scenario.name)))
+        (self.filter.is_empty()
+            || self
+                .filter
+                .iter()
+                .any(|text| self.names(text, &scenario.name)))
             && (self.tag.is_empty() || self.tag.iter().any(|tag| scenario.tags.contains(tag)))
     }
 }
@@ -174,20 +240,31 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers = text.split_once('/').and_then(|(k, n)| k.parse::<usize>().ok().zip(n.parse().ok()));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(k, n)| k.parse::<usize>().ok().zip(n.parse().ok()));
         match numbers {
-            Some((k, count)) if (1..=count).contains(&k) => Ok(Self { index: k - 1, count }),
+            Some((k, count)) if (1..=count).contains(&k) => Ok(Self {
+                index: k - 1,
+                count,
+            }),
             _ => Err("write K/N, with K from 1 to N"),
         }
     }
 }
 
 pub(crate) fn parallelism(jobs: Option<NonZeroUsize>) -> usize {
-    jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+    jobs.or_else(|| std::thread::available_parallelism().ok())
+        .map_or(1, NonZeroUsize::get)
 }
 
 /// Makes the folder for reports before anything runs, so that a wrong path costs no run.
 pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Refusal> {
     let made = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder).map(drop));
-    made.map_err(|error| Refusal::from(Diagnostic::new(format!("cannot write to {}: {error}", folder.display()))))
+    made.map_err(|error| {
+        Refusal::from(Diagnostic::new(format!(
+            "cannot write to {}: {error}",
+            folder.display()
+        )))
+    })
 }

@@ -71,7 +71,10 @@ enum Ending {
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|speed| (0.0..=1e6).contains(speed)).ok_or("expected a number from 0 to 1000000")
+    text.parse()
+        .ok()
+        .filter(|speed| (0.0..=1e6).contains(speed))
+        .ok_or("expected a number from 0 to 1000000")
 }
 
 fn broke(cause: impl std::fmt::Display) -> Refusal {
@@ -83,22 +86,39 @@ impl Serve {
         let cluster = self.cluster(registry)?;
         kubeconfig::make_way(&self.kubeconfig).map_err(|error| self.cannot_write(&error))?;
         Interrupt::catch();
-        let fresh = || SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
+        let fresh = || {
+            SystemTime::UNIX_EPOCH
+                .elapsed()
+                .map_or(0, |since| since.as_nanos() as u64)
+        };
         let seed = Seed::new(self.seed.unwrap_or_else(fresh));
         if self.api_only {
             // Huge pages speed up a run, but would add half to what an idle server holds.
             #[cfg(target_os = "linux")]
             let _ = rustix::thread::disable_transparent_huge_pages(true);
-            return outside::handle().block_on(self.offer(&ApiServer::builder().seed(seed).build()));
+            return outside::handle()
+                .block_on(self.offer(&ApiServer::builder().seed(seed).build()));
         }
         // A dump starts only a little in the past, so that a rollout in it does not go on for long
         // before anyone can see it.
-        let mut head_start = if cluster.snapshot.is_some() { TAKE_OVER } else { live::head_start(&cluster.release) };
+        let mut head_start = if cluster.snapshot.is_some() {
+            TAKE_OVER
+        } else {
+            live::head_start(&cluster.release)
+        };
         loop {
             let simulation = Simulation::new(seed).starting_at(jiff::Timestamp::now() - head_start);
             let cluster = cluster.clone();
             let ending = simulation.run(|clock| {
-                self.install_and_offer(WorldSpec { cluster, seed, ..WorldSpec::default() }, clock, head_start)
+                self.install_and_offer(
+                    WorldSpec {
+                        cluster,
+                        seed,
+                        ..WorldSpec::default()
+                    },
+                    clock,
+                    head_start,
+                )
             });
             match ending? {
                 Ending::Stopped(exit) => return Ok(exit),
@@ -107,9 +127,16 @@ impl Serve {
         }
     }
 
-    async fn install_and_offer(&self, spec: WorldSpec, clock: Clock, head_start: Duration) -> Result<Ending, Refusal> {
+    async fn install_and_offer(
+        &self,
+        spec: WorldSpec,
+        clock: Clock,
+        head_start: Duration,
+    ) -> Result<Ending, Refusal> {
         let _capture = Capture::enter();
-        let world = World::start(spec, clock.clone()).await.map_err(|failure| broke(failure.summary))?;
+        let world = World::start(spec, clock.clone())
+            .await
+            .map_err(|failure| broke(failure.summary))?;
         tokio::select! {
             biased;
             () = Interrupt::wait() => return Ok(Ending::Stopped(Exit::Passed)),
@@ -120,7 +147,11 @@ impl Serve {
         }
         world.refused_objects.iter().for_each(warn);
         clock.catch_up().await;
-        let server = world.control_plane.emulated.as_ref().expect("the default backend is the emulator");
+        let server = world
+            .control_plane
+            .emulated
+            .as_ref()
+            .expect("the default backend is the emulator");
         let _node_kinds = node_kinds::serve(server, world.cluster.machines());
         tokio::select! {
             biased;
@@ -132,26 +163,43 @@ impl Serve {
     fn cluster(&self, registry: &Registry) -> Result<ClusterConfig, Diagnostic> {
         let mut cluster = ClusterConfig::default();
         cluster.nodes = self.topology.unwrap_or_default().groups();
-        cluster.release = self.kubernetes.clone().or(self.release.clone()).unwrap_or_default();
+        cluster.release = self
+            .kubernetes
+            .clone()
+            .or(self.release.clone())
+            .unwrap_or_default();
         if let Some(dump) = self.from.as_deref().map(Dump::load).transpose()? {
             dump.warnings.iter().for_each(warn);
-            dump.notes().for_each(|note| complain(&format!("note: {}", printable(&note))));
+            dump.notes()
+                .for_each(|note| complain(&format!("note: {}", printable(&note))));
             cluster.nodes = dump.snapshot.nodes().to_vec();
             cluster.release = dump.snapshot.release().clone();
             cluster.snapshot = Some(dump.snapshot.clone());
         }
         for name in &self.components {
-            let component = registry.components.iter().find(|component| component.name() == name).ok_or_else(|| {
-                Diagnostic::new(format!("no component named `{name}` is registered in this program"))
-                    .suggest(name, registry.components.iter().map(|component| component.name()))
-            })?;
+            let component = registry
+                .components
+                .iter()
+                .find(|component| component.name() == name)
+                .ok_or_else(|| {
+                    Diagnostic::new(format!(
+                        "no component named `{name}` is registered in this program"
+                    ))
+                    .suggest(
+                        name,
+                        registry.components.iter().map(|component| component.name()),
+                    )
+                })?;
             cluster.components.push(component.clone());
         }
         Ok(cluster)
     }
 
     fn cannot_write(&self, error: &std::io::Error) -> Refusal {
-        Refusal::from(Diagnostic::new(format!("cannot write {}: {error}", self.kubeconfig.display())))
+        Refusal::from(Diagnostic::new(format!(
+            "cannot write {}: {error}",
+            self.kubeconfig.display()
+        )))
     }
 
     /// Serves until the process is asked to stop.
@@ -159,10 +207,15 @@ impl Serve {
         let token = https::new_secret();
         let port = self.port.unwrap_or(0);
         let front = outside::block_on(Front::bind(server.guarded_service(&token), port));
-        let front = front.map_err(|error| broke(format_args!("cannot listen on 127.0.0.1:{port}: {error}")))?;
+        let front = front
+            .map_err(|error| broke(format_args!("cannot listen on 127.0.0.1:{port}: {error}")))?;
         kubeconfig::write(&self.kubeconfig, &front.url(), front.ca_pem(), &token)
             .map_err(|error| self.cannot_write(&error))?;
-        say(format!("Serving {} until Ctrl-C. Its kubeconfig is {}.", front.url(), self.kubeconfig.display()));
+        say(format!(
+            "Serving {} until Ctrl-C. Its kubeconfig is {}.",
+            front.url(),
+            self.kubeconfig.display()
+        ));
         Interrupt::wait().await;
         kubeconfig::withdraw(&self.kubeconfig, &token).map_err(broke)?;
         Ok(Exit::Passed)

@@ -51,13 +51,27 @@ pub(crate) fn plans(
     count: usize,
 ) -> Result<Vec<Plan>, Diagnostic> {
     let mut rng = Seed::new(seed).rng("plans");
-    let mut candidates = CandidateFinder { scenario, clean, rng: rng.fork(), found: Vec::new() }.all();
-    candidates.retain(|candidate| candidate.iter().all(|fault| is_allowed(fault, &scenario.explore)));
+    let mut candidates = CandidateFinder {
+        scenario,
+        clean,
+        rng: rng.fork(),
+        found: Vec::new(),
+    }
+    .all();
+    candidates.retain(|candidate| {
+        candidate
+            .iter()
+            .all(|fault| is_allowed(fault, &scenario.explore))
+    });
     report_idle_types(scenario, &candidates)?;
 
-    let is_under_test =
-        |candidate: &Candidate| scenario.actors().any(|actor| candidate[0].component.as_deref() == Some(actor));
-    let (tested, others): (Vec<Candidate>, Vec<Candidate>) = candidates.iter().cloned().partition(is_under_test);
+    let is_under_test = |candidate: &Candidate| {
+        scenario
+            .actors()
+            .any(|actor| candidate[0].component.as_deref() == Some(actor))
+    };
+    let (tested, others): (Vec<Candidate>, Vec<Candidate>) =
+        candidates.iter().cloned().partition(is_under_test);
     let mut tested = in_turns(tested, &mut rng).into_iter();
     let mut others = in_turns(others, &mut rng).into_iter();
     let plan = |index: usize| {
@@ -71,14 +85,20 @@ pub(crate) fn plans(
         let other_seed = seed.wrapping_add(index as u64 + super::CLEAN_RUNS);
         match single {
             Some(faults) => Plan { seed, faults },
-            None if index % 8 == 3 || candidates.is_empty() => Plan { seed: other_seed, faults: Vec::new() },
+            None if index % 8 == 3 || candidates.is_empty() => Plan {
+                seed: other_seed,
+                faults: Vec::new(),
+            },
             None => {
                 let mut faults = Vec::new();
                 for _ in 0..rng.usize(1..=3) {
                     let chosen = rng.usize(..candidates.len());
                     faults.extend_from_slice(&candidates[chosen]);
                 }
-                Plan { seed: other_seed, faults }
+                Plan {
+                    seed: other_seed,
+                    faults,
+                }
             }
         }
     };
@@ -87,7 +107,10 @@ pub(crate) fn plans(
 
 /// Whether the scenario's `explore` lets this fault be tried.
 fn is_allowed(fault: &FaultSpec, narrowing: &ExploreSpec) -> bool {
-    let is_of_a_listed_type = narrowing.faults.as_ref().is_none_or(|types| types.contains(&fault.kind));
+    let is_of_a_listed_type = narrowing
+        .faults
+        .as_ref()
+        .is_none_or(|types| types.contains(&fault.kind));
     let is_in_a_listed_component = match (&narrowing.components, &fault.component) {
         (Some(listed), Some(component)) => listed.contains(component),
         _ => true,
@@ -102,7 +125,8 @@ fn report_idle_types(scenario: &Scenario, candidates: &[Candidate]) -> Result<()
         if candidates.iter().flatten().any(|fault| fault.kind == *kind) {
             continue;
         }
-        let cause = format!("the clean run has nothing to aim `{kind}` at, as `explore` narrows it");
+        let cause =
+            format!("the clean run has nothing to aim `{kind}` at, as `explore` narrows it");
         if candidates.is_empty() {
             return Err(scenario.root.near("explore").near("faults").error(cause));
         }
@@ -123,7 +147,10 @@ fn in_turns(mut candidates: Vec<Candidate>, rng: &mut Rng) -> Vec<Candidate> {
         *turn += 1;
     }
     with_turns.sort_by_key(|(turn, _)| *turn);
-    with_turns.into_iter().map(|(_, candidate)| candidate).collect()
+    with_turns
+        .into_iter()
+        .map(|(_, candidate)| candidate)
+        .collect()
 }
 
 struct CandidateFinder<'a> {
@@ -143,14 +170,24 @@ impl CandidateFinder<'_> {
         self.at_requests();
         self.at_watches();
         self.at_moments();
-        let timeout = FaultSpec { spare_steps: true, ..FaultSpec::new(FaultType::WebhookTimeout) };
-        let stall = |times| vec![FaultSpec { times: NonZeroU64::new(times), ..timeout.clone() }];
-        self.found.extend((1..=self.clean.webhook_calls.min(3)).map(stall));
+        let timeout = FaultSpec {
+            spare_steps: true,
+            ..FaultSpec::new(FaultType::WebhookTimeout)
+        };
+        let stall = |times| {
+            vec![FaultSpec {
+                times: NonZeroU64::new(times),
+                ..timeout.clone()
+            }]
+        };
+        self.found
+            .extend((1..=self.clean.webhook_calls.min(3)).map(stall));
         self.found
     }
 
     fn can_crash(&self, actor: &str) -> bool {
-        let is_built_in = self.scenario.release.is_openshift() && Cluster::BUILT_IN_COMPONENTS.contains(&actor);
+        let is_built_in =
+            self.scenario.release.is_openshift() && Cluster::BUILT_IN_COMPONENTS.contains(&actor);
         is_built_in || self.scenario.actors().any(|its| its == actor)
     }
 
@@ -158,8 +195,9 @@ impl CandidateFinder<'_> {
     /// in the clean run would do nothing either way.
     fn acts(&self, watcher: &str) -> bool {
         let requests = self.clean.requests.iter().map(|(kind, _)| kind);
-        let mut writes =
-            requests.filter(|kind| kind.verb == Verb::Write && !HEARTBEATS.contains(&kind.resource.as_str()));
+        let mut writes = requests.filter(|kind| {
+            kind.verb == Verb::Write && !HEARTBEATS.contains(&kind.resource.as_str())
+        });
         // A program of the platform is named after its component, under whose name it writes.
         watcher == SHARED_WATCHES
             || self.scenario.actors().any(|actor| actor == watcher)
@@ -167,8 +205,11 @@ impl CandidateFinder<'_> {
     }
 
     fn at_requests(&mut self) {
-        for (kind, count) in
-            self.clean.requests.iter().filter(|(kind, _)| !HEARTBEATS.contains(&kind.resource.as_str()))
+        for (kind, count) in self
+            .clean
+            .requests
+            .iter()
+            .filter(|(kind, _)| !HEARTBEATS.contains(&kind.resource.as_str()))
         {
             for nth in self.rng.choose_multiple(1..=*count, MAX_TARGETS) {
                 let component = Some(kind.actor.clone());
@@ -180,16 +221,30 @@ impl CandidateFinder<'_> {
                     ..FaultSpec::new(its)
                 };
                 let verb = Some(kind.verb).filter(|verb| *verb != Verb::Write);
-                let error = |code| FaultSpec { code: Some(code), verb, ..fault(FaultType::Error) };
-                let mut faults =
-                    vec![error(500), FaultSpec { by: self.rng.choice(HOLDS), verb, ..fault(FaultType::Latency) }];
+                let error = |code| FaultSpec {
+                    code: Some(code),
+                    verb,
+                    ..fault(FaultType::Error)
+                };
+                let mut faults = vec![
+                    error(500),
+                    FaultSpec {
+                        by: self.rng.choice(HOLDS),
+                        verb,
+                        ..fault(FaultType::Latency)
+                    },
+                ];
                 if kind.verb == Verb::Write {
                     faults.extend([error(429), fault(FaultType::LostAnswer), error(409)]);
                 }
                 if kind.verb == Verb::Write && self.can_crash(&kind.actor) {
-                    faults.extend([fault(FaultType::CrashBeforeWrite), fault(FaultType::CrashAfterWrite)]);
+                    faults.extend([
+                        fault(FaultType::CrashBeforeWrite),
+                        fault(FaultType::CrashAfterWrite),
+                    ]);
                 }
-                self.found.extend(faults.into_iter().map(|fault| vec![fault]));
+                self.found
+                    .extend(faults.into_iter().map(|fault| vec![fault]));
             }
         }
     }
@@ -207,7 +262,14 @@ impl CandidateFinder<'_> {
             if !self.acts(actor) {
                 continue;
             }
-            for time in self.moments(self.clean.changes.get(resource).into_iter().flatten().copied()) {
+            for time in self.moments(
+                self.clean
+                    .changes
+                    .get(resource)
+                    .into_iter()
+                    .flatten()
+                    .copied(),
+            ) {
                 let fault = |its, after| FaultSpec {
                     component: Some(actor.clone()),
                     resource: Some(resource.clone()),
@@ -215,10 +277,14 @@ impl CandidateFinder<'_> {
                     ..FaultSpec::new(its)
                 };
                 let just_before = at(time.saturating_sub(1));
-                self.found.push(vec![fault(FaultType::DropWatch, just_before)]);
+                self.found
+                    .push(vec![fault(FaultType::DropWatch, just_before)]);
                 for its in [FaultType::DelayWatch, FaultType::ExpireWatch] {
                     for hold in HOLDS {
-                        self.found.push(vec![FaultSpec { lasts: Some(hold), ..fault(its, just_before) }]);
+                        self.found.push(vec![FaultSpec {
+                            lasts: Some(hold),
+                            ..fault(its, just_before)
+                        }]);
                     }
                 }
                 // Restart the actor two seconds after the change, with a list from before it and a
@@ -226,9 +292,22 @@ impl CandidateFinder<'_> {
                 let later = at(time + 2000);
                 let by = Some(Duration::from_millis(2001).into());
                 if self.can_crash(actor) {
-                    let crash = FaultSpec { resource: None, ..fault(FaultType::Crash, at(time + 2001)) };
-                    let lag = FaultSpec { lasts: Some(HOLDS[1]), ..fault(FaultType::DelayWatch, later) };
-                    self.found.push(vec![FaultSpec { by, ..fault(FaultType::StaleList, later) }, lag, crash]);
+                    let crash = FaultSpec {
+                        resource: None,
+                        ..fault(FaultType::Crash, at(time + 2001))
+                    };
+                    let lag = FaultSpec {
+                        lasts: Some(HOLDS[1]),
+                        ..fault(FaultType::DelayWatch, later)
+                    };
+                    self.found.push(vec![
+                        FaultSpec {
+                            by,
+                            ..fault(FaultType::StaleList, later)
+                        },
+                        lag,
+                        crash,
+                    ]);
                 }
             }
         }
@@ -237,17 +316,32 @@ impl CandidateFinder<'_> {
     fn at_moments(&mut self) {
         let nodes: Vec<String> = self.scenario.lasting_node_names();
         for time in self.moments(self.clean.changes.values().flatten().copied()) {
-            let fault = |its, lasts| FaultSpec { after: at(time), lasts, ..FaultSpec::new(its) };
-            self.found.push(vec![fault(FaultType::Outage, self.rng.choice(HOLDS))]);
+            let fault = |its, lasts| FaultSpec {
+                after: at(time),
+                lasts,
+                ..FaultSpec::new(its)
+            };
+            self.found
+                .push(vec![fault(FaultType::Outage, self.rng.choice(HOLDS))]);
             for used in &self.scenario.components {
-                self.found
-                    .push(vec![FaultSpec { component: Some(used.name().to_owned()), ..fault(FaultType::Crash, None) }]);
+                self.found.push(vec![FaultSpec {
+                    component: Some(used.name().to_owned()),
+                    ..fault(FaultType::Crash, None)
+                }]);
             }
             let away = Some(Span::from_secs(120));
-            for (its, lasts) in [(FaultType::Reboot, None), (FaultType::PowerLoss, away), (FaultType::Partition, away)]
-            {
+            for (its, lasts) in [
+                (FaultType::Reboot, None),
+                (FaultType::PowerLoss, away),
+                (FaultType::Partition, away),
+            ] {
                 let node = self.rng.choice(&nodes).cloned();
-                self.found.extend(node.map(|node| vec![FaultSpec { node: Some(node), ..fault(its, lasts) }]));
+                self.found.extend(node.map(|node| {
+                    vec![FaultSpec {
+                        node: Some(node),
+                        ..fault(its, lasts)
+                    }]
+                }));
             }
         }
     }

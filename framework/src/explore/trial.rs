@@ -18,8 +18,9 @@ use crate::{
 };
 
 /// Numbers, hashes and generated names, which make like failures look different.
-static PARTICULARS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"-[bcdfghj-np-tv-xz2-9]{5}\b|-?[a-z0-9]*[0-9][a-z0-9]*").expect("a valid pattern"));
+static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"-[bcdfghj-np-tv-xz2-9]{5}\b|-?[a-z0-9]*[0-9][a-z0-9]*").expect("a valid pattern")
+});
 
 const SLOW_LOOP: &str = "a slow loop";
 
@@ -56,7 +57,13 @@ impl<'a> Trials<'a> {
     pub(crate) fn new(scenario: &'a Scenario, settings: &'a Settings) -> Self {
         let mut adjusted = scenario.clone();
         adjusted.release = settings.adjust(&scenario.release);
-        Self { scenario, settings, document: adjusted.export(), settles: true, baseline: None }
+        Self {
+            scenario,
+            settings,
+            document: adjusted.export(),
+            settles: true,
+            baseline: None,
+        }
     }
 
     /// The scenario that a plan makes. What is run and what is saved are the same text.
@@ -65,8 +72,12 @@ impl<'a> Trials<'a> {
         document["seed"] = plan.seed.into();
         if let Some(steps) = document["steps"].as_array_mut() {
             let first = usize::from(self.scenario.installs());
-            steps.splice(first..first, plan.faults.iter().map(|fault| json!({"fault": fault})));
-            let must_settle = self.settles || anomaly.is_some_and(|anomaly| anomaly.class == SLOW_LOOP);
+            steps.splice(
+                first..first,
+                plan.faults.iter().map(|fault| json!({"fault": fault})),
+            );
+            let must_settle =
+                self.settles || anomaly.is_some_and(|anomaly| anomaly.class == SLOW_LOOP);
             if must_settle {
                 steps.push(json!({"settle": {}}));
             }
@@ -81,43 +92,83 @@ impl<'a> Trials<'a> {
     pub(crate) fn job(&self, plan: &Plan) -> Job {
         let job = Job::new(self.scenario, self.settings, Some(plan.seed));
         let text = Some(self.document(plan, None).to_string());
-        Job { file: Path::new("plan.json").into(), bundled: false, text, wants_observation: true, ..job }
+        Job {
+            file: Path::new("plan.json").into(),
+            bundled: false,
+            text,
+            wants_observation: true,
+            ..job
+        }
     }
 
     pub(crate) fn judge(&self, plan: &Plan, outcome: &Outcome) -> Judgement {
         let report = &outcome.report;
-        let listed =
-            |kind: FaultType| self.scenario.explore.faults.as_ref().is_some_and(|listed| listed.contains(&kind));
-        let excused = plan.faults.iter().any(|fault| fault.kind.hits_a_node() && !listed(fault.kind));
+        let listed = |kind: FaultType| {
+            self.scenario
+                .explore
+                .faults
+                .as_ref()
+                .is_some_and(|listed| listed.contains(&kind))
+        };
+        let excused = plan
+            .faults
+            .iter()
+            .any(|fault| fault.kind.hits_a_node() && !listed(fault.kind));
         match (report.verdict, &report.failure) {
-            (Verdict::Failed, Some(Failure { cause: Cause::Step | Cause::Invariant, .. })) if excused => {
-                Judgement::Inconclusive
-            }
+            (
+                Verdict::Failed,
+                Some(Failure {
+                    cause: Cause::Step | Cause::Invariant,
+                    ..
+                }),
+            ) if excused => Judgement::Inconclusive,
             (Verdict::Failed, Some(failure)) => {
                 let step = report
                     .steps
                     .last()
                     .filter(|_| failure.cause == Cause::Step)
                     .map(|step| format!("{}: ", step.title));
-                let what = failure.expected.as_ref().map(|expected| format!(" ({expected})")).unwrap_or_default();
+                let what = failure
+                    .expected
+                    .as_ref()
+                    .map(|expected| format!(" ({expected})"))
+                    .unwrap_or_default();
                 let headline = format!("{}{}", step.unwrap_or_default(), failure.summary);
-                let seen = failure.last_seen.first().map(|seen| format!("; {}", seen.text)).unwrap_or_default();
+                let seen = failure
+                    .last_seen
+                    .first()
+                    .map(|seen| format!("; {}", seen.text))
+                    .unwrap_or_default();
                 let class = format!("{}{what}", PARTICULARS.replace_all(&headline, "_"));
-                Judgement::Anomaly(Anomaly { class, description: format!("{headline}{seen}"), check: None })
+                Judgement::Anomaly(Anomaly {
+                    class,
+                    description: format!("{headline}{seen}"),
+                    check: None,
+                })
             }
             // A scenario that is not expected to settle has no `settle` step. This warning is then
             // the only sign of a component that never rests.
             (Verdict::Passed, _)
-                if let Some(warning) = report.warnings.iter().find(|it| it.kind == WarningKind::SlowLoop) =>
+                if let Some(warning) = report
+                    .warnings
+                    .iter()
+                    .find(|it| it.kind == WarningKind::SlowLoop) =>
             {
                 let description = format!("{SLOW_LOOP}: {}", warning.message);
-                Judgement::Anomaly(Anomaly { class: SLOW_LOOP.to_owned(), description, check: None })
+                Judgement::Anomaly(Anomaly {
+                    class: SLOW_LOOP.to_owned(),
+                    description,
+                    check: None,
+                })
             }
             (Verdict::Passed, _) => {
-                let boots =
-                    plan.faults.iter().filter(|fault| matches!(fault.kind, FaultType::Reboot | FaultType::PowerLoss));
+                let boots = plan
+                    .faults
+                    .iter()
+                    .filter(|fault| matches!(fault.kind, FaultType::Reboot | FaultType::PowerLoss));
                 let rebooted: Vec<&str> = boots.filter_map(|fault| fault.node.as_deref()).collect();
-                let (Some(baseline), Some(observed)) = (&self.baseline, &outcome.observation) else {
+                let (Some(baseline), Some(observed)) = (&self.baseline, &outcome.observation)
+                else {
                     return Judgement::Clean;
                 };
                 match baseline.judge(&observed.state, &rebooted) {
@@ -129,9 +180,13 @@ impl<'a> Trials<'a> {
                     None => Judgement::Clean,
                 }
             }
-            (verdict, failure) => {
-                Judgement::NotJudged(verdict, failure.as_ref().map(|it| it.summary.clone()).unwrap_or_default())
-            }
+            (verdict, failure) => Judgement::NotJudged(
+                verdict,
+                failure
+                    .as_ref()
+                    .map(|it| it.summary.clone())
+                    .unwrap_or_default(),
+            ),
         }
     }
 
@@ -150,7 +205,9 @@ impl<'a> Trials<'a> {
                 let mut smaller = plan.clone();
                 smaller.faults.remove(index);
                 match self.judge(&smaller, &job::execute(&self.job(&smaller))) {
-                    Judgement::Anomaly(its) if its.class == anomaly.class && self.fails_again(&smaller, &its) => {
+                    Judgement::Anomaly(its)
+                        if its.class == anomaly.class && self.fails_again(&smaller, &its) =>
+                    {
                         Some((smaller, its))
                     }
                     _ => None,

@@ -6,7 +6,9 @@
 
 use std::fmt;
 
-use serde::de::{self, DeserializeSeed, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, Expected, IntoDeserializer, Unexpected, Visitor,
+};
 
 use super::{Data, Diagnostic, Node};
 
@@ -63,11 +65,18 @@ impl<'de> Deserializer<'de> for &Node {
             Data::Number(number, _) => match (number.as_u64(), number.as_i64()) {
                 (Some(number), _) => visitor.visit_u64(number),
                 (_, Some(number)) => visitor.visit_i64(number),
-                _ => visitor.visit_f64(number.as_f64().expect("a JSON number that is no integer is a float")),
+                _ => visitor.visit_f64(
+                    number
+                        .as_f64()
+                        .expect("a JSON number that is no integer is a float"),
+                ),
             },
             Data::Text(text) => visitor.visit_str(text),
             Data::List(items) => visitor.visit_seq(Items(items.iter())),
-            Data::Map(pairs) => visitor.visit_map(Pairs { rest: pairs.iter(), value: None }),
+            Data::Map(pairs) => visitor.visit_map(Pairs {
+                rest: pairs.iter(),
+                value: None,
+            }),
         }
     }
 
@@ -97,7 +106,10 @@ impl<'de> Deserializer<'de> for &Node {
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Diagnostic> {
         match self.data {
-            Data::Null => visitor.visit_map(Pairs { rest: [].iter(), value: None }),
+            Data::Null => visitor.visit_map(Pairs {
+                rest: [].iter(),
+                value: None,
+            }),
             // serde would fill a struct's fields by position.
             Data::List(_) => Err(de::Error::invalid_type(Unexpected::Seq, &visitor)),
             _ => self.deserialize_any(visitor),
@@ -113,7 +125,11 @@ impl<'de> Deserializer<'de> for &Node {
         self.deserialize_map(visitor)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Diagnostic> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Diagnostic> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -125,10 +141,14 @@ impl<'de> Deserializer<'de> for &Node {
     ) -> Result<V::Value, Diagnostic> {
         match (self.text(), self.pairs()) {
             (Some(word), _) => visitor.visit_enum(word.into_deserializer()),
-            (_, pair @ [_]) => {
-                visitor.visit_enum(de::value::MapAccessDeserializer::new(Pairs { rest: pair.iter(), value: None }))
-            }
-            _ => Err(Diagnostic::new(format!("expected exactly one of {}", variants.join(", ")))),
+            (_, pair @ [_]) => visitor.visit_enum(de::value::MapAccessDeserializer::new(Pairs {
+                rest: pair.iter(),
+                value: None,
+            })),
+            _ => Err(Diagnostic::new(format!(
+                "expected exactly one of {}",
+                variants.join(", ")
+            ))),
         }
     }
 
@@ -139,7 +159,8 @@ impl<'de> Deserializer<'de> for &Node {
 }
 
 fn located<'de, S: DeserializeSeed<'de>>(seed: S, node: &Node) -> Result<S::Value, Diagnostic> {
-    seed.deserialize(node).map_err(|error| error.at(&node.place))
+    seed.deserialize(node)
+        .map_err(|error| error.at(&node.place))
 }
 
 struct Items<'a>(std::slice::Iter<'a, Node>);
@@ -147,7 +168,10 @@ struct Items<'a>(std::slice::Iter<'a, Node>);
 impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Diagnostic;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Diagnostic> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Diagnostic> {
         self.0.next().map(|item| located(seed, item)).transpose()
     }
 }
@@ -160,13 +184,26 @@ struct Pairs<'a> {
 impl<'de> de::MapAccess<'de> for Pairs<'_> {
     type Error = Diagnostic;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Diagnostic> {
-        let Some((key, value)) = self.rest.next() else { return Ok(None) };
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Diagnostic> {
+        let Some((key, value)) = self.rest.next() else {
+            return Ok(None);
+        };
         self.value = Some(value);
         located(seed, key).map(Some)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Diagnostic> {
-        located(seed, self.value.take().ok_or_else(|| Diagnostic::new("a value has no key"))?)
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, Diagnostic> {
+        located(
+            seed,
+            self.value
+                .take()
+                .ok_or_else(|| Diagnostic::new("a value has no key"))?,
+        )
     }
 }

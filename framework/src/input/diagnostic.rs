@@ -40,7 +40,10 @@ pub(crate) struct Site {
 impl Place {
     pub(crate) fn new(source: &Arc<Source>, start: usize, end: usize) -> Self {
         let start = source.text.floor_char_boundary(start);
-        Self { source: source.clone(), range: start..source.text.floor_char_boundary(end.max(start)) }
+        Self {
+            source: source.clone(),
+            range: start..source.text.floor_char_boundary(end.max(start)),
+        }
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -49,13 +52,21 @@ impl Place {
 
     pub(crate) fn site(&self) -> Site {
         let text = &self.source.text;
-        let start = text[..self.range.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let start = text[..self.range.start]
+            .rfind('\n')
+            .map_or(0, |newline| newline + 1);
         let end = self.range.start + self.text().trim_end().len();
-        let end = text[end..].find('\n').map_or(text.len(), |newline| end + newline);
+        let end = text[end..]
+            .find('\n')
+            .map_or(text.len(), |newline| end + newline);
         Site {
             file: self.source.path.display().to_string(),
             line: text[..start].matches('\n').count() + 1,
-            excerpt: text[start..end].lines().take(EXCERPT_LINES).collect::<Vec<_>>().join("\n"),
+            excerpt: text[start..end]
+                .lines()
+                .take(EXCERPT_LINES)
+                .collect::<Vec<_>>()
+                .join("\n"),
         }
     }
 }
@@ -70,7 +81,11 @@ pub(crate) struct Diagnostic {
 
 impl Diagnostic {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), place: None, help: None }
+        Self {
+            message: message.to_string(),
+            place: None,
+            help: None,
+        }
     }
 
     /// Points at `place`, unless a closer one is already known.
@@ -89,7 +104,9 @@ impl Diagnostic {
         let known: Vec<&str> = known.into_iter().collect();
         match nearest(word, known.iter().copied()) {
             Some(near) => self.help(format!("did you mean `{near}`?")),
-            None if (1..=24).contains(&known.len()) => self.help(format!("the choices are {}", known.join(", "))),
+            None if (1..=24).contains(&known.len()) => {
+                self.help(format!("the choices are {}", known.join(", ")))
+            }
             None => self,
         }
     }
@@ -110,21 +127,35 @@ impl Diagnostic {
     /// The same mistake, with `change` made to its own text and to that of its file.
     pub(crate) fn rewritten(&self, change: impl Fn(&str) -> String) -> Self {
         let place = self.place.as_ref().map(|Place { source, range }| {
-            let changed = Arc::new(Source { path: source.path.clone(), text: change(&source.text) });
+            let changed = Arc::new(Source {
+                path: source.path.clone(),
+                text: change(&source.text),
+            });
             let line = source.text[..range.start].matches('\n').count();
-            let line_start = |text: &str| text.split_inclusive('\n').take(line).map(str::len).sum::<usize>();
+            let line_start = |text: &str| {
+                text.split_inclusive('\n')
+                    .take(line)
+                    .map(str::len)
+                    .sum::<usize>()
+            };
             let start = range.start - line_start(&source.text) + line_start(&changed.text);
             Place::new(&changed, start, start + range.len())
         });
-        Self { message: change(&self.message), place, help: self.help.as_deref().map(change) }
+        Self {
+            message: change(&self.message),
+            place,
+            help: self.help.as_deref().map(change),
+        }
     }
 
     fn render(&self, renderer: &Renderer) -> String {
-        let mut group = annotate_snippets::Group::with_title(Level::ERROR.primary_title(&self.message));
+        let mut group =
+            annotate_snippets::Group::with_title(Level::ERROR.primary_title(&self.message));
         if let Some(place) = &self.place {
             let first_line = place.text().lines().next().unwrap_or_default();
             let span = place.range.start..place.range.start + first_line.len();
-            let snippet = Snippet::source(&place.source.text).path(printable(&place.source.path.to_string_lossy()));
+            let snippet = Snippet::source(&place.source.text)
+                .path(printable(&place.source.path.to_string_lossy()));
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
         }
         if let Some(help) = &self.help {
@@ -144,11 +175,18 @@ impl std::error::Error for Diagnostic {}
 
 /// The candidate that `word` is most likely a typo for. The candidate that `word` is most likely a
 /// typo for. Case counts only between candidates that are equally near.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let lowercase = word.to_lowercase();
     let score = |candidate: &'a str| {
         let ignoring_case = strsim::osa_distance(&lowercase, &candidate.to_lowercase());
-        (ignoring_case, strsim::osa_distance(word, candidate), candidate)
+        (
+            ignoring_case,
+            strsim::osa_distance(word, candidate),
+            candidate,
+        )
     };
     let (typos, _, best) = candidates.into_iter().map(score).min()?;
     let most_typos = word.len().div_ceil(3).min(3);

@@ -57,8 +57,8 @@ impl Dump {
             }
             _ => unusable(&error),
         })?;
-        let extract =
-            write_extract(&contents).map_err(|error| unusable(&format!("cannot keep its objects: {error}")))?;
+        let extract = write_extract(&contents)
+            .map_err(|error| unusable(&format!("cannot keep its objects: {error}")))?;
         Self::of(absolute, contents, Some(extract)).map_err(|error| unusable(&error))
     }
 
@@ -67,23 +67,41 @@ impl Dump {
         contents: Contents,
         extract: Option<NamedTempFile>,
     ) -> Result<Arc<Self>, kubestage_cluster::ReleaseError> {
-        let processors = contents.machines.iter().map(|(node, info)| (node.clone(), processors(info))).collect();
+        let processors = contents
+            .machines
+            .iter()
+            .map(|(node, info)| (node.clone(), processors(info)))
+            .collect();
         let kinds = kubestage_apiserver::builtin_kinds();
-        let kinds: Vec<(&str, &str)> = kinds.iter().map(|it| (it.group.as_str(), it.kind.as_str())).collect();
+        let kinds: Vec<(&str, &str)> = kinds
+            .iter()
+            .map(|it| (it.group.as_str(), it.kind.as_str()))
+            .collect();
         let snapshot = Snapshot::new(contents.objects, &processors, &kinds)?;
         let warnings = [&contents.warnings, snapshot.warnings()].concat();
-        let dump = Arc::new(Self { path: path.clone(), snapshot: Arc::new(snapshot), warnings, extract });
+        let dump = Arc::new(Self {
+            path: path.clone(),
+            snapshot: Arc::new(snapshot),
+            warnings,
+            extract,
+        });
         LOADED.lock().insert(path, Arc::downgrade(&dump));
         Ok(dump)
     }
 
     pub(crate) fn extract(&self) -> Option<Extract> {
-        Some(Extract { path: self.path.clone(), file: self.extract.as_ref()?.path().to_owned() })
+        Some(Extract {
+            path: self.path.clone(),
+            file: self.extract.as_ref()?.path().to_owned(),
+        })
     }
 
     /// A line for each assumption.
     pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
-        self.snapshot.assumptions().iter().map(|assumption| format!("assumed: {assumption}"))
+        self.snapshot
+            .assumptions()
+            .iter()
+            .map(|assumption| format!("assumed: {assumption}"))
     }
 }
 
@@ -97,7 +115,9 @@ impl Extract {
 }
 
 fn write_extract(contents: &Contents) -> std::io::Result<NamedTempFile> {
-    let file = tempfile::Builder::new().prefix("kubestage-dump-").tempfile()?;
+    let file = tempfile::Builder::new()
+        .prefix("kubestage-dump-")
+        .tempfile()?;
     let mut writer = BufWriter::new(file.as_file());
     contents.write_json(&mut writer)?;
     writer.flush()?;
@@ -106,9 +126,22 @@ fn write_extract(contents: &Contents) -> std::io::Result<NamedTempFile> {
 }
 
 fn processors(info: &SystemInfo) -> Processors {
-    let cpus = info
-        .cpus
-        .iter()
-        .map(|(number, cpu)| (*number, Cpu { core: cpu.core, socket: cpu.socket, numa: cpu.numa_node }));
-    Processors { cpus: cpus.collect(), vendor: if info.is_amd { CpuVendor::Amd } else { CpuVendor::Intel } }
+    let cpus = info.cpus.iter().map(|(number, cpu)| {
+        (
+            *number,
+            Cpu {
+                core: cpu.core,
+                socket: cpu.socket,
+                numa: cpu.numa_node,
+            },
+        )
+    });
+    Processors {
+        cpus: cpus.collect(),
+        vendor: if info.is_amd {
+            CpuVendor::Amd
+        } else {
+            CpuVendor::Intel
+        },
+    }
 }

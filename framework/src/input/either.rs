@@ -46,7 +46,10 @@ impl<'de, T: Deserialize<'de>, const LIST: bool> Deserialize<'de> for Either<T, 
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
                 if !LIST {
-                    return Err(de::Error::invalid_type(de::Unexpected::Seq, &"text or a map"));
+                    return Err(de::Error::invalid_type(
+                        de::Unexpected::Seq,
+                        &"text or a map",
+                    ));
                 }
                 T::deserialize(value::SeqAccessDeserializer::new(list)).map(Either::Full)
             }

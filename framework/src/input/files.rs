@@ -34,42 +34,58 @@ impl Files {
     /// Reads a file as text, whichever editor or shell saved it.
     pub(crate) fn read(&self, path: &Path) -> Result<Arc<Source>, Diagnostic> {
         let text = decode(&self.read_bytes(path)?).map_err(|cause| unreadable(path, cause))?;
-        Ok(Arc::new(Source { path: path.to_owned(), text }))
+        Ok(Arc::new(Source {
+            path: path.to_owned(),
+            text,
+        }))
     }
 
     pub(super) fn read_bytes(&self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
         match self {
-            Self::Disk | Self::Lenient(_) => read_bounded(path).map_err(|error| unreadable(path, error)),
-            Self::Bundled(bundle) => {
-                bundle.get(&tidy(path)).map(|bytes| bytes.to_vec()).ok_or_else(|| unreadable(path, "no such file"))
+            Self::Disk | Self::Lenient(_) => {
+                read_bounded(path).map_err(|error| unreadable(path, error))
             }
+            Self::Bundled(bundle) => bundle
+                .get(&tidy(path))
+                .map(|bytes| bytes.to_vec())
+                .ok_or_else(|| unreadable(path, "no such file")),
         }
     }
 
     /// One path for all the ways to name a file.
     pub(super) fn identity(&self, path: &Path) -> PathBuf {
         match self {
-            Self::Disk | Self::Lenient(_) => path.canonicalize().unwrap_or_else(|_| path.to_owned()),
+            Self::Disk | Self::Lenient(_) => {
+                path.canonicalize().unwrap_or_else(|_| path.to_owned())
+            }
             Self::Bundled(_) => tidy(path),
         }
     }
 
     /// Keeps the mistake of `result` for later if this reader is lenient, and else gives it back.
     pub(super) fn tolerate(&self, result: Result<(), Diagnostic>) -> Result<(), Diagnostic> {
-        let Self::Lenient(mistakes) = self else { return result };
+        let Self::Lenient(mistakes) = self else {
+            return result;
+        };
         mistakes.lock().extend(result.err());
         Ok(())
     }
 
     /// The mistakes that a lenient reader has kept.
     pub(crate) fn tolerated(&self) -> Vec<Diagnostic> {
-        if let Self::Lenient(mistakes) = self { mistakes.lock().clone() } else { Vec::new() }
+        if let Self::Lenient(mistakes) = self {
+            mistakes.lock().clone()
+        } else {
+            Vec::new()
+        }
     }
 
     pub(crate) fn is_folder(&self, path: &Path) -> bool {
         match self {
             Self::Disk | Self::Lenient(_) => path.is_dir(),
-            Self::Bundled(bundle) => !self.is_file(path) && bundle.keys().any(|file| file.starts_with(tidy(path))),
+            Self::Bundled(bundle) => {
+                !self.is_file(path) && bundle.keys().any(|file| file.starts_with(tidy(path)))
+            }
         }
     }
 
@@ -85,10 +101,14 @@ impl Files {
     pub(crate) fn list(&self, folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         let mut found = Vec::new();
         match self {
-            Self::Disk | Self::Lenient(_) => {
-                walk(folder, &mut BTreeSet::new(), &mut found).map_err(|error| unreadable(folder, error))?
-            }
-            Self::Bundled(bundle) => found.extend(bundle.keys().filter(|file| file.starts_with(tidy(folder))).cloned()),
+            Self::Disk | Self::Lenient(_) => walk(folder, &mut BTreeSet::new(), &mut found)
+                .map_err(|error| unreadable(folder, error))?,
+            Self::Bundled(bundle) => found.extend(
+                bundle
+                    .keys()
+                    .filter(|file| file.starts_with(tidy(folder)))
+                    .cloned(),
+            ),
         }
         found.retain(|file| has_extension(file, &["yaml", "yml", "json"]));
         found.sort();
@@ -101,10 +121,18 @@ fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Diagnostic {
 }
 
 pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|its| extensions.iter().any(|extension| its.eq_ignore_ascii_case(extension)))
+    path.extension().is_some_and(|its| {
+        extensions
+            .iter()
+            .any(|extension| its.eq_ignore_ascii_case(extension))
+    })
 }
 
-fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) -> io::Result<()> {
+fn walk(
+    folder: &Path,
+    visited: &mut BTreeSet<PathBuf>,
+    found: &mut Vec<PathBuf>,
+) -> io::Result<()> {
     // A symbolic link may lead back to a parent.
     if !visited.insert(folder.canonicalize()?) {
         return Ok(());
@@ -127,9 +155,13 @@ fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let limit = MAX_FILE_MIB << 20;
     let mut bytes = Vec::new();
-    fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    fs::File::open(path)?
+        .take(limit + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        return Err(io::Error::other(format!("it is larger than the limit of {MAX_FILE_MIB} MiB")));
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {MAX_FILE_MIB} MiB"
+        )));
     }
     Ok(bytes)
 }
@@ -151,10 +183,16 @@ fn decode(bytes: &[u8]) -> Result<String, NotText> {
     }
     if is_malformed {
         let valid = &bytes[..encoding_rs::Encoding::utf8_valid_up_to(bytes)];
-        return Err(NotText::Utf8 { line: valid.split(|byte| *byte == b'\n').count() });
+        return Err(NotText::Utf8 {
+            line: valid.split(|byte| *byte == b'\n').count(),
+        });
     }
     // Files that were joined together have a mark at the start of each part.
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace("\n\u{feff}", "\n"))
 }
 
 /// Resolves `.` and `..` without asking the disk.

@@ -21,11 +21,19 @@ pub(crate) struct Key {
 impl Key {
     /// A key whose value has the schema of `T`.
     pub(crate) const fn of<T: JsonSchema>(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, schema: SchemaGenerator::subschema_for::<Option<T>> }
+        Self {
+            name,
+            help,
+            schema: SchemaGenerator::subschema_for::<Option<T>>,
+        }
     }
 
     /// The schema of a map that has no other keys than these.
-    pub(crate) fn object_schema(description: &str, keys: &[Self], generator: &mut SchemaGenerator) -> Schema {
+    pub(crate) fn object_schema(
+        description: &str,
+        keys: &[Self],
+        generator: &mut SchemaGenerator,
+    ) -> Schema {
         let mut properties = Map::new();
         for key in keys {
             let mut schema = (key.schema)(generator);
@@ -43,7 +51,9 @@ impl Node {
         for (key, _) in self.map()? {
             let name = key.to_text();
             if !known().any(|its| its == name) {
-                return Err(key.error(format!("unknown key `{name}`")).suggest(&name, known()));
+                return Err(key
+                    .error(format!("unknown key `{name}`"))
+                    .suggest(&name, known()));
             }
         }
         Ok(())

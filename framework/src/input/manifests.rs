@@ -18,8 +18,14 @@ use super::{Data, Diagnostic, Files, Node, Place, Tool, kustomize, parse};
 pub(crate) const INSTALL_CONFIG: &str = "InstallConfig";
 
 /// Set by a server, and refused or misleading when sent back to another.
-const SERVER_FIELDS: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+const SERVER_FIELDS: [&str; 6] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+    "selfLink",
+];
 
 /// One object, ready to be sent.
 #[derive(Clone, Debug)]
@@ -34,7 +40,11 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     pub(crate) fn made(object: Value, written: &Node, file: Option<String>) -> Self {
-        Self { object, written: Arc::new(written.clone()), file }
+        Self {
+            object,
+            written: Arc::new(written.clone()),
+            file,
+        }
     }
 
     pub(crate) fn place(&self) -> &Place {
@@ -42,7 +52,10 @@ impl Manifest {
     }
 
     pub(crate) fn field(&self, pointer: &str) -> &str {
-        self.object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     pub(crate) fn kind(&self) -> &str {
@@ -51,25 +64,38 @@ impl Manifest {
 
     /// Empty for the core group.
     pub(crate) fn group(&self) -> &str {
-        self.field("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+        self.field("/apiVersion")
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub(crate) fn version(&self) -> &str {
-        self.field("/apiVersion").rsplit('/').next().unwrap_or_default()
+        self.field("/apiVersion")
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
     }
 }
 
 /// The objects that `node` names: a file or folder beside the file that it stands in, an inline
 /// object, or a list of those.
 pub(crate) fn manifests(node: &Node, files: &Files) -> Result<Vec<Manifest>, Diagnostic> {
-    let mut reader = Reader { files, found: Vec::new(), has_skipped: false };
+    let mut reader = Reader {
+        files,
+        found: Vec::new(),
+        has_skipped: false,
+    };
     reader.entry(node)?;
     Ok(reader.found)
 }
 
 /// The objects of one file.
 pub(super) fn of_file(path: &Path, files: &Files) -> Result<Vec<Manifest>, Diagnostic> {
-    let mut reader = Reader { files, found: Vec::new(), has_skipped: false };
+    let mut reader = Reader {
+        files,
+        found: Vec::new(),
+        has_skipped: false,
+    };
     reader.file(path)?;
     Ok(reader.found)
 }
@@ -84,15 +110,27 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn entry(&mut self, node: &Node) -> Result<(), Diagnostic> {
         let before = self.found.len();
-        let read = match (&node.data, node.get("file").and_then(Node::text), node.get("objects")) {
+        let read = match (
+            &node.data,
+            node.get("file").and_then(Node::text),
+            node.get("objects"),
+        ) {
             (Data::List(items), ..) => items.iter().try_for_each(|item| self.entry(item)),
             (Data::Text(name), ..) => {
-                let path = node.place.source.path.parent().unwrap_or(Path::new("")).join(name);
+                let path = node
+                    .place
+                    .source
+                    .path
+                    .parent()
+                    .unwrap_or(Path::new(""))
+                    .join(name);
                 self.path(path, &node.place)
             }
             // A file written inline, for where its name matters: the installer reads files in order
             // of name.
-            (_, Some(name), Some(objects)) if node.pairs().len() == 2 => self.collect(objects, Some(name)),
+            (_, Some(name), Some(objects)) if node.pairs().len() == 2 => {
+                self.collect(objects, Some(name))
+            }
             _ => self.collect(node, None),
         };
         self.tolerate(read.map_err(|error| error.at(&node.place)))?;
@@ -109,14 +147,26 @@ impl Reader<'_> {
             self.found.extend(kustomize::build(&kustomization, files)?);
             return Ok(());
         }
-        let paths = if files.is_folder(&path) { files.list(&path)? } else { vec![path] };
-        if let Some(refusal) = paths.iter().find_map(|path| Some(Tool::owning(path, files)?.refusal(path))) {
+        let paths = if files.is_folder(&path) {
+            files.list(&path)?
+        } else {
+            vec![path]
+        };
+        if let Some(refusal) = paths
+            .iter()
+            .find_map(|path| Some(Tool::owning(path, files)?.refusal(path)))
+        {
             // A chart's template without a placeholder is a manifest like any other, so the files
             // are tried. If one of them is no manifest, the user needs to hear that it is the
             // tool's input, and not what else is wrong with it.
-            let strict = if matches!(files, Files::Lenient(_)) { &Files::Disk } else { files };
+            let strict = if matches!(files, Files::Lenient(_)) {
+                &Files::Disk
+            } else {
+                files
+            };
             for path in &paths {
-                self.found.extend(of_file(path, strict).map_err(|_| refusal.clone())?);
+                self.found
+                    .extend(of_file(path, strict).map_err(|_| refusal.clone())?);
             }
             return Ok(());
         }
@@ -142,16 +192,23 @@ impl Reader<'_> {
             (Data::List(_), _) => node,
             (_, Some(items)) if kind.is_some_and(|kind| kind.ends_with("List")) => items,
             (Data::Map(_), _) => {
-                let mut object = if is_for_the_installer(node, file) { installer_input(node) } else { object(node)? };
+                let mut object = if is_for_the_installer(node, file) {
+                    installer_input(node)
+                } else {
+                    object(node)?
+                };
                 if file.is_none() && kind == Some("MachineConfig") {
                     escape_data_urls(&mut object);
                 }
-                self.found.push(Manifest::made(object, node, file.map(str::to_owned)));
+                self.found
+                    .push(Manifest::made(object, node, file.map(str::to_owned)));
                 return Ok(());
             }
             _ => return Err(node.error("expected a Kubernetes object")),
         };
-        list.items().iter().try_for_each(|item| self.collect(item, file))
+        list.items()
+            .iter()
+            .try_for_each(|item| self.collect(item, file))
     }
 
     fn tolerate(&mut self, result: Result<(), Diagnostic>) -> Result<(), Diagnostic> {
@@ -163,11 +220,33 @@ impl Reader<'_> {
 /// Lets a scenario write the contents of a file as plain text. Ignition refuses these characters
 /// unescaped, and so does the cluster in a manifest that comes from a file.
 fn escape_data_urls(config: &mut Value) {
-    const PUNCTUATION: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'\\').add(b'^').add(b'`').add(b'|');
-    const UNSAFE: &AsciiSet = &PUNCTUATION.add(b'<').add(b'>').add(b'[').add(b']').add(b'{').add(b'}');
-    let files = config.pointer_mut("/spec/config/storage/files").and_then(Value::as_array_mut);
-    for source in files.into_iter().flatten().filter_map(|file| file.pointer_mut("/contents/source")) {
-        if let Some(url) = source.as_str().filter(|url| url.starts_with("data:") && !url.contains(";base64,")) {
+    const PUNCTUATION: &AsciiSet = &CONTROLS
+        .add(b' ')
+        .add(b'"')
+        .add(b'#')
+        .add(b'\\')
+        .add(b'^')
+        .add(b'`')
+        .add(b'|');
+    const UNSAFE: &AsciiSet = &PUNCTUATION
+        .add(b'<')
+        .add(b'>')
+        .add(b'[')
+        .add(b']')
+        .add(b'{')
+        .add(b'}');
+    let files = config
+        .pointer_mut("/spec/config/storage/files")
+        .and_then(Value::as_array_mut);
+    for source in files
+        .into_iter()
+        .flatten()
+        .filter_map(|file| file.pointer_mut("/contents/source"))
+    {
+        if let Some(url) = source
+            .as_str()
+            .filter(|url| url.starts_with("data:") && !url.contains(";base64,"))
+        {
             *source = utf8_percent_encode(url, UNSAFE).to_string().into();
         }
     }
@@ -191,16 +270,30 @@ fn installer_input(node: &Node) -> Value {
 }
 
 fn object(node: &Node) -> Result<Value, Diagnostic> {
-    let has = |map: &Node, key| map.get(key).and_then(Node::text).is_some_and(|text| !text.is_empty());
-    let missing = |map: &Node, key: &str, name: &str| {
-        let typo = super::nearest(key, map.entries().map(|(its, _)| its)).filter(|typo| *typo != key);
-        let error = map.key_error(typo.unwrap_or(key), format!("the object has no `{name}`"));
-        if typo.is_some() { error.help(format!("did you mean `{key}`?")) } else { error }
+    let has = |map: &Node, key| {
+        map.get(key)
+            .and_then(Node::text)
+            .is_some_and(|text| !text.is_empty())
     };
-    if let Some(key) = ["apiVersion", "kind"].into_iter().find(|key| !has(node, key)) {
+    let missing = |map: &Node, key: &str, name: &str| {
+        let typo =
+            super::nearest(key, map.entries().map(|(its, _)| its)).filter(|typo| *typo != key);
+        let error = map.key_error(typo.unwrap_or(key), format!("the object has no `{name}`"));
+        if typo.is_some() {
+            error.help(format!("did you mean `{key}`?"))
+        } else {
+            error
+        }
+    };
+    if let Some(key) = ["apiVersion", "kind"]
+        .into_iter()
+        .find(|key| !has(node, key))
+    {
         return Err(missing(node, key, key));
     }
-    let metadata = node.get("metadata").ok_or_else(|| missing(node, "metadata", "metadata"))?;
+    let metadata = node
+        .get("metadata")
+        .ok_or_else(|| missing(node, "metadata", "metadata"))?;
     if !has(metadata, "name") && !has(metadata, "generateName") {
         return Err(missing(metadata, "name", "metadata.name"));
     }

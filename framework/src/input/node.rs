@@ -33,16 +33,28 @@ pub(crate) enum Data {
 impl Node {
     /// `value`, as if all of it stood at `place`.
     pub(crate) fn from_value(value: &Value, place: &Place) -> Self {
-        let node = |data| Self { place: place.clone(), data };
+        let node = |data| Self {
+            place: place.clone(),
+            data,
+        };
         node(match value {
             Value::Null => Data::Null,
             Value::Bool(flag) => Data::Bool(*flag, flag.to_string()),
             Value::Number(number) => Data::Number(number.clone(), number.to_string()),
             Value::String(text) => Data::Text(text.clone()),
-            Value::Array(items) => Data::List(items.iter().map(|item| Self::from_value(item, place)).collect()),
+            Value::Array(items) => Data::List(
+                items
+                    .iter()
+                    .map(|item| Self::from_value(item, place))
+                    .collect(),
+            ),
             Value::Object(map) => {
-                let entry =
-                    |(key, value): (&String, _)| (node(Data::Text(key.clone())), Self::from_value(value, place));
+                let entry = |(key, value): (&String, _)| {
+                    (
+                        node(Data::Text(key.clone())),
+                        Self::from_value(value, place),
+                    )
+                };
                 Data::Map(map.iter().map(entry).collect())
             }
         })
@@ -55,7 +67,10 @@ impl Node {
             Data::Number(number, _) => number.clone().into(),
             Data::Text(text) => text.clone().into(),
             Data::List(items) => items.iter().map(Self::to_value).collect(),
-            Data::Map(_) => self.entries().map(|(key, value)| (key, value.to_value())).collect(),
+            Data::Map(_) => self
+                .entries()
+                .map(|(key, value)| (key, value.to_value()))
+                .collect(),
         }
     }
 
@@ -84,23 +99,36 @@ impl Node {
 
     /// A scalar as it was spelt, or anything else as JSON.
     pub(crate) fn to_text(&self) -> Cow<'_, str> {
-        self.text().map_or_else(|| self.to_value().to_string().into(), Cow::Borrowed)
+        self.text()
+            .map_or_else(|| self.to_value().to_string().into(), Cow::Borrowed)
     }
 
     pub(crate) fn items(&self) -> &[Self] {
-        if let Data::List(items) = &self.data { items } else { &[] }
+        if let Data::List(items) = &self.data {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub(crate) fn pairs(&self) -> &[(Self, Self)] {
-        if let Data::Map(pairs) = &self.data { pairs } else { &[] }
+        if let Data::Map(pairs) = &self.data {
+            pairs
+        } else {
+            &[]
+        }
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Self)> {
-        self.pairs().iter().map(|(key, value)| (key.text().unwrap_or_default(), value))
+        self.pairs()
+            .iter()
+            .map(|(key, value)| (key.text().unwrap_or_default(), value))
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
-        self.entries().find(|(its, _)| *its == key).map(|(_, value)| value)
+        self.entries()
+            .find(|(its, _)| *its == key)
+            .map(|(_, value)| value)
     }
 
     /// The value under `key`, or else this node, as the nearest thing to point at.
@@ -109,12 +137,19 @@ impl Node {
     }
 
     pub(crate) fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
-        let Data::Map(pairs) = &mut self.data else { return None };
-        pairs.iter_mut().find(|(its, _)| its.text() == Some(key)).map(|(_, value)| value)
+        let Data::Map(pairs) = &mut self.data else {
+            return None;
+        };
+        pairs
+            .iter_mut()
+            .find(|(its, _)| its.text() == Some(key))
+            .map(|(_, value)| value)
     }
 
     pub(crate) fn remove(&mut self, key: &str) -> Option<Self> {
-        let Data::Map(pairs) = &mut self.data else { return None };
+        let Data::Map(pairs) = &mut self.data else {
+            return None;
+        };
         let index = pairs.iter().position(|(its, _)| its.text() == Some(key))?;
         Some(pairs.remove(index).1)
     }
@@ -125,6 +160,11 @@ impl Node {
 
     /// An error that points at `key` itself, and not at its value.
     pub(crate) fn key_error(&self, key: &str, message: impl std::fmt::Display) -> Diagnostic {
-        self.pairs().iter().map(|(its, _)| its).find(|its| its.text() == Some(key)).unwrap_or(self).error(message)
+        self.pairs()
+            .iter()
+            .map(|(its, _)| its)
+            .find(|its| its.text() == Some(key))
+            .unwrap_or(self)
+            .error(message)
     }
 }

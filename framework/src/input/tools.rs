@@ -22,7 +22,10 @@ impl<'a> Tool<'a> {
         if ["kustomization", "kustomizeconfig"].contains(&name.as_str()) {
             return file.parent().map(Self::Kustomize);
         }
-        let chart = file.ancestors().skip(1).find(|folder| files.is_file(&folder.join("Chart.yaml")))?;
+        let chart = file
+            .ancestors()
+            .skip(1)
+            .find(|folder| files.is_file(&folder.join("Chart.yaml")))?;
         let is_helms = match file.strip_prefix(chart).ok()?.parent()?.iter().next() {
             Some(folder) => folder == "templates" || folder == "ci",
             None => name == "chart" || name == "requirements" || name.contains("values"),
@@ -34,11 +37,14 @@ impl<'a> Tool<'a> {
     pub(super) fn refusal(&self, file: &Path) -> Diagnostic {
         let file = file.display();
         match self {
-            Self::Kustomize(_) => Diagnostic::new(format!("{file} is input for kustomize, and no manifest"))
-                .help("name the folder whose kustomization is to be applied, and not one above it"),
-            Self::Helm(_) => {
-                Diagnostic::new(format!("{file} is input for Helm, which kubestage does not run")).help(self.advice())
-            }
+            Self::Kustomize(_) => Diagnostic::new(format!(
+                "{file} is input for kustomize, and no manifest"
+            ))
+            .help("name the folder whose kustomization is to be applied, and not one above it"),
+            Self::Helm(_) => Diagnostic::new(format!(
+                "{file} is input for Helm, which kubestage does not run"
+            ))
+            .help(self.advice()),
         }
     }
 
@@ -48,7 +54,11 @@ impl<'a> Tool<'a> {
             Self::Kustomize(folder) => ("kubectl kustomize", folder),
             Self::Helm(folder) => ("helm template --include-crds", folder),
         };
-        let folder = if folder.as_os_str().is_empty() { ".".to_owned() } else { quoted(&folder.to_string_lossy()) };
+        let folder = if folder.as_os_str().is_empty() {
+            ".".to_owned()
+        } else {
+            quoted(&folder.to_string_lossy())
+        };
         format!("run `{command} {folder} > manifests.yaml`, and name that file in the scenario")
     }
 }

@@ -24,7 +24,11 @@ pub(super) const TRACE_FILE: &str = "trace.jsonl";
 pub(super) fn write_trace(journal: &Journal, redactor: &Redactor, folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = BufWriter::new(File::create(folder.join(TRACE_FILE))?);
-    for entry in journal.entries(None).iter().filter(|entry| entry.is_write()) {
+    for entry in journal
+        .entries(None)
+        .iter()
+        .filter(|entry| entry.is_write())
+    {
         serde_json::to_writer(&mut file, &entry.trace_line_with(&redactor.json(entry)))?;
         file.write_all(b"\n")?;
     }
@@ -40,7 +44,10 @@ pub(super) fn copy_logs(logs: &Path, redactor: &Redactor, folder: &Path) -> io::
             copy_logs(&entry.path(), redactor, &target)?;
         } else {
             fs::create_dir_all(folder)?;
-            fs::write(target, redactor.text(&String::from_utf8_lossy(&fs::read(entry.path())?)))?;
+            fs::write(
+                target,
+                redactor.text(&String::from_utf8_lossy(&fs::read(entry.path())?)),
+            )?;
         }
     }
     Ok(())
@@ -55,9 +62,19 @@ pub(super) fn write_pod_logs(world: &World, redactor: &Redactor, folder: &Path) 
     for pod in world.journal.current(&GroupResource::new("", "pods")) {
         let object = pod.value();
         let mut images = pod_spec::images(&object["spec"]);
-        if images.any(|image| executables.iter().any(|it| ImageBehaviour::covers(&it.image, image))) {
-            let lines = crate::world::read_only::pod_log(world.cluster.machines(), &pod.namespace, &pod.name);
-            let path = folder.join("pods").join(folder_name(&format!("{}/{}", pod.namespace, pod.name)));
+        if images.any(|image| {
+            executables
+                .iter()
+                .any(|it| ImageBehaviour::covers(&it.image, image))
+        }) {
+            let lines = crate::world::read_only::pod_log(
+                world.cluster.machines(),
+                &pod.namespace,
+                &pod.name,
+            );
+            let path = folder
+                .join("pods")
+                .join(folder_name(&format!("{}/{}", pod.namespace, pod.name)));
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             let text: String = lines.iter().flat_map(|line| [&line.text, "\n"]).collect();
             fs::write(path.with_added_extension("log"), redactor.text(&text))?;

@@ -99,8 +99,15 @@ pub(crate) fn summary(outcomes: &[Outcome]) -> Summary {
 
 /// Writes the reports of these runs into `folder`. With `name_seeds`, a scenario has a run for each
 /// of several seeds.
-pub(crate) fn write_reports(folder: &Path, outcomes: &[Outcome], name_seeds: bool) -> io::Result<()> {
-    let runs = outcomes.iter().map(|it| report::Run { report: &it.report, timeline: it.timeline.as_ref() });
+pub(crate) fn write_reports(
+    folder: &Path,
+    outcomes: &[Outcome],
+    name_seeds: bool,
+) -> io::Result<()> {
+    let runs = outcomes.iter().map(|it| report::Run {
+        report: &it.report,
+        timeline: it.timeline.as_ref(),
+    });
     report::write_all(folder, &runs.collect::<Vec<_>>(), name_seeds)
 }
 impl Settings {
@@ -160,7 +167,11 @@ impl Job {
         let mut words = Vec::new();
         if !self.bundled {
             // A file whose name starts with a dash would be read as a flag.
-            let prefix = if self.report.file.starts_with('-') { "./" } else { "" };
+            let prefix = if self.report.file.starts_with('-') {
+                "./"
+            } else {
+                ""
+            };
             words.push(format!("{prefix}{}", self.report.file));
         }
         words.extend([format!("--filter={}", self.report.name), "--exact".into()]);
@@ -189,12 +200,18 @@ impl Job {
 /// The command line that gives `words` to this program's `run`.
 pub(crate) fn run_command(words: &[String]) -> String {
     // A wrapper, such as a build task, says here how it is called.
-    let start = std::env::var("KUBESTAGE_RUN_COMMAND").unwrap_or_else(|_| format!("{} run", quoted(&program_name())));
-    words.iter().fold(start, |line, word| format!("{line} {}", quoted(word)))
+    let start = std::env::var("KUBESTAGE_RUN_COMMAND")
+        .unwrap_or_else(|_| format!("{} run", quoted(&program_name())));
+    words
+        .iter()
+        .fold(start, |line, word| format!("{line} {}", quoted(word)))
 }
 
 fn program_name() -> String {
     let path = std::env::args_os().next().map(PathBuf::from);
     let name = path.as_deref().and_then(Path::file_name);
-    name.map_or_else(|| "kubestage".to_owned(), |name| name.to_string_lossy().into_owned())
+    name.map_or_else(
+        || "kubestage".to_owned(),
+        |name| name.to_string_lossy().into_owned(),
+    )
 }

@@ -57,9 +57,17 @@ pub(crate) fn execute_all(
         let mut slot = Slot::default();
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(job) = jobs.get(index) else { return done };
+            let Some(job) = jobs.get(index) else {
+                return done;
+            };
             if Interrupt::happened() {
-                done.push((index, Outcome { report: job.report.clone(), ..Outcome::default() }));
+                done.push((
+                    index,
+                    Outcome {
+                        report: job.report.clone(),
+                        ..Outcome::default()
+                    },
+                ));
                 continue;
             }
             started(job);
@@ -69,10 +77,16 @@ pub(crate) fn execute_all(
         }
     };
     let mut outcomes: Vec<(usize, Outcome)> = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..parallel.min(jobs.len())).map(|_| scope.spawn(work)).collect();
+        let threads: Vec<_> = (0..parallel.min(jobs.len()))
+            .map(|_| scope.spawn(work))
+            .collect();
         threads
             .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flat_map(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     });
     outcomes.sort_by_key(|(index, _)| *index);
@@ -87,15 +101,25 @@ fn execute_in(slot: &mut Slot, job: &Job) -> Outcome {
     let mut report = job.report.clone();
     if report.skip_reason.is_some() {
         report.verdict = Verdict::Skipped;
-        return Outcome { report, ..Outcome::default() };
+        return Outcome {
+            report,
+            ..Outcome::default()
+        };
     }
     let started = Instant::now();
     let attempt = with_cluster(slot, job).and_then(|job| {
-        if job.settings.verify_replay && report.replayable { replay::run_twice(&job, once) } else { once(&job) }
+        if job.settings.verify_replay && report.replayable {
+            replay::run_twice(&job, once)
+        } else {
+            once(&job)
+        }
     });
     let mut outcome = attempt.unwrap_or_else(|failure| {
         report.fail(*failure);
-        Outcome { report, ..Outcome::default() }
+        Outcome {
+            report,
+            ..Outcome::default()
+        }
     });
     outcome.report.real_seconds = seconds(started.elapsed());
     outcome
@@ -109,38 +133,67 @@ fn with_cluster<'a>(slot: &mut Slot, job: &'a Job) -> Result<Cow<'a, Job>, Box<F
     let mut job = job.clone();
     match slot.lend(&mut job.settings.backend) {
         Ok(note) => job.report.notes.extend(note),
-        Err(_) if Interrupt::happened() => return Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
+        Err(_) if Interrupt::happened() => {
+            return Err(Failure::new(Cause::Interrupt, "the run was interrupted"));
+        }
         Err(error) => return Err(Failure::new(Cause::Backend, error)),
     }
     Ok(Cow::Owned(job))
 }
 
 fn once(job: &Job) -> Result<Outcome, Box<Failure>> {
-    let broken = |error: io::Error| Failure::new(Cause::Backend, format!("cannot run the scenario's process: {error}"));
-    let folder = tempfile::Builder::new().prefix("kubestage-").tempdir().map_err(broken)?;
+    let broken = |error: io::Error| {
+        Failure::new(
+            Cause::Backend,
+            format!("cannot run the scenario's process: {error}"),
+        )
+    };
+    let folder = tempfile::Builder::new()
+        .prefix("kubestage-")
+        .tempdir()
+        .map_err(broken)?;
     let child = spawn(job, folder.path()).map_err(broken)?;
     let timeout = timeout_of(job);
     let (status, timed_out) = supervise(child, timeout).map_err(broken)?;
-    let outcome = fs::read(folder.path().join(OUTCOME_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let outcome = fs::read(folder.path().join(OUTCOME_FILE))
+        .ok()
+        .and_then(|json| serde_json::from_slice(&json).ok());
     let mut failure = match (outcome, timeout.filter(|_| timed_out)) {
         (Some(outcome), None) => return Ok(outcome),
         (Some(outcome), Some(timeout)) => return Ok(stopped(outcome, timeout)),
         (None, Some(timeout)) => overdue(timeout),
-        _ if Interrupt::happened() => return Err(Failure::new(Cause::Interrupt, "the run was interrupted")),
+        _ if Interrupt::happened() => {
+            return Err(Failure::new(Cause::Interrupt, "the run was interrupted"));
+        }
         _ if status.code().is_some() => Failure::new(
             Cause::Process,
-            format!("the run's process died, with {status}; linked code that calls `exit` must run as a `program`"),
+            format!(
+                "the run's process died, with {status}; linked code that calls `exit` must run as a `program`"
+            ),
         ),
-        _ => Failure::new(Cause::Process, format!("the run's process died, with {status}")),
+        _ => Failure::new(
+            Cause::Process,
+            format!("the run's process died, with {status}"),
+        ),
     };
     let output = fs::read(folder.path().join(OUTPUT_FILE));
     // There is no such file if the worker has written to the terminal.
     let output = String::from_utf8_lossy(output.as_deref().unwrap_or(&[]));
-    let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<&str> = output
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     // The values of the run's Secrets are lost with its process, but tokens can still be recognised
     // by their form.
-    let redactor = if job.settings.show_secrets { Redactor::default() } else { Secrets::default().redactor() };
-    failure.component_errors = lines[lines.len().saturating_sub(10)..].iter().map(|line| redactor.text(line)).collect();
+    let redactor = if job.settings.show_secrets {
+        Redactor::default()
+    } else {
+        Secrets::default().redactor()
+    };
+    failure.component_errors = lines[lines.len().saturating_sub(10)..]
+        .iter()
+        .map(|line| redactor.text(line))
+        .collect();
     Err(failure)
 }
 
@@ -151,10 +204,20 @@ fn timeout_of(job: &Job) -> Option<Duration> {
     if !job.report.replayable || job.settings.pause_on_failure {
         return None;
     }
-    Some(if job.dump.is_some() { DUMP_TIMEOUT } else { VIRTUAL_TIMEOUT })
+    Some(if job.dump.is_some() {
+        DUMP_TIMEOUT
+    } else {
+        VIRTUAL_TIMEOUT
+    })
 }
 fn overdue(timeout: Duration) -> Box<Failure> {
-    Failure::new(Cause::Process, format!("the run did not end within {} of real time", Span::from(timeout)))
+    Failure::new(
+        Cause::Process,
+        format!(
+            "the run did not end within {} of real time",
+            Span::from(timeout)
+        ),
+    )
 }
 
 /// The outcome of a run that was stopped at its timeout. The run took the signal for an interrupt,
@@ -162,9 +225,18 @@ fn overdue(timeout: Duration) -> Box<Failure> {
 fn stopped(mut outcome: Outcome, timeout: Duration) -> Outcome {
     let report = &mut outcome.report;
     let Failure { cause, summary, .. } = *overdue(timeout);
-    let site = report.steps.last().filter(|step| !step.passed).map(|step| step.site.clone());
+    let site = report
+        .steps
+        .last()
+        .filter(|step| !step.passed)
+        .map(|step| step.site.clone());
     let interruption = report.failure.take().unwrap_or_default();
-    report.fail(Failure { cause, summary, site, ..interruption });
+    report.fail(Failure {
+        cause,
+        summary,
+        site,
+        ..interruption
+    });
     outcome
 }
 
@@ -173,7 +245,10 @@ fn spawn(job: &Job, folder: &Path) -> io::Result<Child> {
     let mut command = Command::new(std::env::current_exe()?);
     // The worker gets a process group of its own. Ctrl-C then reaches it only through this process,
     // and whatever it starts can be killed with it.
-    command.env(WORKER_VARIABLE, folder).stdin(Stdio::null()).process_group(0);
+    command
+        .env(WORKER_VARIABLE, folder)
+        .stdin(Stdio::null())
+        .process_group(0);
     if !job.settings.pause_on_failure && std::env::var_os("KUBESTAGE_LOG").is_none() {
         let output = File::create(folder.join(OUTPUT_FILE))?;
         command.stdout(output.try_clone()?).stderr(output);

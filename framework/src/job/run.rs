@@ -52,7 +52,11 @@ pub(super) enum End {
 impl Run<'_> {
     pub(super) async fn perform(mut self, spec: WorldSpec, clock: Clock) -> End {
         let capture = Capture::enter();
-        let supervisor = spec.cluster.processes.as_ref().map(|processes| processes.supervisor.clone());
+        let supervisor = spec
+            .cluster
+            .processes
+            .as_ref()
+            .map(|processes| processes.supervisor.clone());
         let (world, programs) = match self.start(spec, clock).await {
             Ok(started) => started,
             Err(failure) => {
@@ -63,7 +67,15 @@ impl Run<'_> {
             }
         };
         let shrinks = self.job.settings.backend.is_real() && !self.scenario.has_lasting_processes();
-        let mut runner = Runner::new(self.scenario, &world, if shrinks { Timing::Shrunk } else { Timing::Exact });
+        let mut runner = Runner::new(
+            self.scenario,
+            &world,
+            if shrinks {
+                Timing::Shrunk
+            } else {
+                Timing::Exact
+            },
+        );
         let notes = Mutex::default();
         let speed = self.job.settings.speed.filter(|_| supervisor.is_some());
         let pace = async {
@@ -75,7 +87,11 @@ impl Run<'_> {
         let progress = runner.progress.clone();
         // The watchdog ends the process without any clean-up, so it is only for a run that has no
         // processes and no real control plane.
-        let watchdog = self.job.report.replayable.then(|| self.watchdog(&world, &runner).start());
+        let watchdog = self
+            .job
+            .report
+            .replayable
+            .then(|| self.watchdog(&world, &runner).start());
         let played = tokio::select! {
             biased;
             () = Interrupt::wait() => Err(progress.interrupted(&world.journal, &world.logs)),
@@ -88,7 +104,12 @@ impl Run<'_> {
         drop(watchdog);
         // Look at the control plane once more. If it has died a moment ago, that may be why a `for`
         // passed or a check failed.
-        let played = match world.control_plane.fault().await.filter(|_| !Interrupt::happened()) {
+        let played = match world
+            .control_plane
+            .fault()
+            .await
+            .filter(|_| !Interrupt::happened())
+        {
             Some(cause) => Err(Failure::new(Cause::Backend, cause)),
             None => played,
         };
@@ -99,13 +120,24 @@ impl Run<'_> {
         report.notes.extend(world.refused_objects.iter().cloned());
         report.notes.append(&mut runner.notes);
         report.not_modelled = runner::not_modelled(self.scenario, &world);
-        conclude(report, played, capture.panics(), self.job.settings.strict, &world);
+        conclude(
+            report,
+            played,
+            capture.panics(),
+            self.job.settings.strict,
+            &world,
+        );
         if let Some(failure) = &mut report.failure {
             add_last_lines(failure, &world, &programs);
         }
         if let Err(error) = self.publish(&world) {
-            let summary = format!("cannot write to {}: {error}", self.job.out.clone().unwrap_or_default().display());
-            self.outcome.report.fail(*Failure::new(Cause::Backend, summary));
+            let summary = format!(
+                "cannot write to {}: {error}",
+                self.job.out.clone().unwrap_or_default().display()
+            );
+            self.outcome
+                .report
+                .fail(*Failure::new(Cause::Backend, summary));
         }
         if self.job.settings.pause_on_failure && self.outcome.report.verdict == Verdict::Failed {
             self.pause(&world).await;
@@ -127,7 +159,9 @@ impl Run<'_> {
     }
 
     fn redactor(&self, world: &World) -> Redactor {
-        self.secrets().map_or_else(Redactor::default, |secrets| secrets.and_of(&world.journal).redactor())
+        self.secrets().map_or_else(Redactor::default, |secrets| {
+            secrets.and_of(&world.journal).redactor()
+        })
     }
 
     fn watchdog(&self, world: &World, runner: &Runner) -> Watchdog {
@@ -149,7 +183,8 @@ impl Run<'_> {
     /// Redacts the report, and adds the timeline and the files that the job asks for.
     fn publish(&mut self, world: &World) -> io::Result<()> {
         let report = &self.outcome.report;
-        let says_nothing = report.failure.is_none() && report.warnings.is_empty() && report.notes.is_empty();
+        let says_nothing =
+            report.failure.is_none() && report.warnings.is_empty() && report.notes.is_empty();
         if self.job.out.is_none() && says_nothing && self.outcome.plan.is_none() {
             return Ok(());
         }
@@ -159,19 +194,30 @@ impl Run<'_> {
         if let Some(plan) = &mut self.outcome.plan {
             plan.redact(&redactor);
         }
-        let errors = self.outcome.report.failure.iter_mut().flat_map(|failure| &mut failure.component_errors);
+        let errors = self
+            .outcome
+            .report
+            .failure
+            .iter_mut()
+            .flat_map(|failure| &mut failure.component_errors);
         for line in errors.filter(|line| line.len() > LONGEST_LINE) {
             line.truncate(line.floor_char_boundary(LONGEST_LINE));
             line.push('…');
         }
         if self.job.wants_timeline && self.outcome.timeline.is_none() {
-            self.outcome.timeline = Some(Timeline::draw(&world.journal, &self.outcome.report.steps, &redactor));
+            self.outcome.timeline = Some(Timeline::draw(
+                &world.journal,
+                &self.outcome.report.steps,
+                &redactor,
+            ));
         }
         if self.job.settings.verify_replay {
             self.outcome.secrets_digest = super::replay::digest_of_secrets(&world.journal);
         }
 
-        let Some(folder) = &self.job.out else { return Ok(()) };
+        let Some(folder) = &self.job.out else {
+            return Ok(());
+        };
         files::write_trace(&world.journal, &redactor, folder)?;
         files::write_pod_logs(world, &redactor, folder)?;
         files::copy_logs(&self.logs(), &redactor, folder)
@@ -181,10 +227,18 @@ impl Run<'_> {
         let world = World::start(spec, clock).await?;
         let logs = self.logs();
         let mut programs = Vec::new();
-        let Some(outside) = &world.outside else { return Ok((world, programs)) };
+        let Some(outside) = &world.outside else {
+            return Ok((world, programs));
+        };
         for spec in self.scenario.outside_programs() {
-            let prepared = Program::prepare(spec, outside, &world.clock, &self.scenario.directory, &logs);
-            let broken = |error| Failure::new(Cause::Backend, format!("cannot set up `{}`: {error}", spec.name));
+            let prepared =
+                Program::prepare(spec, outside, &world.clock, &self.scenario.directory, &logs);
+            let broken = |error| {
+                Failure::new(
+                    Cause::Backend,
+                    format!("cannot set up `{}`: {error}", spec.name),
+                )
+            };
             programs.push(prepared.map_err(broken)?);
         }
         Ok((world, programs))
@@ -196,10 +250,11 @@ impl Run<'_> {
         let server = world.control_plane.emulated.as_ref();
         let _node_kinds = server.map(|server| node_kinds::serve(server, world.cluster.machines()));
         let kubeconfig = self.scratch.join("kubeconfig");
-        let _endpoint = match Endpoint::open(world.control_plane.service.clone(), "admin", &kubeconfig) {
-            Ok(endpoint) => endpoint,
-            Err(error) => return say(format_args!("cannot serve the cluster: {error}")),
-        };
+        let _endpoint =
+            match Endpoint::open(world.control_plane.service.clone(), "admin", &kubeconfig) {
+                Ok(endpoint) => endpoint,
+                Err(error) => return say(format_args!("cannot serve the cluster: {error}")),
+            };
         let report = &self.outcome.report;
         let path = quoted(&kubeconfig.display().to_string());
         say(format_args!(
@@ -211,7 +266,12 @@ impl Run<'_> {
     }
 
     /// Plays the steps, lets them run their course, and reads what that has cost.
-    async fn plan(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> outcome::Result {
+    async fn plan(
+        &mut self,
+        runner: &mut Runner<'_>,
+        world: &World,
+        programs: &[Program],
+    ) -> outcome::Result {
         let period = Period::beginning(world);
         let played = async {
             runner.play().await?;
@@ -219,24 +279,39 @@ impl Run<'_> {
             runner.judge_health(programs).await
         };
         let failure = played.await.err();
-        if let Some(failure) = failure.clone().filter(|it| [Cause::Mistake, Cause::Backend].contains(&it.cause)) {
+        if let Some(failure) = failure
+            .clone()
+            .filter(|it| [Cause::Mistake, Cause::Backend].contains(&it.cause))
+        {
             return Err(failure);
         }
-        let plan = self.outcome.plan.insert(Plan::read(world, self.scenario, period, failure.as_deref()));
-        let blocked =
-            plan.obstacle().map(|it| Failure::new(Cause::Unsettled, format!("the change does not complete: {it}")));
+        let plan =
+            self.outcome
+                .plan
+                .insert(Plan::read(world, self.scenario, period, failure.as_deref()));
+        let blocked = plan.obstacle().map(|it| {
+            Failure::new(
+                Cause::Unsettled,
+                format!("the change does not complete: {it}"),
+            )
+        });
         failure.or(blocked).map_or(Ok(()), Err)
     }
 
-    async fn play(&mut self, runner: &mut Runner<'_>, world: &World, programs: &[Program]) -> outcome::Result {
+    async fn play(
+        &mut self,
+        runner: &mut Runner<'_>,
+        world: &World,
+        programs: &[Program],
+    ) -> outcome::Result {
         runner.prepare().await?;
         // In a run that starts with `install`, outside programs start once the install is done.
         // Their webhooks are held back until then, as nothing would answer them.
         let mut webhooks: Vec<Vec<Manifest>> = Vec::new();
         for program in programs {
             let manifests = program.manifests().into_iter();
-            let (late, early): (Vec<_>, Vec<_>) =
-                manifests.partition(|it| self.scenario.installs() && it.object["webhooks"].is_array());
+            let (late, early): (Vec<_>, Vec<_>) = manifests
+                .partition(|it| self.scenario.installs() && it.object["webhooks"].is_array());
             webhooks.push(late);
             runner.install(&early).await?;
             if !self.scenario.installs() {
@@ -268,7 +343,11 @@ impl Run<'_> {
             // Draw the timeline now, as the clean-up would take the pods off its CPU map.
             if self.job.wants_timeline {
                 let steps = runner.progress.steps();
-                self.outcome.timeline = Some(Timeline::draw(&world.journal, &steps, &self.redactor(world)));
+                self.outcome.timeline = Some(Timeline::draw(
+                    &world.journal,
+                    &steps,
+                    &self.redactor(world),
+                ));
             }
             runner.judge_health(programs).await?;
             runner.clean_up().await
@@ -284,7 +363,9 @@ impl Run<'_> {
 /// Adds the supervisor's notices to `notes`. It ends with the first notice of something that
 /// virtual time cannot go on with.
 async fn collect_notices(supervisor: Option<&Supervisor>, notes: &Mutex<Vec<String>>) -> Notice {
-    let Some(supervisor) = supervisor else { return std::future::pending().await };
+    let Some(supervisor) = supervisor else {
+        return std::future::pending().await;
+    };
     loop {
         match supervisor.next_notice().await {
             notice if notice.needs_real_time() => return notice,
@@ -294,29 +375,57 @@ async fn collect_notices(supervisor: Option<&Supervisor>, notes: &Mutex<Vec<Stri
 }
 
 fn isolation_refused(cause: &str) -> Box<Failure> {
-    let summary = format!("a pod's program is never run without its isolation, which this machine refuses: {cause}");
+    let summary = format!(
+        "a pod's program is never run without its isolation, which this machine refuses: {cause}"
+    );
     let cure = "unprivileged user namespaces\n\
                 on Ubuntu: sysctl kernel.apparmor_restrict_unprivileged_userns=0\n\
                 in Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined \
                 --security-opt systempaths=unconfined\n\
                 a `command` component needs none";
-    Box::new(Failure { expected: Some(cure.to_owned()), ..*Failure::new(Cause::Backend, summary) })
+    Box::new(Failure {
+        expected: Some(cure.to_owned()),
+        ..*Failure::new(Cause::Backend, summary)
+    })
 }
 
 /// Gives the report its verdict, and a failure what the cluster shows of its causes.
-fn conclude(report: &mut RunReport, played: outcome::Result, panics: Vec<String>, strict: bool, world: &World) {
+fn conclude(
+    report: &mut RunReport,
+    played: outcome::Result,
+    panics: Vec<String>,
+    strict: bool,
+    world: &World,
+) {
     report.cluster_seconds = seconds(world.clock.elapsed());
-    report.writes = world.journal.entries(None).iter().filter(|entry| entry.is_write()).count();
-    let mut failure = match (played, panics.first(), report.warnings.first().filter(|_| strict)) {
+    report.writes = world
+        .journal
+        .entries(None)
+        .iter()
+        .filter(|entry| entry.is_write())
+        .count();
+    let mut failure = match (
+        played,
+        panics.first(),
+        report.warnings.first().filter(|_| strict),
+    ) {
         // Whatever else failed is likely to have followed from the panic.
         (_, Some(panic), _) => Failure::new(Cause::Panic, format!("a component panicked: {panic}")),
         (Err(failure), ..) => failure,
         (_, _, Some(warning)) => {
             let summary = format!("a likely false pass: {}", warning.message);
             let site = Some(warning.site.clone());
-            let expected = format!("no warning; if this is meant, add `waive: [{}]`", warning.kind);
+            let expected = format!(
+                "no warning; if this is meant, add `waive: [{}]`",
+                warning.kind
+            );
             let time = report.cluster_seconds;
-            report.fail(Failure { site, expected: Some(expected), time, ..*Failure::new(Cause::Strict, summary) });
+            report.fail(Failure {
+                site,
+                expected: Some(expected),
+                time,
+                ..*Failure::new(Cause::Strict, summary)
+            });
             return;
         }
         (Ok(()), None, None) => {
@@ -340,13 +449,26 @@ fn conclude(report: &mut RunReport, played: outcome::Result, panics: Vec<String>
 fn add_last_lines(failure: &mut Failure, world: &World, programs: &[Program]) {
     let mut containers = world.cluster.machines().programs();
     // The pods of one workload mostly print the same, so keep only the latest crash of each image.
-    containers.sort_by_key(|container| (container.image.clone(), std::cmp::Reverse(container.last_crash)));
+    containers.sort_by_key(|container| {
+        (
+            container.image.clone(),
+            std::cmp::Reverse(container.last_crash),
+        )
+    });
     containers.dedup_by(|a, b| a.image == b.image);
-    let crashed = containers.into_iter().map(|container| (container.component, container.last_lines));
-    for (name, mut lines) in crashed.chain(programs.iter().map(|it| (it.spec().name.clone(), it.last_lines()))) {
+    let crashed = containers
+        .into_iter()
+        .map(|container| (container.component, container.last_lines));
+    for (name, mut lines) in crashed.chain(
+        programs
+            .iter()
+            .map(|it| (it.spec().name.clone(), it.last_lines())),
+    ) {
         lines.dedup();
         let shown = lines[lines.len().saturating_sub(LINES_SHOWN)..].iter();
         let plain = shown.map(|line| anstream::adapter::strip_str(line).to_string());
-        failure.component_errors.extend(plain.map(|line| format!("{name}: {line}")));
+        failure
+            .component_errors
+            .extend(plain.map(|line| format!("{name}: {line}")));
     }
 }

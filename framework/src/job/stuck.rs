@@ -46,21 +46,35 @@ impl Watchdog {
     }
 
     fn report(self) -> std::io::Result<()> {
-        let Self { job, scratch, journal, logs, progress, secrets } = self;
+        let Self {
+            job,
+            scratch,
+            journal,
+            logs,
+            progress,
+            secrets,
+        } = self;
         let mut report = job.report;
         let mut failure = progress.interrupted(&journal, &logs);
         report.cluster_seconds = seconds(journal.end().time);
         failure.time = report.cluster_seconds;
-        let cause =
-            "the run's thread is stuck; does a linked component block or spin? Such code must run as a `program`";
+        let cause = "the run's thread is stuck; does a linked component block or spin? Such code must run as a `program`";
         failure.component_errors.push(cause.to_owned());
         report.steps = progress.steps();
         report.fail(*failure);
-        let redactor = secrets.map_or_else(Redactor::default, |secrets| secrets.and_of(&journal).redactor());
+        let redactor = secrets.map_or_else(Redactor::default, |secrets| {
+            secrets.and_of(&journal).redactor()
+        });
         redactor.report(&mut report);
         if let Some(folder) = &job.out {
             files::write_trace(&journal, &redactor, folder)?;
         }
-        write_outcome(&scratch, &Outcome { report, ..Outcome::default() })
+        write_outcome(
+            &scratch,
+            &Outcome {
+                report,
+                ..Outcome::default()
+            },
+        )
     }
 }

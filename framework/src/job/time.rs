@@ -22,7 +22,10 @@ pub(super) fn choose(scenario: &Scenario, settings: &Settings) -> (ClockKind, Op
     if settings.backend.is_real() {
         let note = "a real control plane keeps real time, so the processes do too, and `for` and `sleep` last in full; \
                     the emulator backend has virtual time";
-        return (ClockKind::Real, scenario.has_lasting_processes().then(|| note.to_owned()));
+        return (
+            ClockKind::Real,
+            scenario.has_lasting_processes().then(|| note.to_owned()),
+        );
     }
     if scenario.has_processes()
         && let Some(refusal) = &*REFUSAL

@@ -50,9 +50,15 @@ fn serve(registry: &Registry, folder: &Path) -> io::Result<()> {
         linked::allow_signals();
     }
     // While this is kept, compiling the scenario finds the dump here, and does not read it again.
-    let _dump = job.dump.as_ref().and_then(crate::input::dump::Extract::load);
+    let _dump = job
+        .dump
+        .as_ref()
+        .and_then(crate::input::dump::Extract::load);
     loop {
-        let mut outcome = Outcome { report: job.report.clone(), ..Outcome::default() };
+        let mut outcome = Outcome {
+            report: job.report.clone(),
+            ..Outcome::default()
+        };
         match attempt(registry, &job, folder, &mut outcome)? {
             End::Judged => return write_outcome(folder, &outcome),
             End::NeedsRealTime(note) => {
@@ -67,26 +73,46 @@ pub(super) fn write_outcome(folder: &Path, outcome: &Outcome) -> io::Result<()> 
     fs::write(folder.join(OUTCOME_FILE), serde_json::to_vec(outcome)?)
 }
 
-fn attempt(registry: &Registry, job: &Job, scratch: &Path, outcome: &mut Outcome) -> io::Result<End> {
+fn attempt(
+    registry: &Registry,
+    job: &Job,
+    scratch: &Path,
+    outcome: &mut Outcome,
+) -> io::Result<End> {
     let (scenario, mut spec) = match load(registry, job, scratch) {
         Ok(loaded) => loaded,
         Err(mistake) => {
-            outcome.report.fail(*Box::<Failure>::from(Redactor::mistake(&mistake)));
+            outcome
+                .report
+                .fail(*Box::<Failure>::from(Redactor::mistake(&mistake)));
             return Ok(End::Judged);
         }
     };
-    if let Some(reason) = job.settings.backend.late_skip_reason(&scenario, &spec.cluster.components) {
+    if let Some(reason) = job
+        .settings
+        .backend
+        .late_skip_reason(&scenario, &spec.cluster.components)
+    {
         outcome.report.verdict = Verdict::Skipped;
         outcome.report.skip_reason = Some(reason);
         return Ok(End::Judged);
     }
     let mut simulation = world::simulation(spec.seed, job.made_at);
-    if let Some(taken_at) = scenario.dump.as_ref().and_then(|dump| dump.snapshot.taken_at()) {
+    if let Some(taken_at) = scenario
+        .dump
+        .as_ref()
+        .and_then(|dump| dump.snapshot.taken_at())
+    {
         // Start the clock when the dump was taken. Its objects are then as old as they were, and no
         // CronJob has missed a run.
         simulation = simulation.starting_at(taken_at);
     }
-    let run = Run { job, scenario: &scenario, scratch, outcome };
+    let run = Run {
+        job,
+        scenario: &scenario,
+        scratch,
+        outcome,
+    };
     if !scenario.has_processes() {
         return match job.report.clock {
             ClockKind::Virtual => Ok(simulation.run(|clock| run.perform(spec, clock))),
@@ -105,7 +131,11 @@ fn attempt(registry: &Registry, job: &Job, scratch: &Path, outcome: &mut Outcome
             Err(refusal) => return Ok(End::NeedsRealTime(fallback_note(&refusal))),
         },
     };
-    let processes = Processes::new(supervisor.clone(), files.path().to_owned(), scenario.directory.clone());
+    let processes = Processes::new(
+        supervisor.clone(),
+        files.path().to_owned(),
+        scenario.directory.clone(),
+    );
     spec.cluster.processes = Some(processes);
     let end = match job.report.clock {
         ClockKind::Real => in_real_time(run, spec),
@@ -119,19 +149,33 @@ fn attempt(registry: &Registry, job: &Job, scratch: &Path, outcome: &mut Outcome
 }
 
 fn in_real_time(run: Run<'_>, spec: WorldSpec) -> io::Result<End> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     Ok(runtime.block_on(Box::pin(run.perform(spec, Clock::real()))))
 }
 
-fn load(registry: &Registry, job: &Job, scratch: &Path) -> Result<(Scenario, WorldSpec), Diagnostic> {
-    let files = if job.bundled { Files::Bundled(registry.bundle.clone()) } else { Files::Disk };
+fn load(
+    registry: &Registry,
+    job: &Job,
+    scratch: &Path,
+) -> Result<(Scenario, WorldSpec), Diagnostic> {
+    let files = if job.bundled {
+        Files::Bundled(registry.bundle.clone())
+    } else {
+        Files::Disk
+    };
     let source = match job.text.clone() {
-        Some(text) => Arc::new(Source { path: job.file.clone(), text }),
+        Some(text) => Arc::new(Source {
+            path: job.file.clone(),
+            text,
+        }),
         None => files.read(&job.file)?,
     };
     let found = scenario::read_run(&source, &job.report.name, &files)?;
-    let mut scenario =
-        found.ok_or_else(|| Diagnostic::new(format!("{} has changed since it was read", job.report.file)))?;
+    let mut scenario = found.ok_or_else(|| {
+        Diagnostic::new(format!("{} has changed since it was read", job.report.file))
+    })?;
     if let Some(path) = &job.settings.with {
         scenario.replace_software(&Software::read(path)?);
     }
@@ -139,12 +183,22 @@ fn load(registry: &Registry, job: &Job, scratch: &Path) -> Result<(Scenario, Wor
     cluster.release = job.settings.adjust(&scenario.release);
     cluster.nodes.clone_from(&scenario.nodes);
     cluster.snapshot = scenario.dump.as_ref().map(|dump| dump.snapshot.clone());
-    cluster.images = scenario.images.iter().map(|(name, image)| (name.clone(), image.behaviour.clone())).collect();
+    cluster.images = scenario
+        .images
+        .iter()
+        .map(|(name, image)| (name.clone(), image.behaviour.clone()))
+        .collect();
     cluster.day0 = scenario.day0.iter().map(day0_file).collect();
     cluster.site = scenario.site(&registry.components)?;
-    cluster.own_watches = scenario.steps.iter().filter_map(|step| step.action.watcher_under_fault()).collect();
+    cluster.own_watches = scenario
+        .steps
+        .iter()
+        .filter_map(|step| step.action.watcher_under_fault())
+        .collect();
     for used in &scenario.components {
-        cluster.components.extend(used.resolve(&registry.components)?);
+        cluster
+            .components
+            .extend(used.resolve(&registry.components)?);
     }
     let spec = WorldSpec {
         backend: job.settings.backend.clone(),
@@ -159,6 +213,15 @@ fn load(registry: &Registry, job: &Job, scratch: &Path) -> Result<(Scenario, Wor
 }
 
 fn day0_file(manifest: &Manifest) -> ManifestFile {
-    let made_up = || format!("{}_{}.yaml", manifest.field("/kind").to_lowercase(), manifest.field("/metadata/name"));
-    ManifestFile::new(manifest.file.clone().unwrap_or_else(made_up), manifest.object.to_string())
+    let made_up = || {
+        format!(
+            "{}_{}.yaml",
+            manifest.field("/kind").to_lowercase(),
+            manifest.field("/metadata/name")
+        )
+    };
+    ManifestFile::new(
+        manifest.file.clone().unwrap_or_else(made_up),
+        manifest.object.to_string(),
+    )
 }

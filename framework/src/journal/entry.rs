@@ -33,7 +33,10 @@ pub(crate) struct GroupResource {
 
 impl GroupResource {
     pub(crate) fn new(group: &str, plural: &str) -> Self {
-        Self { group: group.to_owned(), plural: plural.to_owned() }
+        Self {
+            group: group.to_owned(),
+            plural: plural.to_owned(),
+        }
     }
 
     pub(crate) fn own(plural: &str) -> Self {
@@ -42,7 +45,11 @@ impl GroupResource {
 
     /// The resource that holds its objects. Two groups serve the same Events.
     pub(crate) fn stored_as(&self) -> Self {
-        if self.is("events.k8s.io", "events") { Self::new("", "events") } else { self.clone() }
+        if self.is("events.k8s.io", "events") {
+            Self::new("", "events")
+        } else {
+            self.clone()
+        }
     }
 
     pub(crate) fn is(&self, group: &str, plural: &str) -> bool {
@@ -162,7 +169,9 @@ impl Entry {
         // A real backend tells no authors.
         let by_kubelet = self.author.is_empty() || self.author.starts_with("system:node:");
         match (self.resource.group.as_str(), self.resource.plural.as_str()) {
-            ("coordination.k8s.io", "leases") | ("" | "events.k8s.io", "events") | (OWN_GROUP, "requests") => true,
+            ("coordination.k8s.io", "leases")
+            | ("" | "events.k8s.io", "events")
+            | (OWN_GROUP, "requests") => true,
             ("", "nodes") if &*self.subresource == "status" && by_kubelet => true,
             _ => self.foreign,
         }

@@ -18,8 +18,8 @@ use std::{
 };
 
 pub(crate) use entry::{
-    Change, Entry, GroupResource, Logs, OWN_GROUP, ObjectKey, RESTORER, RecordedRequest, Subject, TraceLine, USER,
-    Verb, seconds,
+    Change, Entry, GroupResource, Logs, OWN_GROUP, ObjectKey, RESTORER, RecordedRequest, Subject,
+    TraceLine, USER, Verb, seconds,
 };
 use kubestage_sim::Clock;
 use packing::Packer;
@@ -36,7 +36,10 @@ pub(crate) struct Position {
 
 impl Position {
     pub(crate) fn after(entry: &Entry) -> Self {
-        Self { index: entry.index + 1, time: entry.time }
+        Self {
+            index: entry.index + 1,
+            time: entry.time,
+        }
     }
 }
 
@@ -75,7 +78,11 @@ impl State {
     }
 
     fn entries(&self, resource: Option<&GroupResource>) -> &[Arc<Entry>] {
-        resource.map_or(&self.all, |resource| self.by_resource.get(resource).map_or(&[], |history| &history.all))
+        resource.map_or(&self.all, |resource| {
+            self.by_resource
+                .get(resource)
+                .map_or(&[], |history| &history.all)
+        })
     }
 
     fn next(&self, resource: Option<&GroupResource>, index: usize) -> Option<Arc<Entry>> {
@@ -83,14 +90,22 @@ impl State {
         // Every write wakes every reader, and most have nothing new. So look at the last entry
         // before searching.
         entries.last().filter(|last| last.index >= index)?;
-        let place = if resource.is_none() { index } else { entries.partition_point(|entry| entry.index < index) };
+        let place = if resource.is_none() {
+            index
+        } else {
+            entries.partition_point(|entry| entry.index < index)
+        };
         entries.get(place).cloned()
     }
 }
 
 impl Journal {
     pub(crate) fn new(clock: Clock) -> Self {
-        Self(Arc::new(Shared { clock, grown: Notify::new(), state: Mutex::default() }))
+        Self(Arc::new(Shared {
+            clock,
+            grown: Notify::new(),
+            state: Mutex::default(),
+        }))
     }
 
     /// From now on, it keeps none of the kubelets' heartbeats.
@@ -105,9 +120,18 @@ impl Journal {
 
     /// Appends a change, which may be [foreign](Entry::foreign).
     pub(crate) fn record_as(&self, change: Change, foreign: bool) {
-        let Change { verb, subject, subresource, author, version, object } = change;
+        let Change {
+            verb,
+            subject,
+            subresource,
+            author,
+            version,
+            object,
+        } = change;
         let mut state = self.0.state.lock();
-        if state.leaves_out_node_leases && subject.namespace == "kube-node-lease" && subject.resource.plural == "leases"
+        if state.leaves_out_node_leases
+            && subject.namespace == "kube-node-lease"
+            && subject.resource.plural == "leases"
         {
             return;
         }
@@ -116,11 +140,24 @@ impl Journal {
         let subresource = state.shared(subresource);
         let author = state.shared(author);
         let object = state.packer.store(&subject.resource, object);
-        let history = state.by_resource.entry(subject.resource.clone()).or_default();
+        let history = state
+            .by_resource
+            .entry(subject.resource.clone())
+            .or_default();
         let own = history.by_object.entry(subject.key()).or_default();
         let known = own.last().filter(|last| *last.subject == subject);
         let subject = known.map_or_else(|| Arc::new(subject), |last| last.subject.clone());
-        let entry = Arc::new(Entry { index, time, verb, subresource, author, version, object, foreign, subject });
+        let entry = Arc::new(Entry {
+            index,
+            time,
+            verb,
+            subresource,
+            author,
+            version,
+            object,
+            foreign,
+            subject,
+        });
         own.push(entry.clone());
         history.all.push(entry.clone());
         state.all.push(entry);
@@ -129,11 +166,18 @@ impl Journal {
     }
 
     pub(crate) fn end(&self) -> Position {
-        Position { index: self.0.state.lock().all.len(), time: self.0.clock.elapsed() }
+        Position {
+            index: self.0.state.lock().all.len(),
+            time: self.0.clock.elapsed(),
+        }
     }
 
     /// The first entry from `index` on, of one resource or of any.
-    pub(crate) fn next(&self, resource: Option<&GroupResource>, index: usize) -> Option<Arc<Entry>> {
+    pub(crate) fn next(
+        &self,
+        resource: Option<&GroupResource>,
+        index: usize,
+    ) -> Option<Arc<Entry>> {
         self.0.state.lock().next(resource, index)
     }
 
@@ -144,7 +188,8 @@ impl Journal {
         index: usize,
         deadline: Duration,
     ) -> Option<Arc<Entry>> {
-        self.wait_until(|state| state.next(resource, index), deadline).await
+        self.wait_until(|state| state.next(resource, index), deadline)
+            .await
     }
 
     /// All entries of one resource, or of any.
@@ -155,9 +200,14 @@ impl Journal {
     /// The last entry before `index` of every object of a resource, deleted ones included.
     pub(crate) fn latest(&self, resource: &GroupResource, index: usize) -> Vec<Arc<Entry>> {
         let state = self.0.state.lock();
-        let objects = state.by_resource.get(resource).into_iter().flat_map(|history| history.by_object.values());
-        let mut latest: Vec<_> =
-            objects.filter_map(|entries| entries.iter().rfind(|entry| entry.index < index).cloned()).collect();
+        let objects = state
+            .by_resource
+            .get(resource)
+            .into_iter()
+            .flat_map(|history| history.by_object.values());
+        let mut latest: Vec<_> = objects
+            .filter_map(|entries| entries.iter().rfind(|entry| entry.index < index).cloned())
+            .collect();
         latest.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         latest
     }
@@ -165,19 +215,40 @@ impl Journal {
     /// The last entry of an object, unless it has been deleted.
     pub(crate) fn get(&self, resource: &GroupResource, key: &ObjectKey) -> Option<Arc<Entry>> {
         let state = self.0.state.lock();
-        state.by_resource.get(resource)?.by_object.get(key)?.last().filter(|last| last.verb != Verb::Delete).cloned()
+        state
+            .by_resource
+            .get(resource)?
+            .by_object
+            .get(key)?
+            .last()
+            .filter(|last| last.verb != Verb::Delete)
+            .cloned()
     }
 
     /// The entries of an object before `entry`, in order.
     pub(crate) fn before(&self, entry: &Entry) -> Vec<Arc<Entry>> {
         let state = self.0.state.lock();
-        let history = state.by_resource.get(&entry.resource).and_then(|history| history.by_object.get(&entry.key()));
-        history.into_iter().flatten().take_while(|earlier| earlier.index < entry.index).cloned().collect()
+        let history = state
+            .by_resource
+            .get(&entry.resource)
+            .and_then(|history| history.by_object.get(&entry.key()));
+        history
+            .into_iter()
+            .flatten()
+            .take_while(|earlier| earlier.index < entry.index)
+            .cloned()
+            .collect()
     }
 
     /// The entries from `index` on, of any resource.
     pub(crate) fn since(&self, index: usize) -> Vec<Arc<Entry>> {
-        self.0.state.lock().all.get(index..).unwrap_or_default().to_vec()
+        self.0
+            .state
+            .lock()
+            .all
+            .get(index..)
+            .unwrap_or_default()
+            .to_vec()
     }
 
     /// Every resource that has had an object, in order.
@@ -186,8 +257,13 @@ impl Journal {
     }
 
     /// The run's objects of a resource that exist now.
-    pub(crate) fn current(&self, resource: &GroupResource) -> impl Iterator<Item = Arc<Entry>> + use<> {
-        self.latest(resource, usize::MAX).into_iter().filter(|entry| entry.verb != Verb::Delete && !entry.foreign)
+    pub(crate) fn current(
+        &self,
+        resource: &GroupResource,
+    ) -> impl Iterator<Item = Arc<Entry>> + use<> {
+        self.latest(resource, usize::MAX)
+            .into_iter()
+            .filter(|entry| entry.verb != Verb::Delete && !entry.foreign)
     }
 
     /// Waits for the first change of one object that `wanted` accepts, until cluster time
@@ -199,12 +275,24 @@ impl Journal {
         wanted: impl Fn(&Entry) -> bool,
         deadline: Duration,
     ) -> Option<Arc<Entry>> {
-        let find =
-            |state: &State| state.by_resource.get(resource)?.by_object.get(key)?.iter().find(|it| wanted(it)).cloned();
+        let find = |state: &State| {
+            state
+                .by_resource
+                .get(resource)?
+                .by_object
+                .get(key)?
+                .iter()
+                .find(|it| wanted(it))
+                .cloned()
+        };
         self.wait_until(find, deadline).await
     }
 
-    async fn wait_until(&self, find: impl Fn(&State) -> Option<Arc<Entry>>, deadline: Duration) -> Option<Arc<Entry>> {
+    async fn wait_until(
+        &self,
+        find: impl Fn(&State) -> Option<Arc<Entry>>,
+        deadline: Duration,
+    ) -> Option<Arc<Entry>> {
         let arrival = async {
             loop {
                 let grown = self.0.grown.notified();
@@ -215,7 +303,9 @@ impl Journal {
                 }
             }
         };
-        let entry = tokio::time::timeout(deadline.saturating_sub(self.0.clock.elapsed()), arrival).await.ok();
+        let entry = tokio::time::timeout(deadline.saturating_sub(self.0.clock.elapsed()), arrival)
+            .await
+            .ok();
         entry.filter(|entry| entry.time <= deadline)
     }
 }

@@ -27,7 +27,9 @@ impl Stored {
         match self {
             Self::Plain(json) => json.clone(),
             Self::Packed { data, sample } => {
-                lz4_flex::block::decompress_size_prepended_with_dict(data, sample).expect("it was packed so").into()
+                lz4_flex::block::decompress_size_prepended_with_dict(data, sample)
+                    .expect("it was packed so")
+                    .into()
             }
         }
     }
@@ -45,9 +47,17 @@ impl Packer {
         if self.written < PLAIN_BYTES {
             return Stored::Plain(json);
         }
-        let sample = self.samples.entry((resource.clone(), json.len() / SIZE_STEP)).or_insert_with(|| json.clone());
-        let data = lz4_flex::block::compress_prepend_size_with_dict(&json, sample).as_slice().into();
-        Stored::Packed { data, sample: sample.clone() }
+        let sample = self
+            .samples
+            .entry((resource.clone(), json.len() / SIZE_STEP))
+            .or_insert_with(|| json.clone());
+        let data = lz4_flex::block::compress_prepend_size_with_dict(&json, sample)
+            .as_slice()
+            .into();
+        Stored::Packed {
+            data,
+            sample: sample.clone(),
+        }
     }
 }
 
@@ -57,11 +67,20 @@ mod tests {
 
     #[test]
     fn a_packed_object_is_small_and_reads_back_whole() {
-        let mut packer = Packer { written: PLAIN_BYTES, ..Packer::default() };
-        let fields: Vec<String> = (0..300u32).map(|number| number.pow(3).to_string()).collect();
-        let object = |name: &str| Bytes::from(serde_json::json!({"name": name, "spec": fields}).to_string());
-        let [_, stored] = ["a", "b"].map(|name| packer.store(&GroupResource::new("", "pods"), object(name)));
+        let mut packer = Packer {
+            written: PLAIN_BYTES,
+            ..Packer::default()
+        };
+        let fields: Vec<String> = (0..300u32)
+            .map(|number| number.pow(3).to_string())
+            .collect();
+        let object =
+            |name: &str| Bytes::from(serde_json::json!({"name": name, "spec": fields}).to_string());
+        let [_, stored] =
+            ["a", "b"].map(|name| packer.store(&GroupResource::new("", "pods"), object(name)));
         assert_eq!(stored.json(), object("b"));
-        assert!(matches!(stored, Stored::Packed { data, .. } if data.len() < object("b").len() / 10));
+        assert!(
+            matches!(stored, Stored::Packed { data, .. } if data.len() < object("b").len() / 10)
+        );
     }
 }

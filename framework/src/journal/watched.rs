@@ -27,7 +27,12 @@ pub(crate) struct Watched {
 
 impl Watched {
     pub(crate) fn new(id: GroupResource, resource: ApiResource) -> Self {
-        Self { id, resource, objects: BTreeMap::new(), unseen: BTreeSet::new() }
+        Self {
+            id,
+            resource,
+            objects: BTreeMap::new(),
+            unseen: BTreeSet::new(),
+        }
     }
 
     /// The changes that an event stands for, each with its object.
@@ -38,9 +43,13 @@ impl Watched {
                 Vec::new()
             }
             Event::InitDone => {
-                let gone: Vec<_> =
-                    std::mem::take(&mut self.unseen).iter().filter_map(|key| self.objects.remove(key)).collect();
-                gone.into_iter().map(|object| self.change(Verb::Delete, object, "")).collect()
+                let gone: Vec<_> = std::mem::take(&mut self.unseen)
+                    .iter()
+                    .filter_map(|key| self.objects.remove(key))
+                    .collect();
+                gone.into_iter()
+                    .map(|object| self.change(Verb::Delete, object, ""))
+                    .collect()
             }
             Event::Delete(object) => {
                 self.objects.remove(&key(&object));
@@ -53,31 +62,60 @@ impl Watched {
     fn apply(&mut self, object: DynamicObject) -> Vec<(Change<'static>, Value)> {
         self.unseen.remove(&key(&object));
         match self.objects.insert(key(&object), object.clone()) {
-            Some(old) if old.metadata.resource_version == object.metadata.resource_version => Vec::new(),
+            Some(old) if old.metadata.resource_version == object.metadata.resource_version => {
+                Vec::new()
+            }
             Some(old) if old.metadata.uid == object.metadata.uid => {
                 // A watch does not say which subresource was written.
-                let subresource = if outside_status(old) == outside_status(object.clone()) { "status" } else { "" };
+                let subresource = if outside_status(old) == outside_status(object.clone()) {
+                    "status"
+                } else {
+                    ""
+                };
                 vec![self.change(Verb::Update, object, subresource)]
             }
             replaced => {
                 let deletion = replaced.map(|old| self.change(Verb::Delete, old, ""));
-                deletion.into_iter().chain([self.change(Verb::Create, object, "")]).collect()
+                deletion
+                    .into_iter()
+                    .chain([self.change(Verb::Create, object, "")])
+                    .collect()
             }
         }
     }
 
-    fn change(&self, verb: Verb, mut object: DynamicObject, subresource: &'static str) -> (Change<'static>, Value) {
-        let ApiResource { api_version, kind, .. } = self.resource.clone();
-        object.types = Some(TypeMeta { api_version, kind: kind.clone() });
+    fn change(
+        &self,
+        verb: Verb,
+        mut object: DynamicObject,
+        subresource: &'static str,
+    ) -> (Change<'static>, Value) {
+        let ApiResource {
+            api_version, kind, ..
+        } = self.resource.clone();
+        object.types = Some(TypeMeta {
+            api_version,
+            kind: kind.clone(),
+        });
         let (namespace, name) = key(&object);
         let value = json!(object);
         let change = Change {
             verb,
-            subject: Subject { resource: self.id.clone(), kind, namespace, name },
+            subject: Subject {
+                resource: self.id.clone(),
+                kind,
+                namespace,
+                name,
+            },
             subresource,
             author: "",
             // The journal takes 0 for a version that is no number, as an aggregated API may give.
-            version: object.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0),
+            version: object
+                .metadata
+                .resource_version
+                .as_ref()
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
             object: value.to_string().into(),
         };
         (change, value)
@@ -85,7 +123,10 @@ impl Watched {
 }
 
 fn key(object: &DynamicObject) -> ObjectKey {
-    (object.metadata.namespace.clone().unwrap_or_default(), object.metadata.name.clone().unwrap_or_default())
+    (
+        object.metadata.namespace.clone().unwrap_or_default(),
+        object.metadata.name.clone().unwrap_or_default(),
+    )
 }
 
 fn outside_status(mut object: DynamicObject) -> (ObjectMeta, Value) {

@@ -44,7 +44,8 @@ impl Emulator {
     /// If the cluster does not come up.
     pub async fn start(self) -> RunningCluster {
         let head_start = live::head_start(&self.config.release);
-        let simulation = Simulation::new(Seed::new(self.seed)).starting_at(Timestamp::now() - head_start);
+        let simulation =
+            Simulation::new(Seed::new(self.seed)).starting_at(Timestamp::now() - head_start);
         let speed = self.speed;
         let (ready, is_ready) = oneshot::channel();
         let (stop, is_stopped) = oneshot::channel();
@@ -61,12 +62,18 @@ impl Emulator {
                 }
             })
         });
-        let mut thread = Thread { stop: Some(stop), handle: Some(handle) };
+        let mut thread = Thread {
+            stop: Some(stop),
+            handle: Some(handle),
+        };
         let Ok(shared) = is_ready.await else {
             thread.end();
             unreachable!("the cluster's thread ends early only by a panic");
         };
-        RunningCluster { cluster: EmulatedCluster::from_outside(shared), _thread: thread }
+        RunningCluster {
+            cluster: EmulatedCluster::from_outside(shared),
+            _thread: thread,
+        }
     }
 }
 

@@ -34,7 +34,12 @@ impl EmulatedCluster {
         let connection = world.transport.connect(Identity::admin(USER).spared());
         let client = connection.client();
         Self {
-            shared: Arc::new(Shared { faults: Mutex::default(), connection, world, runtime: Handle::current() }),
+            shared: Arc::new(Shared {
+                faults: Mutex::default(),
+                connection,
+                world,
+                runtime: Handle::current(),
+            }),
             client,
         }
     }
@@ -45,7 +50,10 @@ impl EmulatedCluster {
 
     /// The same cluster, with a client for the current runtime, which is another than its own.
     pub(super) fn from_outside(shared: Arc<Shared>) -> Self {
-        Self { client: kube::Client::new(shared.connection.service(), "default"), shared }
+        Self {
+            client: kube::Client::new(shared.connection.service(), "default"),
+            shared,
+        }
     }
 
     /// A client with the rights of a cluster admin. No fault hits its requests.
@@ -83,13 +91,21 @@ impl EmulatedCluster {
     pub async fn leave(&self, node: &str) -> Result<(), BoxError> {
         let shared = self.share();
         let node = node.to_owned();
-        self.shared.runtime.spawn(async move { shared.world.cluster.leave(&node).await }).await?
+        self.shared
+            .runtime
+            .spawn(async move { shared.world.cluster.leave(&node).await })
+            .await?
     }
 
     /// Puts a fault in force. It is an error if the fault lacks a setting, or names a kind or node
     /// that is not there.
     pub fn inject(&self, fault: Fault) -> Result<InjectedFault, SpecError> {
-        let Shared { faults, world, runtime, .. } = &*self.shared;
+        let Shared {
+            faults,
+            world,
+            runtime,
+            ..
+        } = &*self.shared;
         let _inside = runtime.enter();
         let injected = Arc::new(Injected::start(world, fault.resolve(world)?));
         faults.lock().push(injected.clone());
@@ -97,13 +113,27 @@ impl EmulatedCluster {
     }
 
     /// Gives a mock these answers in place of those that it has.
-    pub fn replace_mock(&self, name: &str, rules: impl IntoIterator<Item = MockRule>) -> Result<(), SpecError> {
+    pub fn replace_mock(
+        &self,
+        name: &str,
+        rules: impl IntoIterator<Item = MockRule>,
+    ) -> Result<(), SpecError> {
         let replaced = [(name.to_owned(), rules.into_iter().collect())].into();
-        self.shared.world.mocks.replace(&replaced).map_err(|cause| SpecError::new("mock", cause.to_string()))
+        self.shared
+            .world
+            .mocks
+            .replace(&replaced)
+            .map_err(|cause| SpecError::new("mock", cause.to_string()))
     }
 
     /// Every change since power-on, in order, but for those of the nodes' Leases.
     pub fn journal(&self) -> Vec<JournalEntry> {
-        self.shared.world.journal.entries(None).into_iter().map(JournalEntry).collect()
+        self.shared
+            .world
+            .journal
+            .entries(None)
+            .into_iter()
+            .map(JournalEntry)
+            .collect()
     }
 }

@@ -105,19 +105,30 @@ impl Waits {
 }
 
 /// Runs `test` within `deadline`, or else within the default limits.
-pub(super) async fn enforce<F: Future>(deadline: Option<Duration>, test: F) -> Result<F::Output, Overdue> {
+pub(super) async fn enforce<F: Future>(
+    deadline: Option<Duration>,
+    test: F,
+) -> Result<F::Output, Overdue> {
     if let Some(deadline) = deadline {
-        return timeout(deadline, test).await.map_err(|_| Overdue::Deadline(deadline.into()));
+        return timeout(deadline, test)
+            .await
+            .map_err(|_| Overdue::Deadline(deadline.into()));
     }
     let mut test = pin!(test);
     let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-    let waker = Arc::new(TestWaker { was_woken: AtomicBool::new(true), task });
+    let waker = Arc::new(TestWaker {
+        was_woken: AtomicBool::new(true),
+        task,
+    });
     let mut waits = Waits::new();
     let mut looks = interval(Duration::from_secs(60));
     poll_fn(|context| {
         if waker.was_woken.swap(false, Ordering::SeqCst) {
             waits.end_one();
-            if let Poll::Ready(output) = test.as_mut().poll(&mut Context::from_waker(&waker.clone().into())) {
+            if let Poll::Ready(output) = test
+                .as_mut()
+                .poll(&mut Context::from_waker(&waker.clone().into()))
+            {
                 return Poll::Ready(Ok(output));
             }
             waits.begin_one();
@@ -130,7 +141,9 @@ pub(super) async fn enforce<F: Future>(deadline: Option<Duration>, test: F) -> R
         // Poll the timer until it is pending, so that it wakes this task for the next look at the
         // limits.
         while looks.poll_tick(context).is_ready() {}
-        waits.excess().map_or(Poll::Pending, |overdue| Poll::Ready(Err(overdue)))
+        waits
+            .excess()
+            .map_or(Poll::Pending, |overdue| Poll::Ready(Err(overdue)))
     })
     .await
 }

@@ -7,7 +7,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kubestage_cluster::{ClusterConfig, Component, ImageBehaviour, ManifestFile, NodeGroup, Release, Topology};
+use kubestage_cluster::{
+    ClusterConfig, Component, ImageBehaviour, ManifestFile, NodeGroup, Release, Topology,
+};
 use kubestage_sim::{Clock, Seed, linked};
 
 use super::{EmulatedCluster, deadline};
@@ -30,8 +32,14 @@ pub struct Emulator {
 
 impl Default for Emulator {
     fn default() -> Self {
-        Self { config: ClusterConfig::default(), mocks: Mocks::new(), seed: 0, deadline: None, speed: 1.0 }
-            .topology(Topology::default())
+        Self {
+            config: ClusterConfig::default(),
+            mocks: Mocks::new(),
+            seed: 0,
+            deadline: None,
+            speed: 1.0,
+        }
+        .topology(Topology::default())
     }
 }
 
@@ -84,7 +92,11 @@ impl Emulator {
     }
 
     /// Serves `http://NAME.mock` to the cluster, with these answers in order of preference.
-    pub fn mock(mut self, name: impl Into<String>, rules: impl IntoIterator<Item = MockRule>) -> Self {
+    pub fn mock(
+        mut self,
+        name: impl Into<String>,
+        rules: impl IntoIterator<Item = MockRule>,
+    ) -> Self {
         self.mocks.insert(name.into(), rules.into_iter().collect());
         self
     }
@@ -101,7 +113,10 @@ impl Emulator {
     /// By default only a wait that seems endless fails it: a day of polling or watching that takes
     /// over 20 real seconds, or five real minutes in longer waits.
     pub fn deadline(self, deadline: Duration) -> Self {
-        Self { deadline: Some(deadline), ..self }
+        Self {
+            deadline: Some(deadline),
+            ..self
+        }
     }
 
     /// Lets a cluster from [`start`](Self::start) go at this many cluster seconds a real second. By
@@ -112,7 +127,10 @@ impl Emulator {
     /// Unless it is above 0, and at most a million.
     #[track_caller]
     pub fn speed(self, speed: f64) -> Self {
-        assert!(speed > 0.0 && speed <= 1e6, "the speed is {speed}, but must be above 0 and at most 1000000");
+        assert!(
+            speed > 0.0 && speed <= 1e6,
+            "the speed is {speed}, but must be above 0 and at most 1000000"
+        );
         Self { speed, ..self }
     }
 
@@ -148,8 +166,16 @@ impl Emulator {
     pub(super) async fn install(self, clock: Clock) -> EmulatedCluster {
         linked::wait_for_io();
         let seed = Seed::new(self.seed);
-        let spec = WorldSpec { cluster: self.config, mocks: self.mocks, seed, record: true, ..WorldSpec::default() };
-        let world = World::start(spec, clock).await.unwrap_or_else(|failure| panic!("{}", failure.summary));
+        let spec = WorldSpec {
+            cluster: self.config,
+            mocks: self.mocks,
+            seed,
+            record: true,
+            ..WorldSpec::default()
+        };
+        let world = World::start(spec, clock)
+            .await
+            .unwrap_or_else(|failure| panic!("{}", failure.summary));
         // A test may sleep for months, and the renewals of the nodes' Leases would then be nearly
         // all of its journal.
         world.journal.leave_out_node_leases();

@@ -44,66 +44,110 @@ impl Fault {
 
     /// Only this component or fake, such as `kubelet`.
     pub fn component(self, name: impl Into<String>) -> Self {
-        Self(FaultSpec { component: Some(name.into()), ..self.0 })
+        Self(FaultSpec {
+            component: Some(name.into()),
+            ..self.0
+        })
     }
 
     /// The node that reboots, loses power or is cut off.
     pub fn node(self, name: impl Into<String>) -> Self {
-        Self(FaultSpec { node: Some(name.into()), ..self.0 })
+        Self(FaultSpec {
+            node: Some(name.into()),
+            ..self.0
+        })
     }
 
     /// Only requests for this kind, as kubectl names it.
     pub fn resource(self, kind: impl Into<String>) -> Self {
-        Self(FaultSpec { resource: Some(kind.into()), ..self.0 })
+        Self(FaultSpec {
+            resource: Some(kind.into()),
+            ..self.0
+        })
     }
 
     /// Only this class of request. By default, writes.
     pub fn verb(self, verb: Verb) -> Self {
-        Self(FaultSpec { verb: Some(verb), ..self.0 })
+        Self(FaultSpec {
+            verb: Some(verb),
+            ..self.0
+        })
     }
 
     /// The first request to hit, counting from 1.
     pub fn nth(self, nth: NonZeroU64) -> Self {
-        Self(FaultSpec { nth: Some(nth), ..self.0 })
+        Self(FaultSpec {
+            nth: Some(nth),
+            ..self.0
+        })
     }
 
     /// How many requests to hit. By default one, or all for as long as it [lasts](Self::lasting).
     pub fn times(self, times: NonZeroU64) -> Self {
-        Self(FaultSpec { times: Some(times), ..self.0 })
+        Self(FaultSpec {
+            times: Some(times),
+            ..self.0
+        })
     }
 
     /// The HTTP status of an error. By default, 500.
     pub fn code(self, code: u16) -> Self {
-        Self(FaultSpec { code: Some(code), ..self.0 })
+        Self(FaultSpec {
+            code: Some(code),
+            ..self.0
+        })
     }
 
     /// The extra time of a latency, or the age of a stale list.
     pub fn by(self, span: Duration) -> Self {
-        Self(FaultSpec { by: Some(span.into()), ..self.0 })
+        Self(FaultSpec {
+            by: Some(span.into()),
+            ..self.0
+        })
     }
 
     /// How long after its injection it starts.
     pub fn after(self, delay: Duration) -> Self {
-        Self(FaultSpec { after: Some(delay.into()), ..self.0 })
+        Self(FaultSpec {
+            after: Some(delay.into()),
+            ..self.0
+        })
     }
 
     /// How long it lasts. In a scenario this is `for`.
     pub fn lasting(self, span: Duration) -> Self {
-        Self(FaultSpec { lasts: Some(span.into()), ..self.0 })
+        Self(FaultSpec {
+            lasts: Some(span.into()),
+            ..self.0
+        })
     }
 
     /// Checks it against its type and the cluster, and spells its kind as a plural.
     pub(super) fn resolve(self, world: &World) -> Result<FaultSpec, SpecError> {
         let mut spec = self.0;
         let settings = serde_json::json!(spec);
-        let given = settings.as_object().into_iter().flat_map(|settings| settings.keys().map(String::as_str));
-        spec.check_keys(&given.collect::<Vec<_>>()).map_err(|misfit| SpecError::new("fault", misfit.to_string()))?;
+        let given = settings
+            .as_object()
+            .into_iter()
+            .flat_map(|settings| settings.keys().map(String::as_str));
+        spec.check_keys(&given.collect::<Vec<_>>())
+            .map_err(|misfit| SpecError::new("fault", misfit.to_string()))?;
         if let Some(node) = &spec.node {
-            world.cluster.machines().host(node).map_err(|error| SpecError::new("node", error.to_string()))?;
+            world
+                .cluster
+                .machines()
+                .host(node)
+                .map_err(|error| SpecError::new("node", error.to_string()))?;
         }
         if let Some(word) = &mut spec.resource {
-            let unknown = |_| SpecError::new("resource", format!("the cluster has no kind `{word}`"));
-            *word = runner::catalog_of(world).named(word).map_err(unknown)?.id.plural.clone();
+            let unknown =
+                |_| SpecError::new("resource", format!("the cluster has no kind `{word}`"));
+            *word = runner::catalog_of(world)
+                .named(word)
+                .map_err(unknown)?
+                .id
+                .plural
+                .clone();
         }
         Ok(spec)
     }

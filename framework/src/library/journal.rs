@@ -84,6 +84,13 @@ impl JournalEntry {
 impl fmt::Debug for JournalEntry {
     /// It leaves the object out, so that a failed assertion shows no Secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} of {} by {} at {:?}", self.verb(), self.0.title(), self.author(), self.time())
+        write!(
+            f,
+            "{:?} of {} by {} at {:?}",
+            self.verb(),
+            self.0.title(),
+            self.author(),
+            self.time()
+        )
     }
 }

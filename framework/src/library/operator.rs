@@ -39,17 +39,28 @@ pub struct Operator {
 
 impl Operator {
     /// An operator whose container calls `main` at each start.
-    pub fn new<F>(name: impl Into<String>, main: impl Fn(Container) -> F + Send + Sync + 'static) -> Self
+    pub fn new<F>(
+        name: impl Into<String>,
+        main: impl Fn(Container) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
         let main = Program::new(main).like_a_process();
-        Self { name: name.into(), main, image: None, tag: None, manifests: Vec::new(), versions: Vec::new() }
+        Self {
+            name: name.into(),
+            main,
+            image: None,
+            tag: None,
+            manifests: Vec::new(),
+            versions: Vec::new(),
+        }
     }
 
     /// Installs `object` with it: a CRD, say.
     pub fn object(mut self, object: &impl Serialize) -> Self {
-        self.manifests.push(serde_json::to_string(object).map_err(Arc::new));
+        self.manifests
+            .push(serde_json::to_string(object).map_err(Arc::new));
         self
     }
 
@@ -62,7 +73,10 @@ impl Operator {
     /// Runs it in the containers of `image`, whatever their tag. Its manifests then bring the
     /// Deployment and the RBAC.
     pub fn image(self, image: impl Into<String>) -> Self {
-        Self { image: Some(image.into()), ..self }
+        Self {
+            image: Some(image.into()),
+            ..self
+        }
     }
 
     /// Makes `next` the operator from the OpenShift release `first` on, so that an upgrade replaces
@@ -85,7 +99,9 @@ impl Operator {
         next.name.clone_from(&self.name);
         next.tag = Some(first.clone());
         self.versions.push((first, next));
-        later.into_iter().fold(self, |all, (first, version)| all.version_from(first, version))
+        later.into_iter().fold(self, |all, (first, version)| {
+            all.version_from(first, version)
+        })
     }
 
     /// The version that `release` has.
@@ -96,11 +112,17 @@ impl Operator {
         for (first, version) in &self.versions {
             let first = Release::first_of(first)?;
             if let Some(previous) = previous.filter(|previous| previous.is_at_least(&first)) {
-                return Err(format!("versions go oldest first, and {first} is not after {previous}").into());
+                return Err(format!(
+                    "versions go oldest first, and {first} is not after {previous}"
+                )
+                .into());
             }
             let image = version.own_image();
             if images.contains(&image) {
-                return Err(format!("the version from {first} needs another image or tag than {image}").into());
+                return Err(format!(
+                    "the version from {first} needs another image or tag than {image}"
+                )
+                .into());
             }
             images.push(image);
             if release.is_at_least(&first) {
@@ -120,7 +142,9 @@ impl Operator {
     }
 
     fn runs_in(&self, image: &str) -> bool {
-        image.strip_prefix(&self.own_image()).is_some_and(|tag| tag.is_empty() || tag.starts_with([':', '@']))
+        image
+            .strip_prefix(&self.own_image())
+            .is_some_and(|tag| tag.is_empty() || tag.starts_with([':', '@']))
     }
 
     fn default_deployment(&self) -> Result<ManifestFile, BoxError> {
@@ -147,7 +171,10 @@ impl Operator {
                 },
             },
         ]);
-        ManifestFile::of("deployment.yaml", &json!({"apiVersion": "v1", "kind": "List", "items": items}))
+        ManifestFile::of(
+            "deployment.yaml",
+            &json!({"apiVersion": "v1", "kind": "List", "items": items}),
+        )
     }
 }
 
@@ -160,7 +187,10 @@ impl Component for Operator {
         let version = self.version_in(release)?;
         let mut files = Vec::new();
         for (text, number) in version.manifests.iter().zip(1..) {
-            files.push(ManifestFile::new(format!("manifest {number}"), text.clone()?));
+            files.push(ManifestFile::new(
+                format!("manifest {number}"),
+                text.clone()?,
+            ));
         }
         if version.image.is_none() {
             files.push(version.default_deployment()?);
@@ -171,7 +201,9 @@ impl Component for Operator {
     fn program(&self, image: &str) -> Option<Program> {
         let all = std::iter::once(self).chain(self.versions.iter().map(|(_, version)| version));
         // A version whose image names the tag is preferred to one that takes any tag.
-        let closest = all.filter(|version| version.runs_in(image)).max_by_key(|version| version.own_image().len());
+        let closest = all
+            .filter(|version| version.runs_in(image))
+            .max_by_key(|version| version.own_image().len());
         closest.map(|version| version.main.clone())
     }
 }

@@ -44,7 +44,9 @@ impl Stage {
 
     /// Is the whole `kubestage` command line.
     pub fn main(self) -> ExitCode {
-        job::serve_if_worker(&self.registry).unwrap_or_else(|| cli::main(&self.registry)).into()
+        job::serve_if_worker(&self.registry)
+            .unwrap_or_else(|| cli::main(&self.registry))
+            .into()
     }
 
     /// Is the `main` of a test target with `harness = false`: each scenario under `path` becomes a

@@ -6,7 +6,10 @@
 use serde_json::Value;
 
 pub(crate) fn of(object: &Value) -> impl DoubleEndedIterator<Item = &Value> {
-    object["status"]["conditions"].as_array().into_iter().flatten()
+    object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
 }
 
 /// The condition of this type, if it is true.
@@ -21,20 +24,26 @@ pub(crate) fn is_true(object: &Value, name: &str) -> bool {
 /// `TYPE is STATUS (REASON: MESSAGE)`.
 pub(crate) fn describe(condition: &Value) -> String {
     let text = |key: &str| condition[key].as_str().unwrap_or("empty");
-    let details = reason_and_message(condition).map(|details| format!(" ({details})")).unwrap_or_default();
+    let details = reason_and_message(condition)
+        .map(|details| format!(" ({details})"))
+        .unwrap_or_default();
     format!("{} is {}{details}", text("type"), text("status"))
 }
 
 /// `REASON: MESSAGE` of a condition or a status, as far as it has them.
 pub(crate) fn reason_and_message(holder: &Value) -> Option<String> {
-    let parts = ["reason", "message"].into_iter().filter_map(|key| holder[key].as_str());
+    let parts = ["reason", "message"]
+        .into_iter()
+        .filter_map(|key| holder[key].as_str());
     let parts: Vec<&str> = parts.filter(|part| !part.is_empty()).collect();
     (!parts.is_empty()).then(|| parts.join(": "))
 }
 
 /// The conditions that tell of trouble, by the names that such conditions usually have.
 pub(crate) fn troubles(object: &Value) -> impl Iterator<Item = &Value> {
-    const BAD_IF_TRUE: [&str; 6] = ["Degraded", "Failed", "Failing", "Failure", "Error", "Stalled"];
+    const BAD_IF_TRUE: [&str; 6] = [
+        "Degraded", "Failed", "Failing", "Failure", "Error", "Stalled",
+    ];
     const BAD_IF_NOT: [&str; 4] = ["Ready", "Available", "PodScheduled", "ReleaseAccepted"];
     of(object).filter(|condition| {
         let name = condition["type"].as_str().unwrap_or_default();

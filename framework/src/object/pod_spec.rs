@@ -6,6 +6,10 @@ use serde_json::Value;
 
 /// The image of each container, init containers first.
 pub(crate) fn images(spec: &Value) -> impl Iterator<Item = &str> {
-    let lists = ["initContainers", "containers"].into_iter().filter_map(|list| spec[list].as_array());
-    lists.flatten().filter_map(|container| container["image"].as_str())
+    let lists = ["initContainers", "containers"]
+        .into_iter()
+        .filter_map(|list| spec[list].as_array());
+    lists
+        .flatten()
+        .filter_map(|container| container["image"].as_str())
 }

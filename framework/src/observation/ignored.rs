@@ -40,14 +40,45 @@ const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io";
 /// counters of collisions and reboots, and the reasons of conditions.
 const OF_ONE_KIND: [(&str, &str, &[&str]); 11] = [
     ("", "nodes", &["status.images", "status.conditions.reason"]),
-    ("apps", "deployments", &["status.collisionCount", "status.conditions.reason"]),
+    (
+        "apps",
+        "deployments",
+        &["status.collisionCount", "status.conditions.reason"],
+    ),
     ("apps", "statefulsets", &["status.collisionCount"]),
-    ("apps", "daemonsets", &["status.collisionCount", "metadata.annotations.deprecated.daemonset.template.generation"]),
-    ("policy", "poddisruptionbudgets", &["status.conditions.reason"]),
-    ("config.openshift.io", "clusterversions", &["status.conditions.reason"]),
-    (MACHINE_CONFIG, "machineconfigpools", &["status.conditions.reason"]),
-    (MACHINE_CONFIG, "kubeletconfigs", &["status.conditions.reason"]),
-    (MACHINE_CONFIG, "containerruntimeconfigs", &["status.conditions.reason"]),
+    (
+        "apps",
+        "daemonsets",
+        &[
+            "status.collisionCount",
+            "metadata.annotations.deprecated.daemonset.template.generation",
+        ],
+    ),
+    (
+        "policy",
+        "poddisruptionbudgets",
+        &["status.conditions.reason"],
+    ),
+    (
+        "config.openshift.io",
+        "clusterversions",
+        &["status.conditions.reason"],
+    ),
+    (
+        MACHINE_CONFIG,
+        "machineconfigpools",
+        &["status.conditions.reason"],
+    ),
+    (
+        MACHINE_CONFIG,
+        "kubeletconfigs",
+        &["status.conditions.reason"],
+    ),
+    (
+        MACHINE_CONFIG,
+        "containerruntimeconfigs",
+        &["status.conditions.reason"],
+    ),
     // Reboots are compared on their own. A host's files include what daemons have noted about
     // earlier updates.
     (OWN_GROUP, "hosts", &["reboots", "rebootCause", "files"]),
@@ -64,7 +95,9 @@ pub(super) static VOLATILE: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn is_ignored_resource(resource: &GroupResource) -> bool {
     match resource.group.as_str() {
         OWN_GROUP => !["hosts", "install"].contains(&resource.plural.as_str()),
-        _ => RESOURCES.iter().any(|(group, plural)| resource.is(group, plural)),
+        _ => RESOURCES
+            .iter()
+            .any(|(group, plural)| resource.is(group, plural)),
     }
 }
 
@@ -73,8 +106,15 @@ pub(super) struct IgnoredPaths(Vec<&'static str>);
 
 impl IgnoredPaths {
     pub(super) fn of(resource: &GroupResource) -> Self {
-        let own = OF_ONE_KIND.iter().filter(|(group, plural, _)| resource.is(group, plural));
-        Self(own.flat_map(|(.., paths)| *paths).chain(&OF_ANY_KIND).copied().collect())
+        let own = OF_ONE_KIND
+            .iter()
+            .filter(|(group, plural, _)| resource.is(group, plural));
+        Self(
+            own.flat_map(|(.., paths)| *paths)
+                .chain(&OF_ANY_KIND)
+                .copied()
+                .collect(),
+        )
     }
 
     pub(super) fn contains(&self, path: &Path) -> bool {

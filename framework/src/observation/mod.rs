@@ -40,7 +40,11 @@ pub(crate) struct Observer {
 
 impl Observer {
     pub(crate) fn start(world: &World) -> Self {
-        Self { start: world.journal.end(), requests: world.transport.requests(), webhook_calls: world.stalls.calls() }
+        Self {
+            start: world.journal.end(),
+            requests: world.transport.requests(),
+            webhook_calls: world.stalls.calls(),
+        }
     }
 
     pub(crate) fn finish(self, world: &World) -> Observation {
@@ -55,11 +59,15 @@ impl Observer {
             }
             if entry.is_write() && !entry.is_heartbeat() {
                 let millis = (entry.time - self.start.time).as_millis() as u64;
-                changes.entry(entry.resource.plural.clone()).or_default().push(millis);
+                changes
+                    .entry(entry.resource.plural.clone())
+                    .or_default()
+                    .push(millis);
             }
         }
-        let since_start =
-            |(kind, count): (&RequestKind, &u64)| (kind.clone(), count - self.requests.get(kind).unwrap_or(&0));
+        let since_start = |(kind, count): (&RequestKind, &u64)| {
+            (kind.clone(), count - self.requests.get(kind).unwrap_or(&0))
+        };
         Observation {
             actors: world.actors(),
             users_under_test,
@@ -67,7 +75,11 @@ impl Observer {
                 .map(|kind| (kind.actor.clone(), kind.resource.clone()))
                 .chain(world.cluster.watches())
                 .collect(),
-            requests: requests.iter().map(since_start).filter(|(_, count)| *count > 0).collect(),
+            requests: requests
+                .iter()
+                .map(since_start)
+                .filter(|(_, count)| *count > 0)
+                .collect(),
             changes,
             webhook_calls: world.stalls.calls() - self.webhook_calls,
             state: State::of(&world.journal),

@@ -58,7 +58,10 @@ impl State {
     pub(super) fn of(journal: &Journal) -> Self {
         let mut subjects = BTreeMap::<Subject, Found>::new();
         let mut reboots = BTreeMap::new();
-        let resources = journal.resources().into_iter().filter(|resource| !is_ignored_resource(resource));
+        let resources = journal
+            .resources()
+            .into_iter()
+            .filter(|resource| !is_ignored_resource(resource));
         for entry in resources.flat_map(|resource| journal.current(&resource)) {
             let object = entry.value();
             let is_a_host = !entry.is_write();
@@ -66,7 +69,10 @@ impl State {
                 reboots.insert(entry.name.clone(), count);
             }
             if let Some((subject, leaves)) = summarize(&entry, &object) {
-                let found = subjects.entry(subject).or_insert_with(|| Found { count: 0, leaves: leaves.clone() });
+                let found = subjects.entry(subject).or_insert_with(|| Found {
+                    count: 0,
+                    leaves: leaves.clone(),
+                });
                 found.count += 1;
                 // Objects with one `generateName` cannot be told apart, so only what they all have
                 // is compared.
@@ -75,7 +81,10 @@ impl State {
                 }
             }
         }
-        Self { subjects: subjects.into_iter().collect(), reboots }
+        Self {
+            subjects: subjects.into_iter().collect(),
+            reboots,
+        }
     }
 }
 
@@ -88,15 +97,20 @@ fn summarize(entry: &Entry, object: &Value) -> Option<(Subject, Vec<(Path, Value
     // Rendered configs and pods that have ended stay as history, until a drain happens to take
     // them.
     if (entry.kind == "MachineConfig" && entry.name.starts_with("rendered-"))
-        || (is_pod && (object["status"]["phase"] == "Failed" || object["status"]["phase"] == "Succeeded"))
+        || (is_pod
+            && (object["status"]["phase"] == "Failed" || object["status"]["phase"] == "Succeeded"))
     {
         return None;
     }
     let prefix = object["metadata"]["generateName"].as_str();
     let resource = entry.resource.to_string();
     let namespace = entry.namespace.clone();
-    let subject =
-        Subject { resource, namespace, name: prefix.unwrap_or(&entry.name).to_owned(), generated: prefix.is_some() };
+    let subject = Subject {
+        resource,
+        namespace,
+        name: prefix.unwrap_or(&entry.name).to_owned(),
+        generated: prefix.is_some(),
+    };
     let ignored = IgnoredPaths::of(&entry.resource);
     let is_definition = entry.kind == "CustomResourceDefinition";
     let depth = |path: &Path| {
@@ -114,14 +128,22 @@ fn summarize(entry: &Entry, object: &Value) -> Option<(Subject, Vec<(Path, Value
         true => leaves(&json!({"status": {"phase": object["status"]["phase"]}})),
         false => leaves_down_to(object, &depth),
     };
-    Some((subject, kept.into_iter().map(|(path, value)| (path, masked(value))).collect()))
+    Some((
+        subject,
+        kept.into_iter()
+            .map(|(path, value)| (path, masked(value)))
+            .collect(),
+    ))
 }
 
 fn masked(value: Value) -> Value {
     match value {
         Value::String(text) => VOLATILE.replace_all(&text, ANY).into(),
         Value::Array(items) => items.into_iter().map(masked).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, masked(value))).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key, masked(value)))
+            .collect(),
         other => other,
     }
 }
@@ -135,7 +157,10 @@ fn pattern(value: Value) -> Value {
         }
         Value::String(text) => escape(&text).into(),
         Value::Array(items) => items.into_iter().map(pattern).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, pattern(value))).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key, pattern(value)))
+            .collect(),
         other => other,
     }
 }
@@ -150,9 +175,14 @@ pub(crate) struct Baseline {
 impl Baseline {
     pub(crate) fn new(mut clean: State, others: &[&State]) -> Self {
         let mismatches = others.iter().flat_map(|other| compare(&clean, other));
-        let unstable = mismatches.map(|mismatch| (mismatch.subject, mismatch.path)).collect();
+        let unstable = mismatches
+            .map(|mismatch| (mismatch.subject, mismatch.path))
+            .collect();
         for (node, count) in others.iter().flat_map(|other| &other.reboots) {
-            clean.reboots.entry(node.clone()).and_modify(|most| *most = (*most).max(*count));
+            clean
+                .reboots
+                .entry(node.clone())
+                .and_modify(|most| *most = (*most).max(*count));
         }
         Self { clean, unstable }
     }
@@ -160,7 +190,9 @@ impl Baseline {
     /// The first difference of `state` from the clean runs. `rebooted` names a node once for each
     /// boot that a fault has caused.
     pub(crate) fn judge(&self, state: &State, rebooted: &[&str]) -> Option<Difference> {
-        let mismatches = compare(&self.clean, state).into_iter().filter(|mismatch| self.is_stable(mismatch));
+        let mismatches = compare(&self.clean, state)
+            .into_iter()
+            .filter(|mismatch| self.is_stable(mismatch));
         // A missing or extra object says more than a field that differs, so it comes first.
         match mismatches.min_by_key(|mismatch| mismatch.path.is_some()) {
             Some(mismatch) => Some(difference(mismatch)),
@@ -169,7 +201,8 @@ impl Baseline {
     }
 
     fn is_stable(&self, Mismatch { subject, path, .. }: &Mismatch) -> bool {
-        !self.unstable.contains(&(subject.clone(), None)) && !self.unstable.contains(&(subject.clone(), path.clone()))
+        !self.unstable.contains(&(subject.clone(), None))
+            && !self.unstable.contains(&(subject.clone(), path.clone()))
     }
 
     fn extra_reboot(&self, state: &State, rebooted: &[&str]) -> Option<Difference> {
@@ -206,15 +239,29 @@ fn compare(clean: &State, other: &State) -> Vec<Mismatch> {
     for subject in these.keys().chain(those.keys()).collect::<BTreeSet<_>>() {
         let this = these.get(subject).copied().unwrap_or(&none);
         let that = those.get(subject).copied().unwrap_or(&none);
-        let mut add = |path, wanted, got| mismatches.push(Mismatch { subject: (*subject).clone(), path, wanted, got });
+        let mut add = |path, wanted, got| {
+            mismatches.push(Mismatch {
+                subject: (*subject).clone(),
+                path,
+                wanted,
+                got,
+            })
+        };
         if this.count != that.count {
             add(None, this.count.into(), that.count.into());
         } else if this.leaves != that.leaves {
             let wanted = by_key(&this.leaves);
             let got = by_key(&that.leaves);
-            for path in wanted.keys().chain(got.keys()).filter(|path| wanted.get(*path) != got.get(*path)) {
-                let value_in =
-                    |leaves: &BTreeMap<&Path, &Value>| leaves.get(path).map_or(Value::Null, |value| (*value).clone());
+            for path in wanted
+                .keys()
+                .chain(got.keys())
+                .filter(|path| wanted.get(*path) != got.get(*path))
+            {
+                let value_in = |leaves: &BTreeMap<&Path, &Value>| {
+                    leaves
+                        .get(path)
+                        .map_or(Value::Null, |value| (*value).clone())
+                };
                 add(Some((*path).clone()), value_in(&wanted), value_in(&got));
             }
         }
@@ -222,25 +269,51 @@ fn compare(clean: &State, other: &State) -> Vec<Mismatch> {
     mismatches
 }
 
-fn difference(Mismatch { subject, path, wanted, got }: Mismatch) -> Difference {
-    let Subject { resource, namespace, name, generated } = subject;
+fn difference(
+    Mismatch {
+        subject,
+        path,
+        wanted,
+        got,
+    }: Mismatch,
+) -> Difference {
+    let Subject {
+        resource,
+        namespace,
+        name,
+        generated,
+    } = subject;
     let title = format!("{resource}/{name}{}", if generated { "*" } else { "" });
     let mut check = match generated {
-        true => json!({"resource": resource, "where": {"matches": {"metadata": {"generateName": name}}}}),
+        true => {
+            json!({"resource": resource, "where": {"matches": {"metadata": {"generateName": name}}}})
+        }
         false => json!({"resource": title}),
     };
     if !namespace.is_empty() {
         check["namespace"] = namespace.into();
     }
     let Some(path) = path else {
-        let class = if got.as_u64() > wanted.as_u64() { "an orphan" } else { "a missing object" };
+        let class = if got.as_u64() > wanted.as_u64() {
+            "an orphan"
+        } else {
+            "a missing object"
+        };
         let description = format!("there are {got} of {title}, and {wanted} in the clean run");
         check["count"] = wanted;
-        return Difference { class: format!("{class} in {resource}"), description, check };
+        return Difference {
+            class: format!("{class} in {resource}"),
+            description,
+            check,
+        };
     };
     let description = match resource == "secrets" && path.fields().next() == Some("data") {
         true => format!("{path} of {title} is not as in the clean run"),
-        false => format!("{path} of {title} is {}, and {} in the clean run", brief(&got), brief(&wanted)),
+        false => format!(
+            "{path} of {title} is {}, and {} in the clean run",
+            brief(&got),
+            brief(&wanted)
+        ),
     };
     match &wanted {
         // A pattern would let a longer list pass, or one in another order.
@@ -253,5 +326,9 @@ fn difference(Mismatch { subject, path, wanted, got }: Mismatch) -> Difference {
         }
         _ => check["matches"] = path.pattern(pattern(wanted)),
     }
-    Difference { class: format!("a different {} in {resource}", path.dotted()), description, check }
+    Difference {
+        class: format!("a different {} in {resource}", path.dotted()),
+        description,
+        check,
+    }
 }

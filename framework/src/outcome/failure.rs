@@ -72,7 +72,11 @@ pub(crate) struct Sighting {
 
 impl Failure {
     pub(crate) fn new(cause: Cause, summary: impl fmt::Display) -> Box<Self> {
-        Box::new(Self { cause, summary: summary.to_string(), ..Self::default() })
+        Box::new(Self {
+            cause,
+            summary: summary.to_string(),
+            ..Self::default()
+        })
     }
 }
 

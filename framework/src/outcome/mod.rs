@@ -129,12 +129,27 @@ pub(crate) struct NotModelled {
 impl NotModelled {
     /// A line for each sort that it has.
     pub(crate) fn lines(&self) -> Vec<String> {
-        let sorts =
-            [("kinds", &self.kinds), ("fields", &self.fields), ("units", &self.units), ("settings", &self.settings)];
+        let sorts = [
+            ("kinds", &self.kinds),
+            ("fields", &self.fields),
+            ("units", &self.units),
+            ("settings", &self.settings),
+        ];
         let line = |(sort, names): (&str, &BTreeSet<String>)| {
-            format!("{sort} {}", names.iter().map(String::as_str).collect::<Vec<_>>().join(", "))
+            format!(
+                "{sort} {}",
+                names
+                    .iter()
+                    .map(String::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         };
-        sorts.into_iter().filter(|(_, names)| !names.is_empty()).map(line).collect()
+        sorts
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty())
+            .map(line)
+            .collect()
     }
 
     fn is_empty(&self) -> bool {
@@ -188,8 +203,16 @@ impl From<&Release> for ReleaseReport {
 
 impl fmt::Display for ReleaseReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row = if self.row == self.version { String::new() } else { format!(" (row {})", self.row) };
-        let quirks = if self.quirks.is_empty() { "no quirks".to_owned() } else { self.quirks.join(", ") };
+        let row = if self.row == self.version {
+            String::new()
+        } else {
+            format!(" (row {})", self.row)
+        };
+        let quirks = if self.quirks.is_empty() {
+            "no quirks".to_owned()
+        } else {
+            self.quirks.join(", ")
+        };
         match self.plain {
             true => write!(f, "Kubernetes {}: {quirks}", self.version),
             false => write!(f, "{}{row}: {quirks}", self.version),

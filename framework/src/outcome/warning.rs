@@ -19,13 +19,21 @@ pub(crate) struct Warning {
 
 impl Warning {
     pub(crate) fn new(kind: WarningKind, node: &Node, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), site: node.place.site() }
+        Self {
+            kind,
+            message: message.to_string(),
+            site: node.place.site(),
+        }
     }
 }
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {} [{}]", self.site.file, self.site.line, self.message, self.kind)
+        write!(
+            f,
+            "{}:{}: {} [{}]",
+            self.site.file, self.site.line, self.message, self.kind
+        )
     }
 }
 

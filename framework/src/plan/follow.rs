@@ -42,25 +42,43 @@ pub(crate) async fn follow(world: &World, change: Position) -> outcome::Result {
         if entry.resource.is(OWN_GROUP, "hosts") {
             last_of_a_machine = last_progress;
             if objects::parse::<Host>(&entry).reboots > MOST_REBOOTS {
-                return Err(Failure::new(Cause::Unsettled, format!("{} reboots again and again", entry.name)));
+                return Err(Failure::new(
+                    Cause::Unsettled,
+                    format!("{} reboots again and again", entry.name),
+                ));
             }
         } else if last_progress > last_of_a_machine + LONGEST_CHURN {
-            return Err(Failure::new(Cause::Unsettled, format!("{} does not stop changing", entry.title())));
+            return Err(Failure::new(
+                Cause::Unsettled,
+                format!("{} does not stop changing", entry.title()),
+            ));
         }
     }
 }
 
 /// When the last progress since `change` was.
 pub(super) fn last_progress(journal: &Journal, change: Position) -> Duration {
-    journal.since(change.index).iter().rfind(|entry| is_progress(entry)).map_or(change.time, |entry| entry.time)
+    journal
+        .since(change.index)
+        .iter()
+        .rfind(|entry| is_progress(entry))
+        .map_or(change.time, |entry| entry.time)
 }
 
 fn is_any_booting(world: &World) -> bool {
-    world.cluster.machines().all().iter().any(|machine| machine.power() == kubestage_cluster::Power::Booting)
+    world
+        .cluster
+        .machines()
+        .all()
+        .iter()
+        .any(|machine| machine.power() == kubestage_cluster::Power::Booting)
 }
 
 fn is_progress(entry: &Entry) -> bool {
-    match (entry.resource.group.as_str(), entry.resource.plural.as_str()) {
+    match (
+        entry.resource.group.as_str(),
+        entry.resource.plural.as_str(),
+    ) {
         _ if entry.is_heartbeat() => false,
         ("", "nodes") | (OWN_GROUP, "hosts") | (MACHINE_CONFIG, _) | (_, "clusterversions") => true,
         ("", "pods") => {

@@ -82,8 +82,16 @@ impl Period {
     pub(crate) fn beginning(world: &World) -> Self {
         let change = world.journal.end();
         match world.restored_at {
-            Some(start) => Self { start, change, updates: 0 },
-            None => Self { start: change, change, updates: world.cluster.node_updates().len() },
+            Some(start) => Self {
+                start,
+                change,
+                updates: 0,
+            },
+            None => Self {
+                start: change,
+                change,
+                updates: world.cluster.node_updates().len(),
+            },
         }
     }
 
@@ -95,17 +103,31 @@ impl Period {
 
 impl Plan {
     /// `failure` is what has ended the run early, such as a write that was refused.
-    pub(crate) fn read(world: &World, scenario: &Scenario, period: Period, failure: Option<&Failure>) -> Self {
+    pub(crate) fn read(
+        world: &World,
+        scenario: &Scenario,
+        period: Period,
+        failure: Option<&Failure>,
+    ) -> Self {
         let nodes = nodes::costs(world, period);
-        let mut updated: Vec<_> = nodes.iter().filter_map(|node| Some((node.start?, &node.name))).collect();
+        let mut updated: Vec<_> = nodes
+            .iter()
+            .filter_map(|node| Some((node.start?, &node.name)))
+            .collect();
         updated.sort_by(|a, b| a.0.total_cmp(&b.0));
         let order = updated.into_iter().map(|(_, name)| name.clone()).collect();
         let blockers = blockers::find(world, scenario, period, failure);
-        let pools = world.journal.current(&GroupResource::new(objects::MACHINE_CONFIG, "machineconfigpools"));
+        let pools = world.journal.current(&GroupResource::new(
+            objects::MACHINE_CONFIG,
+            "machineconfigpools",
+        ));
         let pods = outages::walk(&world.journal, period);
-        let (ignored_in_change, elsewhere) = split_ignored(crate::runner::not_modelled(scenario, world), scenario);
+        let (ignored_in_change, elsewhere) =
+            split_ignored(crate::runner::not_modelled(scenario, world), scenario);
         let dump = scenario.dump.as_deref();
-        let mut assumptions = dump.map(|dump| dump.snapshot.assumptions().to_vec()).unwrap_or_default();
+        let mut assumptions = dump
+            .map(|dump| dump.snapshot.assumptions().to_vec())
+            .unwrap_or_default();
         assumptions.push(time_assumption(scenario));
         Self {
             version: FORMAT_VERSION,
@@ -114,7 +136,14 @@ impl Plan {
             seconds: period.offset(follow::last_progress(&world.journal, period.change)),
             final_release: final_release(world),
             nodes,
-            pools: pools.map(|pool| (pool.name.clone(), conditions::is_true(&pool.value(), "Updated"))).collect(),
+            pools: pools
+                .map(|pool| {
+                    (
+                        pool.name.clone(),
+                        conditions::is_true(&pool.value(), "Updated"),
+                    )
+                })
+                .collect(),
             order,
             stopped_pods: pods.stopped,
             outages: pods.outages,
@@ -122,7 +151,12 @@ impl Plan {
             ignored: [ignored_in_change.clone(), elsewhere].concat(),
             ignored_in_change,
             assumptions,
-            warnings: dump.iter().flat_map(|dump| &dump.warnings).chain(&world.refused_objects).cloned().collect(),
+            warnings: dump
+                .iter()
+                .flat_map(|dump| &dump.warnings)
+                .chain(&world.refused_objects)
+                .cloned()
+                .collect(),
         }
     }
 
@@ -141,30 +175,61 @@ impl Plan {
 }
 
 fn final_release(world: &World) -> Option<String> {
-    let entry = world.journal.current(&GroupResource::new("config.openshift.io", "clusterversions")).next()?;
+    let entry = world
+        .journal
+        .current(&GroupResource::new(
+            "config.openshift.io",
+            "clusterversions",
+        ))
+        .next()?;
     let history = objects::parse::<ClusterVersion>(&entry).status?.history;
-    history.into_iter().find(|entry| entry.state == UpdateState::Completed).map(|entry| entry.version)
+    history
+        .into_iter()
+        .find(|entry| entry.state == UpdateState::Completed)
+        .map(|entry| entry.version)
 }
 
 /// Splits what is not modelled into what the change brings, and the rest.
 fn split_ignored(found: NotModelled, scenario: &Scenario) -> (Vec<String>, Vec<String>) {
-    let NotModelled { kinds, fields, units, settings } = found;
-    let is_changed_kind =
-        |name: &String| scenario.manifests().any(|it| *name == format!("{}.{}", it.kind(), it.group()));
-    let is_changed_field = |name: &String| {
-        let Some((kind, path)) = name.split_once('.') else { return false };
-        scenario.manifests().any(|it| it.kind() == kind && crate::runner::is_set(&it.object, path))
+    let NotModelled {
+        kinds,
+        fields,
+        units,
+        settings,
+    } = found;
+    let is_changed_kind = |name: &String| {
+        scenario
+            .manifests()
+            .any(|it| *name == format!("{}.{}", it.kind(), it.group()))
     };
-    let (mut in_change, mut elsewhere): (Vec<String>, Vec<String>) = kinds.into_iter().partition(is_changed_kind);
+    let is_changed_field = |name: &String| {
+        let Some((kind, path)) = name.split_once('.') else {
+            return false;
+        };
+        scenario
+            .manifests()
+            .any(|it| it.kind() == kind && crate::runner::is_set(&it.object, path))
+    };
+    let (mut in_change, mut elsewhere): (Vec<String>, Vec<String>) =
+        kinds.into_iter().partition(is_changed_kind);
     for field in fields {
-        if is_changed_field(&field) { in_change.push(field) } else { elsewhere.push(field) }
+        if is_changed_field(&field) {
+            in_change.push(field)
+        } else {
+            elsewhere.push(field)
+        }
     }
     in_change.extend(units.into_iter().chain(settings));
     (in_change, elsewhere)
 }
 
 fn time_assumption(scenario: &Scenario) -> String {
-    let boot = scenario.nodes.iter().map(|group| group.hardware.boot.duration()).max().unwrap_or_default();
+    let boot = scenario
+        .nodes
+        .iter()
+        .map(|group| group.hardware.boot.duration())
+        .max()
+        .unwrap_or_default();
     format!(
         "a boot takes {} (see --boot), staging a config 20s, downloading an operating system 1m30s, and a pod starts and \
          stops within seconds",

@@ -49,41 +49,85 @@ pub(crate) struct Update {
 impl NodeCost {
     /// Every text that may quote an object, for the redactor.
     pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
-        self.causes.iter_mut().chain(self.updates.iter_mut().flat_map(|update| &mut update.causes))
+        self.causes.iter_mut().chain(
+            self.updates
+                .iter_mut()
+                .flat_map(|update| &mut update.causes),
+        )
     }
 }
 
 pub(super) fn costs(world: &World, period: Period) -> Vec<NodeCost> {
     let names = world.cluster.machines().names().into_iter();
-    let mut costs: BTreeMap<String, NodeCost> =
-        names.map(|name| (name.clone(), NodeCost { name, ..NodeCost::default() })).collect();
-    for NodeUpdate { node, config, drains, reboots, causes, .. } in
-        world.cluster.node_updates().into_iter().skip(period.updates)
+    let mut costs: BTreeMap<String, NodeCost> = names
+        .map(|name| {
+            (
+                name.clone(),
+                NodeCost {
+                    name,
+                    ..NodeCost::default()
+                },
+            )
+        })
+        .collect();
+    for NodeUpdate {
+        node,
+        config,
+        drains,
+        reboots,
+        causes,
+        ..
+    } in world
+        .cluster
+        .node_updates()
+        .into_iter()
+        .skip(period.updates)
     {
         if let Some(cost) = costs.get_mut(&node) {
-            cost.causes.extend(causes.iter().filter(|_| drains || reboots).cloned());
-            cost.updates.push(Update { config, drains, reboots, causes });
+            cost.causes
+                .extend(causes.iter().filter(|_| drains || reboots).cloned());
+            cost.updates.push(Update {
+                config,
+                drains,
+                reboots,
+                causes,
+            });
         }
     }
     follow_nodes(world, period, &mut costs);
     follow_hosts(world, period, &mut costs);
     for cost in costs.values_mut() {
         // A node that was cordoned already is drained without a new cordon.
-        cost.drains = cost.drains.max(cost.updates.iter().filter(|update| update.drains).count() as u32);
-        cost.causes = cost.causes.drain(..).collect::<IndexSet<_>>().into_iter().collect();
+        cost.drains = cost
+            .drains
+            .max(cost.updates.iter().filter(|update| update.drains).count() as u32);
+        cost.causes = cost
+            .causes
+            .drain(..)
+            .collect::<IndexSet<_>>()
+            .into_iter()
+            .collect();
     }
     costs.into_values().collect()
 }
 
 fn follow_nodes(world: &World, period: Period, costs: &mut BTreeMap<String, NodeCost>) {
     let mut previous: BTreeMap<String, Object> = BTreeMap::new();
-    for entry in world.journal.entries(Some(&objects::core("nodes"))).iter().filter(|entry| !entry.is_heartbeat()) {
-        let Some(cost) = costs.get_mut(&entry.name) else { continue };
+    for entry in world
+        .journal
+        .entries(Some(&objects::core("nodes")))
+        .iter()
+        .filter(|entry| !entry.is_heartbeat())
+    {
+        let Some(cost) = costs.get_mut(&entry.name) else {
+            continue;
+        };
         let node: Object = objects::parse(entry);
         let before = previous.get(&entry.name);
         cost.pool = node.pool().map(str::to_owned);
         let is_counted = entry.index >= period.start.index;
-        let is_cordon = node.spec.unschedulable && before.is_some_and(|before| !before.spec.unschedulable);
+        let is_cordon =
+            node.spec.unschedulable && before.is_some_and(|before| !before.spec.unschedulable);
         if is_counted && is_cordon && &*entry.author != crate::journal::USER {
             cost.drains += 1;
         }
@@ -108,7 +152,9 @@ fn follow_hosts(world: &World, period: Period, costs: &mut BTreeMap<String, Node
         let host: Host = objects::parse(&entry);
         let reboots_before = counts.insert(entry.name.clone(), host.reboots).unwrap_or(0);
         let has_rebooted = host.reboots > reboots_before;
-        let Some(cost) = costs.get_mut(&entry.name) else { continue };
+        let Some(cost) = costs.get_mut(&entry.name) else {
+            continue;
+        };
         cost.reboots_in_all = host.reboots;
         if !has_rebooted || entry.index < period.start.index {
             continue;

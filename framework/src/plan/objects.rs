@@ -77,15 +77,22 @@ pub(super) struct Host {
 
 impl Object {
     pub fn annotation(&self, key: &str) -> &str {
-        self.metadata.annotations.get(key).map_or("", String::as_str)
+        self.metadata
+            .annotations
+            .get(key)
+            .map_or("", String::as_str)
     }
 
     pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.type_ == name)
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == name)
     }
 
     pub fn is_ready(&self) -> bool {
-        self.condition("Ready").is_some_and(|ready| ready.status == "True")
+        self.condition("Ready")
+            .is_some_and(|ready| ready.status == "True")
     }
 
     pub fn has_ended(&self) -> bool {
@@ -93,7 +100,10 @@ impl Object {
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
-        self.metadata.owner_references.iter().find(|owner| owner.controller == Some(true))
+        self.metadata
+            .owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 
     pub fn is_controlled_by(&self, kind: &str) -> bool {
@@ -102,7 +112,8 @@ impl Object {
 
     /// Whether a pod belongs to its node, so that a drain leaves it there.
     pub fn stays_on_its_node(&self) -> bool {
-        self.is_controlled_by("DaemonSet") || !self.annotation("kubernetes.io/config.mirror").is_empty()
+        self.is_controlled_by("DaemonSet")
+            || !self.annotation("kubernetes.io/config.mirror").is_empty()
     }
 
     /// Whether a node is on its way to another config.
@@ -112,14 +123,23 @@ impl Object {
 
     /// The pool of a node, from the name of its rendered config.
     pub fn pool(&self) -> Option<&str> {
-        let (pool, _) = self.annotation(names::DESIRED_CONFIG).strip_prefix("rendered-")?.rsplit_once('-')?;
+        let (pool, _) = self
+            .annotation(names::DESIRED_CONFIG)
+            .strip_prefix("rendered-")?
+            .rsplit_once('-')?;
         Some(pool)
     }
 
     /// `Kind namespace/name` of what a pod is a replica of. `entry` is the pod's.
     pub fn workload(&self, entry: &Entry) -> String {
-        let Some(owner) = self.controller() else { return title(entry) };
-        let hash = self.metadata.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
+        let Some(owner) = self.controller() else {
+            return title(entry);
+        };
+        let hash = self
+            .metadata
+            .labels
+            .get("pod-template-hash")
+            .filter(|_| owner.kind == "ReplicaSet");
         match hash.and_then(|hash| owner.name.strip_suffix(&format!("-{hash}"))) {
             Some(deployment) => format!("Deployment {}/{deployment}", entry.namespace),
             None => format!("{} {}/{}", owner.kind, entry.namespace, owner.name),
@@ -130,5 +150,8 @@ impl Object {
 /// `Kind name`, or `Kind namespace/name`.
 pub(super) fn title(entry: &Entry) -> String {
     let separator = if entry.namespace.is_empty() { "" } else { "/" };
-    format!("{} {}{separator}{}", entry.kind, entry.namespace, entry.name)
+    format!(
+        "{} {}{separator}{}",
+        entry.kind, entry.namespace, entry.name
+    )
 }

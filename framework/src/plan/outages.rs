@@ -66,8 +66,16 @@ pub(super) fn walk(journal: &Journal, period: Period) -> Pods {
         seconds: crate::journal::seconds(its.downtime),
         comes_back: its.is_up,
     };
-    let outages = walk.workloads.into_iter().filter(|(_, workload)| workload.times > 0).map(outage).collect();
-    Pods { stopped: walk.stopped.len(), outages }
+    let outages = walk
+        .workloads
+        .into_iter()
+        .filter(|(_, workload)| workload.times > 0)
+        .map(outage)
+        .collect();
+    Pods {
+        stopped: walk.stopped.len(),
+        outages,
+    }
 }
 
 impl Walk {
@@ -80,7 +88,11 @@ impl Walk {
         // OpenShift's guard pods only mirror the health of their master, and each has a name of its
         // own. They are no workload.
         let is_guard = entry.namespace.starts_with("openshift-")
-            && pod.metadata.labels.get("app").is_some_and(|app| app == "guard");
+            && pod
+                .metadata
+                .labels
+                .get("app")
+                .is_some_and(|app| app == "guard");
         if pod.stays_on_its_node() || pod.is_controlled_by("Job") || is_guard {
             return;
         }

@@ -22,15 +22,29 @@ const LIST_WIDTH: usize = 118;
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut nodes: Vec<&NodeCost> = self.nodes.iter().collect();
-        nodes.sort_by(|a, b| a.start.unwrap_or(f64::MAX).total_cmp(&b.start.unwrap_or(f64::MAX)));
+        nodes.sort_by(|a, b| {
+            a.start
+                .unwrap_or(f64::MAX)
+                .total_cmp(&b.start.unwrap_or(f64::MAX))
+        });
         let header = ["NODE", "POOL", "DRAINS", "REBOOTS", "START", "END", "CAUSE"];
         f.write_str(&table(header, rows(&nodes).into_iter()))?;
 
-        section(f, "Blocked by", self.blockers.iter().map(ToString::to_string))?;
+        section(
+            f,
+            "Blocked by",
+            self.blockers.iter().map(ToString::to_string),
+        )?;
         section(f, "Without any replica", self.outage_lines().into_iter())?;
-        section(f, "Not modelled, in the change", self.ignored_in_change.iter().cloned())?;
+        section(
+            f,
+            "Not modelled, in the change",
+            self.ignored_in_change.iter().cloned(),
+        )?;
         let elsewhere = &self.ignored[self.ignored_in_change.len()..];
-        let elsewhere = wrap(&elsewhere.join(", "), LIST_WIDTH).into_iter().filter(|line| !line.is_empty());
+        let elsewhere = wrap(&elsewhere.join(", "), LIST_WIDTH)
+            .into_iter()
+            .filter(|line| !line.is_empty());
         section(f, "Not modelled, in the cluster", elsewhere)?;
         section(f, "Assumed", self.assumptions.iter().cloned())?;
         write!(f, "\n{}", self.summary())
@@ -39,7 +53,8 @@ impl fmt::Display for Plan {
 
 impl Plan {
     pub(crate) fn summary(&self) -> String {
-        let total = |count: fn(&NodeCost) -> u32| self.nodes.iter().map(count).sum::<u32>() as usize;
+        let total =
+            |count: fn(&NodeCost) -> u32| self.nodes.iter().map(count).sum::<u32>() as usize;
         let cost = format!(
             "{}, {} and {} stopped",
             counted(total(|node| node.drains), "drain"),
@@ -50,7 +65,9 @@ impl Plan {
         let time = span(self.seconds);
         match self.completes {
             true => format!("On {release}, the change completes in {time}, with {cost}."),
-            false => format!("On {release}, the change does not complete. It stops after {time}, with {cost}."),
+            false => format!(
+                "On {release}, the change does not complete. It stops after {time}, with {cost}."
+            ),
         }
     }
 
@@ -59,7 +76,12 @@ impl Plan {
     fn outage_lines(&self) -> Vec<String> {
         let mut outages: Vec<&Outage> = self.outages.iter().collect();
         outages.sort_by_key(|outage| (outage.comes_back, outage.workload.contains(" openshift-")));
-        let line = |Outage { workload, times, seconds, comes_back }: &Outage| match (comes_back, times) {
+        let line = |Outage {
+                        workload,
+                        times,
+                        seconds,
+                        comes_back,
+                    }: &Outage| match (comes_back, times) {
             (false, _) => format!("{workload}, for good"),
             (true, 1) => format!("{workload}, for {}", span(*seconds)),
             (true, _) => format!("{workload}, {times} times, for {} in all", span(*seconds)),
@@ -75,7 +97,9 @@ impl Plan {
 
 /// A row for each node, and one more for each further line of its causes.
 fn rows(nodes: &[&NodeCost]) -> Vec<[String; 7]> {
-    let time = |seconds: Option<f64>| seconds.map_or_else(|| "-".to_owned(), |seconds| span(seconds).to_string());
+    let time = |seconds: Option<f64>| {
+        seconds.map_or_else(|| "-".to_owned(), |seconds| span(seconds).to_string())
+    };
     let mut first_with: BTreeMap<Vec<String>, &str> = BTreeMap::new();
     let mut rows = Vec::new();
     for node in nodes {
@@ -91,7 +115,11 @@ fn rows(nodes: &[&NodeCost]) -> Vec<[String; 7]> {
             node.drains.to_string(),
             node.reboots.to_string(),
             time(node.start),
-            if node.start.is_some() && node.end.is_none() { "never".to_owned() } else { time(node.end) },
+            if node.start.is_some() && node.end.is_none() {
+                "never".to_owned()
+            } else {
+                time(node.end)
+            },
             causes.next().unwrap_or_default(),
         ]);
         for cause in causes {
@@ -113,29 +141,60 @@ fn cause_lines(node: &NodeCost) -> Vec<String> {
         }
         causes.extend(own);
     }
-    let is_of_an_update = |cause: &&String| node.updates.iter().any(|update| update.causes.contains(cause));
-    causes.extend(node.causes.iter().filter(|cause| !is_of_an_update(cause)).cloned());
-    causes.iter().flat_map(|cause| wrap(cause, CAUSE_WIDTH)).collect()
+    let is_of_an_update = |cause: &&String| {
+        node.updates
+            .iter()
+            .any(|update| update.causes.contains(cause))
+    };
+    causes.extend(
+        node.causes
+            .iter()
+            .filter(|cause| !is_of_an_update(cause))
+            .cloned(),
+    );
+    causes
+        .iter()
+        .flat_map(|cause| wrap(cause, CAUSE_WIDTH))
+        .collect()
 }
 
 /// The causes of an update. There is always at least one line.
 fn describe(update: &Update) -> Vec<String> {
-    let causes = if update.causes.is_empty() { vec!["no difference".to_owned()] } else { update.causes.clone() };
+    let causes = if update.causes.is_empty() {
+        vec!["no difference".to_owned()]
+    } else {
+        update.causes.clone()
+    };
     let suffix = if update.reboots { "" } else { " (no reboot)" };
     causes.into_iter().map(|cause| cause + suffix).collect()
 }
 
 /// Breaks only at spaces, so that paths and names can be searched for.
 fn wrap(text: &str, width: usize) -> Vec<String> {
-    let options = textwrap::Options::new(width).subsequent_indent("  ").break_words(false);
+    let options = textwrap::Options::new(width)
+        .subsequent_indent("  ")
+        .break_words(false);
     let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::wrap(text, options).into_iter().map(String::from).collect()
+    textwrap::wrap(text, options)
+        .into_iter()
+        .map(String::from)
+        .collect()
 }
 
-fn section(f: &mut fmt::Formatter<'_>, heading: &str, lines: impl Iterator<Item = String>) -> fmt::Result {
+fn section(
+    f: &mut fmt::Formatter<'_>,
+    heading: &str,
+    lines: impl Iterator<Item = String>,
+) -> fmt::Result {
     let mut text = String::new();
-    lines.into_iter().try_for_each(|line| writeln!(text, "  {}", line.replace('\n', "\n    ")))?;
-    if text.is_empty() { Ok(()) } else { write!(f, "\n{heading}:\n{text}") }
+    lines
+        .into_iter()
+        .try_for_each(|line| writeln!(text, "  {}", line.replace('\n', "\n    ")))?;
+    if text.is_empty() {
+        Ok(())
+    } else {
+        write!(f, "\n{heading}:\n{text}")
+    }
 }
 
 fn counted(count: usize, noun: &str) -> String {

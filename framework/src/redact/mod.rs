@@ -49,7 +49,8 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?-u){by_form}|{announced}|{relay}")).expect("a valid pattern")
 });
 /// A quoted value that was cut short.
-static CUT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""([^"\s]+?)\.\.\."#).expect("a valid pattern"));
+static CUT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""([^"\s]+?)\.\.\."#).expect("a valid pattern"));
 
 /// The values of Secrets, as they are found.
 #[derive(Default)]
@@ -78,9 +79,17 @@ impl Secrets {
     /// The secrets that a scenario writes or checks for, whether or not they come to be stored.
     pub(crate) fn of_scenario(scenario: &Scenario) -> Self {
         let mut secrets = Self::default();
-        let manifests = scenario.steps.iter().flat_map(|step| step.action.objects()).chain(&scenario.day0);
+        let manifests = scenario
+            .steps
+            .iter()
+            .flat_map(|step| step.action.objects())
+            .chain(&scenario.day0);
         manifests.for_each(|manifest| secrets.learn(&manifest.object, false));
-        let nodes = scenario.steps.iter().map(|step| &step.node).chain([&scenario.root]);
+        let nodes = scenario
+            .steps
+            .iter()
+            .map(|step| &step.node)
+            .chain([&scenario.root]);
         nodes.for_each(|node| secrets.learn(&node.to_value(), false));
         secrets
     }
@@ -91,18 +100,35 @@ impl Secrets {
             self.learn(&entry.value(), true);
         }
         for plural in ["machineconfigs", "controllerconfigs"] {
-            let entries = journal.entries(Some(&GroupResource::new("machineconfiguration.openshift.io", plural)));
-            entries.iter().for_each(|entry| self.learn(&entry.value(), false));
+            let entries = journal.entries(Some(&GroupResource::new(
+                "machineconfiguration.openshift.io",
+                plural,
+            )));
+            entries
+                .iter()
+                .for_each(|entry| self.learn(&entry.value(), false));
         }
-        let objects = journal.resources().into_iter().flat_map(|resource| journal.latest(&resource, usize::MAX));
-        let spellings: BTreeSet<&String> = self.spellings.iter().map(|(_, spelling)| spelling).collect();
-        self.names = objects.filter(|entry| spellings.contains(&entry.name)).map(|entry| entry.name.clone()).collect();
+        let objects = journal
+            .resources()
+            .into_iter()
+            .flat_map(|resource| journal.latest(&resource, usize::MAX));
+        let spellings: BTreeSet<&String> = self
+            .spellings
+            .iter()
+            .map(|(_, spelling)| spelling)
+            .collect();
+        self.names = objects
+            .filter(|entry| spellings.contains(&entry.name))
+            .map(|entry| entry.name.clone())
+            .collect();
         self
     }
 
     /// Looks through a Secret, or through anything that may hold or select one.
     fn learn(&mut self, value: &Value, in_secret: bool) {
-        let selects_secrets = value["resource"].as_str().is_some_and(|it| it.to_lowercase().starts_with("secret"));
+        let selects_secrets = value["resource"]
+            .as_str()
+            .is_some_and(|it| it.to_lowercase().starts_with("secret"));
         let in_secret = in_secret || selects_secrets || value["kind"] == "Secret";
         for field in ["data", "stringData"].into_iter().filter(|_| in_secret) {
             for (key, value) in value[field].as_object().into_iter().flatten() {
@@ -124,15 +150,25 @@ impl Secrets {
         if value["ignition"].is_object() {
             // A short value is hidden only where it follows its key. `ignition` is never such a
             // key, so short files are not hidden.
-            configs::of_ignition(value).iter().for_each(|text| self.add("ignition", text, false));
+            configs::of_ignition(value)
+                .iter()
+                .for_each(|text| self.add("ignition", text, false));
         }
         let fields = value.as_object().into_iter().flat_map(|map| map.values());
-        fields.chain(value.as_array().into_iter().flatten()).for_each(|inner| self.learn(inner, in_secret));
+        fields
+            .chain(value.as_array().into_iter().flatten())
+            .for_each(|inner| self.learn(inner, in_secret));
     }
 
     fn add(&mut self, key: &str, text: &str, is_encoded: bool) {
         let (stored, plain) = match is_encoded {
-            true => (text.to_owned(), BASE64_STANDARD.decode(text).ok().and_then(|it| String::from_utf8(it).ok())),
+            true => (
+                text.to_owned(),
+                BASE64_STANDARD
+                    .decode(text)
+                    .ok()
+                    .and_then(|it| String::from_utf8(it).ok()),
+            ),
             false => (BASE64_STANDARD.encode(text), Some(text.to_owned())),
         };
         let next = self.numbers.len() + 1;
@@ -142,21 +178,38 @@ impl Secrets {
         }
         // A binary value has no plain spelling.
         let plain = plain.unwrap_or_default();
-        let lines =
-            plain.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----"));
-        let spellings = lines.chain([plain.trim(), &stored]).filter(|spelling| !spelling.is_empty());
-        self.spellings.extend(spellings.map(|spelling| (key.to_owned(), spelling.to_owned())));
+        let lines = plain
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----"));
+        let spellings = lines
+            .chain([plain.trim(), &stored])
+            .filter(|spelling| !spelling.is_empty());
+        self.spellings
+            .extend(spellings.map(|spelling| (key.to_owned(), spelling.to_owned())));
     }
 
     pub(crate) fn redactor(self) -> Redactor {
-        let is_distinct =
-            |(_, spelling): &(String, String)| spelling.len() >= SHORTEST && !self.names.contains(spelling);
+        let is_distinct = |(_, spelling): &(String, String)| {
+            spelling.len() >= SHORTEST && !self.names.contains(spelling)
+        };
         let (long, short): (Vec<_>, Vec<_>) = self.spellings.into_iter().partition(is_distinct);
         // Messages show values as JSON.
         let escaped = |text: &str| Value::from(text).to_string().trim_matches('"').to_owned();
-        let long: BTreeSet<String> = long.into_iter().flat_map(|(_, text)| [escaped(&text), text]).collect();
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&long).ok();
-        Redactor(Some(Known { numbers: self.numbers, long, finder, short }))
+        let long: BTreeSet<String> = long
+            .into_iter()
+            .flat_map(|(_, text)| [escaped(&text), text])
+            .collect();
+        let finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&long)
+            .ok();
+        Redactor(Some(Known {
+            numbers: self.numbers,
+            long,
+            finder,
+            short,
+        }))
     }
 }
 
@@ -169,12 +222,19 @@ impl Redactor {
     pub(crate) fn mistake(mistake: &Diagnostic) -> Diagnostic {
         let mut secrets = Secrets::default();
         // A file that cannot be parsed shows no Secrets to learn from.
-        let documents = mistake.place.as_ref().and_then(|place| parse(&place.source).ok());
+        let documents = mistake
+            .place
+            .as_ref()
+            .and_then(|place| parse(&place.source).ok());
         for document in documents.iter().flatten() {
             secrets.learn(&document.to_value(), false);
         }
         let redactor = secrets.redactor();
-        mistake.rewritten(|text| text.split_inclusive('\n').map(|line| redactor.text(line)).collect())
+        mistake.rewritten(|text| {
+            text.split_inclusive('\n')
+                .map(|line| redactor.text(line))
+                .collect()
+        })
     }
 
     /// The JSON of an entry's object. It keeps its bytes if there is nothing to hide.
@@ -182,7 +242,10 @@ impl Redactor {
         let json = entry.object.json();
         let Some(known) = &self.0 else { return json };
         let text = String::from_utf8_lossy(&json);
-        let has_a_value = known.finder.as_ref().is_some_and(|finder| finder.is_match(&*text));
+        let has_a_value = known
+            .finder
+            .as_ref()
+            .is_some_and(|finder| finder.is_match(&*text));
         if entry.resource != secrets() && !has_a_value && !TOKEN.is_match(&text) {
             return json;
         }
@@ -190,10 +253,16 @@ impl Redactor {
         known.hide_inside(&mut object);
         if entry.resource == secrets() {
             for (key, stored) in entry.value()["data"].as_object().into_iter().flatten() {
-                let number = stored.as_str().and_then(|stored| known.numbers.get(stored)).unwrap_or(&0);
+                let number = stored
+                    .as_str()
+                    .and_then(|stored| known.numbers.get(stored))
+                    .unwrap_or(&0);
                 object["data"][key] = format!("[redacted {number}]").into();
             }
-            if let Some(copy) = object.pointer_mut("/metadata/annotations").and_then(|all| all.get_mut(LAST_APPLIED)) {
+            if let Some(copy) = object
+                .pointer_mut("/metadata/annotations")
+                .and_then(|all| all.get_mut(LAST_APPLIED))
+            {
                 *copy = MASK.into();
             }
         }
@@ -206,13 +275,19 @@ impl Redactor {
 
     /// A message, an excerpt or a log.
     pub(crate) fn text(&self, text: &str) -> String {
-        let Some(known) = &self.0 else { return text.to_owned() };
+        let Some(known) = &self.0 else {
+            return text.to_owned();
+        };
         let text = known.hide(text);
-        let text = CUT.replace_all(&text, |cut: &Captures| match known.long.iter().any(|it| it.starts_with(&cut[1])) {
-            true => format!("\"{MASK}..."),
-            false => cut[0].to_owned(),
+        let text = CUT.replace_all(&text, |cut: &Captures| {
+            match known.long.iter().any(|it| it.starts_with(&cut[1])) {
+                true => format!("\"{MASK}..."),
+                false => cut[0].to_owned(),
+            }
         });
-        text.split_inclusive('\n').map(|line| known.hide_short(line)).collect()
+        text.split_inclusive('\n')
+            .map(|line| known.hide_short(line))
+            .collect()
     }
 
     pub(crate) fn report(&self, report: &mut RunReport) {
@@ -242,12 +317,28 @@ impl Redactor {
                 time: _,
             } = failure;
             sites.extend(site);
-            texts.extend([summary].into_iter().chain(expected).chain(last_seen.iter_mut().map(|seen| &mut seen.text)));
             texts.extend(
-                [troubles, config_differences, warning_events, unready_pods, component_errors].into_iter().flatten(),
+                [summary]
+                    .into_iter()
+                    .chain(expected)
+                    .chain(last_seen.iter_mut().map(|seen| &mut seen.text)),
+            );
+            texts.extend(
+                [
+                    troubles,
+                    config_differences,
+                    warning_events,
+                    unready_pods,
+                    component_errors,
+                ]
+                .into_iter()
+                .flatten(),
             );
         }
-        for text in texts.into_iter().chain(sites.into_iter().map(|site| &mut site.excerpt)) {
+        for text in texts
+            .into_iter()
+            .chain(sites.into_iter().map(|site| &mut site.excerpt))
+        {
             *text = self.text(text);
         }
     }
@@ -263,7 +354,9 @@ impl Known {
             done = found.end();
         }
         hidden += &text[done..];
-        TOKEN.replace_all(&hidden, format!("${{lead}}${{bearer}}${{url}}{MASK}")).into_owned()
+        TOKEN
+            .replace_all(&hidden, format!("${{lead}}${{bearer}}${{url}}{MASK}"))
+            .into_owned()
     }
 
     fn hide_inside(&self, value: &mut Value) {
@@ -282,10 +375,14 @@ impl Known {
             if line.contains(key.as_str()) && line.contains(value.as_str()) {
                 let key = regex::escape(key);
                 let value = regex::escape(value);
-                let pattern =
-                    format!(r#"(\b{key}["']?\]?(?:\s*(?::|==?)\s*| is (?:\S+, not )?)["']?){value}($|[^\w=])"#);
+                let pattern = format!(
+                    r#"(\b{key}["']?\]?(?:\s*(?::|==?)\s*| is (?:\S+, not )?)["']?){value}($|[^\w=])"#
+                );
                 if let Ok(pattern) = Regex::new(&pattern) {
-                    line = pattern.replace_all(&line, format!("${{1}}{MASK}${{2}}")).into_owned().into();
+                    line = pattern
+                        .replace_all(&line, format!("${{1}}{MASK}${{2}}"))
+                        .into_owned()
+                        .into();
                 }
             }
         }

@@ -37,20 +37,38 @@ impl Console {
         may_pause: bool,
     ) -> Self {
         let wanted = std::io::stderr().is_terminal() && !may_pause;
-        let bar = if wanted { ProgressBar::new(runs.len() as u64) } else { ProgressBar::hidden() };
+        let bar = if wanted {
+            ProgressBar::new(runs.len() as u64)
+        } else {
+            ProgressBar::hidden()
+        };
         bar.set_style(
-            ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}").expect("a valid template"),
+            ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}")
+                .expect("a valid template"),
         );
         bar.enable_steady_tick(Duration::from_millis(120));
-        let name_width = runs.map(|run| run.name.chars().count()).max().unwrap_or(0).min(60);
-        Self { bar, running: Mutex::default(), name_width, show_seeds }
+        let name_width = runs
+            .map(|run| run.name.chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(60);
+        Self {
+            bar,
+            running: Mutex::default(),
+            name_width,
+            show_seeds,
+        }
     }
 
     pub(crate) fn started(&self, report: &RunReport) {
         // In real time a run takes minutes, and a log should show what it is waiting for.
         let is_worth_a_line = self.bar.is_hidden() || !report.notes.is_empty();
         if report.clock == ClockKind::Real && report.skip_reason.is_none() && is_worth_a_line {
-            let line = format!("{DIM}START{DIM:#}   {}{}", printable(&report.name), notes(report));
+            let line = format!(
+                "{DIM}START{DIM:#}   {}{}",
+                printable(&report.name),
+                notes(report)
+            );
             self.bar.suspend(|| say_styled(&line));
         }
         let mut running = self.running.lock();
@@ -77,14 +95,26 @@ impl Console {
         };
         let style = colour.on_default().bold();
         let width = self.name_width;
-        let mut text = format!("{style}{:<7}{style:#} {:<width$}", report.verdict.label(), printable(&report.name));
+        let mut text = format!(
+            "{style}{:<7}{style:#} {:<width$}",
+            report.verdict.label(),
+            printable(&report.name)
+        );
         if let Some(reason) = &report.skip_reason {
             let _ = write!(text, "  {reason}");
         } else {
-            let seed = if self.show_seeds { format!("  seed {:<3}", report.seed) } else { String::new() };
+            let seed = if self.show_seeds {
+                format!("  seed {:<3}", report.seed)
+            } else {
+                String::new()
+            };
             let cluster = clock(report.cluster_seconds);
             let real = report.real_seconds;
-            let _ = write!(text, "{seed}  cluster {cluster:>8}  real {real:>5.2}s  {DIM}{}{DIM:#}", report.release);
+            let _ = write!(
+                text,
+                "{seed}  cluster {cluster:>8}  real {real:>5.2}s  {DIM}{}{DIM:#}",
+                report.release
+            );
             text += match report.clock {
                 _ if report.replayable => "",
                 ClockKind::Virtual => " (with real processes, so it cannot be replayed exactly)",
@@ -97,11 +127,21 @@ impl Console {
         }
         let is_the_failure = |warning: &Warning| {
             let failure = report.failure.as_ref();
-            failure.is_some_and(|it| it.site.as_ref() == Some(&warning.site) && it.summary.ends_with(&warning.message))
+            failure.is_some_and(|it| {
+                it.site.as_ref() == Some(&warning.site) && it.summary.ends_with(&warning.message)
+            })
         };
-        for warning in report.warnings.iter().filter(|warning| !is_the_failure(warning)) {
+        for warning in report
+            .warnings
+            .iter()
+            .filter(|warning| !is_the_failure(warning))
+        {
             let style = AnsiColor::Yellow.on_default();
-            let _ = write!(text, "\n  {style}warning{style:#}: {}", printable(&warning.to_string()));
+            let _ = write!(
+                text,
+                "\n  {style}warning{style:#}: {}",
+                printable(&warning.to_string())
+            );
         }
         if report.failure.is_some() && report.verdict != Verdict::Interrupted {
             let _ = write!(text, "\n\n{}", styled_failure(report));
@@ -118,7 +158,11 @@ impl Drop for Console {
 
 fn notes(report: &RunReport) -> String {
     let style = AnsiColor::Yellow.on_default();
-    report.notes.iter().map(|note| format!("\n  {style}note{style:#}: {}", printable(note))).collect()
+    report
+        .notes
+        .iter()
+        .map(|note| format!("\n  {style}note{style:#}: {}", printable(note)))
+        .collect()
 }
 
 /// Cluster seconds, to the second.
@@ -132,15 +176,37 @@ pub(crate) fn failure_text(report: &RunReport) -> String {
 }
 
 fn styled_failure(report: &RunReport) -> String {
-    let Some(failure) = &report.failure else { return String::new() };
-    let Failure { summary, site, time, expected, last_seen, warning_events, unready_pods, component_errors, .. } =
-        failure;
-    let when = if *time > 0.0 { format!(", at {} of cluster time", clock(*time)) } else { String::new() };
+    let Some(failure) = &report.failure else {
+        return String::new();
+    };
+    let Failure {
+        summary,
+        site,
+        time,
+        expected,
+        last_seen,
+        warning_events,
+        unready_pods,
+        component_errors,
+        ..
+    } = failure;
+    let when = if *time > 0.0 {
+        format!(", at {} of cluster time", clock(*time))
+    } else {
+        String::new()
+    };
     let mut lines = summary.lines().map(printable);
-    let mut text = format!("  {BOLD}{}{BOLD:#}{when}\n", lines.next().unwrap_or_default());
+    let mut text = format!(
+        "  {BOLD}{}{BOLD:#}{when}\n",
+        lines.next().unwrap_or_default()
+    );
     text.extend(lines.map(|line| format!("    {line}\n")));
     text += &site.as_ref().map(excerpt).unwrap_or_default();
-    let again = if report.replayable { "replay" } else { "run again" };
+    let again = if report.replayable {
+        "replay"
+    } else {
+        "run again"
+    };
     let sections: [(&str, Vec<String>); 9] = [
         ("expected", expected.iter().cloned().collect()),
         ("last seen", last_seen.iter().map(sighting).collect()),
@@ -154,7 +220,11 @@ fn styled_failure(report: &RunReport) -> String {
     ];
     for (label, entries) in sections {
         for (index, line) in entries.iter().flat_map(|entry| entry.lines()).enumerate() {
-            let label = if index == 0 { format!("{label}:") } else { String::new() };
+            let label = if index == 0 {
+                format!("{label}:")
+            } else {
+                String::new()
+            };
             let _ = writeln!(text, "  {BOLD}{label:<10}{BOLD:#} {}", printable(line));
         }
     }
@@ -167,19 +237,40 @@ fn excerpt(site: &Site) -> String {
         .lines()
         .zip(site.line..)
         .map(|(line, number)| format!("  {DIM}{number:>4} |{DIM:#} {}\n", printable(line)));
-    format!("    {DIM}-->{DIM:#} {}:{}\n{}", printable(&site.file), site.line, lines.collect::<String>())
+    format!(
+        "    {DIM}-->{DIM:#} {}:{}\n{}",
+        printable(&site.file),
+        site.line,
+        lines.collect::<String>()
+    )
 }
 
 fn reboots(reboots: &[Reboot]) -> Vec<String> {
-    let line = |reboot: &Reboot| format!("{} at {}: {}", reboot.node, clock(reboot.time), reboot.cause);
+    let line = |reboot: &Reboot| {
+        format!(
+            "{} at {}: {}",
+            reboot.node,
+            clock(reboot.time),
+            reboot.cause
+        )
+    };
     let more = reboots.len().saturating_sub(REBOOTS_SHOWN);
     let rest = (more > 0).then(|| format!("and {more} more, which the reports of `--out` have"));
-    reboots.iter().take(REBOOTS_SHOWN).map(line).chain(rest).collect()
+    reboots
+        .iter()
+        .take(REBOOTS_SHOWN)
+        .map(line)
+        .chain(rest)
+        .collect()
 }
 
 fn sighting(seen: &Sighting) -> String {
     match (&seen.author, seen.time) {
-        (Some(author), Some(time)) => format!("{}\n  last written by {author} at {}", seen.text, clock(time)),
+        (Some(author), Some(time)) => format!(
+            "{}\n  last written by {author} at {}",
+            seen.text,
+            clock(time)
+        ),
         (None, Some(time)) => format!("{}\n  last changed at {}", seen.text, clock(time)),
         _ => seen.text.clone(),
     }

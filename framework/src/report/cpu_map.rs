@@ -40,7 +40,9 @@ enum CpuState {
 
 /// Reads a list such as `0-3,8`. A field that is absent has no CPUs.
 fn cpus(list: &Value) -> CpuSet {
-    list.as_str().and_then(|list| list.parse().ok()).unwrap_or_default()
+    list.as_str()
+        .and_then(|list| list.parse().ok())
+        .unwrap_or_default()
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -54,9 +56,19 @@ impl CpuMap {
         for pod in journal.current(&GroupResource::own("podresources")) {
             let given = pod.value();
             let node = given["node"].as_str().unwrap_or_default();
-            for container in items(&given["containers"]).filter(|container| container["exclusive"] == true) {
-                let owner = format!("{}/{}", pod.name, container["name"].as_str().unwrap_or_default());
-                owners.extend(cpus(&container["cpus"]).iter().map(|cpu| ((node.to_owned(), cpu), owner.clone())));
+            for container in
+                items(&given["containers"]).filter(|container| container["exclusive"] == true)
+            {
+                let owner = format!(
+                    "{}/{}",
+                    pod.name,
+                    container["name"].as_str().unwrap_or_default()
+                );
+                owners.extend(
+                    cpus(&container["cpus"])
+                        .iter()
+                        .map(|cpu| ((node.to_owned(), cpu), owner.clone())),
+                );
             }
         }
         journal
@@ -69,7 +81,9 @@ impl CpuMap {
     fn of(node: &str, host: &Value, owners: &BTreeMap<(String, u32), String>) -> Self {
         let config = host["files"][names::KUBELET_CONF]["contents"].as_str();
         // A kubelet without a readable configuration has reserved nothing.
-        let kubelet: Value = config.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or(Value::Null);
+        let kubelet: Value = config
+            .and_then(|text| serde_saphyr::from_str(text).ok())
+            .unwrap_or(Value::Null);
         let reserved = cpus(&kubelet["reservedSystemCPUs"]);
         let isolated = cpus(&host["isolatedCpus"]);
         let cpu = |id| {
@@ -82,7 +96,13 @@ impl CpuMap {
             };
             Cpu { id, state, owner }
         };
-        let numa_nodes = items(&host["numaNodes"]).map(|numa| cpus(&numa["cpus"]).iter().map(cpu).collect()).collect();
-        Self { node: node.to_owned(), numa_nodes, offline: cpus(&host["offlineCpus"]).iter().collect() }
+        let numa_nodes = items(&host["numaNodes"])
+            .map(|numa| cpus(&numa["cpus"]).iter().map(cpu).collect())
+            .collect();
+        Self {
+            node: node.to_owned(),
+            numa_nodes,
+            offline: cpus(&host["offlineCpus"]).iter().collect(),
+        }
     }
 }

@@ -33,7 +33,10 @@ pub(super) fn render(runs: &[Run<'_>], summary: Summary) -> serde_json::Result<S
         not_modelled_lines: report.not_modelled.lines(),
         timeline,
     });
-    let page = Page { summary: summary.to_string(), runs: runs.collect() };
+    let page = Page {
+        summary: summary.to_string(),
+        runs: runs.collect(),
+    };
     // With no `<` in it, no text can close the element that holds the data.
     let data = serde_json::to_string(&page)?.replace('<', "\\u003c");
     Ok(format!(

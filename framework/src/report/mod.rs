@@ -52,7 +52,9 @@ impl Summary {
 
     pub(crate) fn exit(self) -> Exit {
         match self {
-            Self { interrupted: 1.., .. } => Exit::Interrupted,
+            Self {
+                interrupted: 1.., ..
+            } => Exit::Interrupted,
             Self { invalid: 1.., .. } => Exit::InvalidInput,
             Self { broken: 1.., .. } => Exit::BackendBroke,
             Self { failed: 1.., .. } => Exit::Failed,
@@ -71,7 +73,10 @@ impl std::fmt::Display for Summary {
             (self.broken, "broken"),
             (self.interrupted, "stopped"),
         ];
-        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, word)| write!(f, ", {count} {word}"))
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, word)| write!(f, ", {count} {word}"))
     }
 }
 
@@ -96,8 +101,18 @@ pub(crate) fn remove_all(folder: &Path) {
 pub(crate) fn write_all(folder: &Path, runs: &[Run<'_>], name_seeds: bool) -> io::Result<()> {
     let reports = runs.iter().map(|run| run.report);
     let summary = Summary::of(reports.clone());
-    let report = Report { version: FORMAT_VERSION, summary, runs: reports.collect() };
-    fs::write(folder.join("report.json"), serde_json::to_string_pretty(&report)? + "\n")?;
-    fs::write(folder.join("junit.xml"), junit::render(&report.runs, name_seeds).map_err(io::Error::other)?)?;
+    let report = Report {
+        version: FORMAT_VERSION,
+        summary,
+        runs: reports.collect(),
+    };
+    fs::write(
+        folder.join("report.json"),
+        serde_json::to_string_pretty(&report)? + "\n",
+    )?;
+    fs::write(
+        folder.join("junit.xml"),
+        junit::render(&report.runs, name_seeds).map_err(io::Error::other)?,
+    )?;
     fs::write(folder.join("report.html"), html::render(runs, summary)?)
 }

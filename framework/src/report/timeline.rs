@@ -28,7 +28,13 @@ const MAX_LANES_IN_GROUP: usize = 40;
 const MAX_MARKS_IN_LANE: usize = 400;
 const MAX_DIFF_LINES: usize = 40;
 /// Fields that change with every write, and tell nothing.
-const NOISE: [&str; 5] = ["resourceVersion", "lastHeartbeatTime", "lastTransitionTime", "uid", "creationTimestamp"];
+const NOISE: [&str; 5] = [
+    "resourceVersion",
+    "lastHeartbeatTime",
+    "lastTransitionTime",
+    "uid",
+    "creationTimestamp",
+];
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -95,14 +101,26 @@ impl Timeline {
     pub(crate) fn draw(journal: &Journal, steps: &[StepReport], redactor: &Redactor) -> Self {
         let start = steps.first().map_or(0.0, |step| step.start);
         let end = seconds(journal.end().time);
-        let mut timeline =
-            Self { start, end, lanes: Vec::new(), omitted: 0, cpu_maps: CpuMap::all(journal, MAX_LANES_IN_GROUP) };
-        timeline.lanes.extend(steps.iter().zip(1..).map(|(step, number)| step_lane(step, number, redactor)));
+        let mut timeline = Self {
+            start,
+            end,
+            lanes: Vec::new(),
+            omitted: 0,
+            cpu_maps: CpuMap::all(journal, MAX_LANES_IN_GROUP),
+        };
+        timeline.lanes.extend(
+            steps
+                .iter()
+                .zip(1..)
+                .map(|(step, number)| step_lane(step, number, redactor)),
+        );
         let mut drawings: BTreeMap<Group, BTreeMap<String, Drawing>> = BTreeMap::new();
         let mut previous: HashMap<_, Arc<Entry>> = HashMap::new();
         for entry in journal.entries(None) {
             let before = previous.insert((entry.resource.clone(), entry.key()), entry.clone());
-            let Some((group, name)) = lane_of(&entry) else { continue };
+            let Some((group, name)) = lane_of(&entry) else {
+                continue;
+            };
             let lanes = drawings.entry(group).or_default();
             let early = seconds(entry.time) < start;
             if group == Group::Writers && early {
@@ -112,14 +130,32 @@ impl Timeline {
                 timeline.omitted += 1;
                 continue;
             }
-            let lane = Lane { group, name: name.clone(), spans: Vec::new(), marks: Vec::new() };
-            let drawing = lanes.entry(name).or_insert(Drawing { lane, host: Value::Null, object: Value::Null });
-            let object = if entry.verb == Verb::Delete { Value::Null } else { redactor.value(&entry) };
+            let lane = Lane {
+                group,
+                name: name.clone(),
+                spans: Vec::new(),
+                marks: Vec::new(),
+            };
+            let drawing = lanes.entry(name).or_insert(Drawing {
+                lane,
+                host: Value::Null,
+                object: Value::Null,
+            });
+            let object = if entry.verb == Verb::Delete {
+                Value::Null
+            } else {
+                redactor.value(&entry)
+            };
             if drawing.lane.marks.len() == MAX_MARKS_IN_LANE {
                 timeline.omitted += 1;
             } else if !early {
-                let before = before.filter(|before| before.verb != Verb::Delete).map(|it| redactor.value(&it));
-                drawing.lane.marks.extend(mark(&entry, &before.unwrap_or(Value::Null), &object));
+                let before = before
+                    .filter(|before| before.verb != Verb::Delete)
+                    .map(|it| redactor.value(&it));
+                drawing
+                    .lane
+                    .marks
+                    .extend(mark(&entry, &before.unwrap_or(Value::Null), &object));
             }
             if entry.resource.plural == "hosts" {
                 drawing.host = object;
@@ -128,7 +164,12 @@ impl Timeline {
             }
             drawing.enter_state(seconds(entry.time).max(start), end);
         }
-        timeline.lanes.extend(drawings.into_values().flat_map(BTreeMap::into_values).map(|drawing| drawing.lane));
+        timeline.lanes.extend(
+            drawings
+                .into_values()
+                .flat_map(BTreeMap::into_values)
+                .map(|drawing| drawing.lane),
+        );
         timeline
     }
 }
@@ -142,25 +183,50 @@ fn step_lane(step: &StepReport, number: usize, redactor: &Redactor) -> Lane {
     Lane {
         group: Group::Steps,
         name: format!("{number}. {}", redactor.text(&step.title)),
-        spans: vec![StateSpan { start: step.start, end: step.end, label: String::new(), tone }],
-        marks: vec![Mark { time: step.start, title, author, diff: source.collect() }],
+        spans: vec![StateSpan {
+            start: step.start,
+            end: step.end,
+            label: String::new(),
+            tone,
+        }],
+        marks: vec![Mark {
+            time: step.start,
+            title,
+            author,
+            diff: source.collect(),
+        }],
     }
 }
 
 fn lane_of(entry: &Entry) -> Option<(Group, String)> {
     let named = |group| Some((group, entry.name.clone()));
-    match (entry.resource.group.as_str(), entry.resource.plural.as_str()) {
+    match (
+        entry.resource.group.as_str(),
+        entry.resource.plural.as_str(),
+    ) {
         _ if entry.foreign => None,
         ("", "nodes") | (crate::journal::OWN_GROUP, "hosts") => named(Group::Nodes),
         (_, "machineconfigpools") => named(Group::Pools),
         (_, "clusteroperators") => named(Group::Operators),
         (_, "clusterversions") => Some((Group::Operators, "cluster version".to_owned())),
         (crate::journal::OWN_GROUP, "install") => Some((Group::Operators, "installer".to_owned())),
-        _ if entry.is_heartbeat() || entry.author.starts_with("system:serviceaccount:kube-system:") => None,
-        _ if &*entry.author == USER => Some((Group::Writers, "the steps".to_owned())),
-        _ => {
-            Some((Group::Writers, entry.author.strip_prefix("system:serviceaccount:")?.rsplit(':').next()?.to_owned()))
+        _ if entry.is_heartbeat()
+            || entry
+                .author
+                .starts_with("system:serviceaccount:kube-system:") =>
+        {
+            None
         }
+        _ if &*entry.author == USER => Some((Group::Writers, "the steps".to_owned())),
+        _ => Some((
+            Group::Writers,
+            entry
+                .author
+                .strip_prefix("system:serviceaccount:")?
+                .rsplit(':')
+                .next()?
+                .to_owned(),
+        )),
     }
 }
 
@@ -168,13 +234,27 @@ fn mark(entry: &Entry, before: &Value, after: &Value) -> Option<Mark> {
     let old = leaves(before);
     let new = leaves(after);
     let telling = |path: &&Path| {
-        old.get(path) != new.get(path) && !path.fields().next_back().is_some_and(|last| NOISE.contains(&last))
+        old.get(path) != new.get(path)
+            && !path
+                .fields()
+                .next_back()
+                .is_some_and(|last| NOISE.contains(&last))
     };
     let changed: BTreeSet<&Path> = old.keys().chain(new.keys()).filter(telling).collect();
-    let line = |path: &&Path| (path.to_string(), old.get(path).map(brief), new.get(path).map(brief));
+    let line = |path: &&Path| {
+        (
+            path.to_string(),
+            old.get(path).map(brief),
+            new.get(path).map(brief),
+        )
+    };
     let mut diff: Vec<_> = changed.iter().take(MAX_DIFF_LINES).map(line).collect();
     if changed.len() > MAX_DIFF_LINES {
-        diff.push((format!("and {} more fields", changed.len() - MAX_DIFF_LINES), None, None));
+        diff.push((
+            format!("and {} more fields", changed.len() - MAX_DIFF_LINES),
+            None,
+            None,
+        ));
     }
     let verb = match entry.verb {
         Verb::Create => "created",
@@ -183,14 +263,21 @@ fn mark(entry: &Entry, before: &Value, after: &Value) -> Option<Mark> {
     };
     let time = seconds(entry.time);
     let title = format!("{} {verb}", entry.title());
-    (!diff.is_empty()).then(|| Mark { time, title, author: entry.author.to_string(), diff })
+    (!diff.is_empty()).then(|| Mark {
+        time,
+        title,
+        author: entry.author.to_string(),
+        diff,
+    })
 }
 
 impl Drawing {
     /// Starts a new span at `now`, if the lane's state has changed. A span that would have no
     /// length is dropped.
     fn enter_state(&mut self, now: f64, end: f64) {
-        let Some((label, tone)) = self.state() else { return };
+        let Some((label, tone)) = self.state() else {
+            return;
+        };
         let spans = &mut self.lane.spans;
         if spans.last().is_some_and(|last| last.label == label) {
             return;
@@ -199,7 +286,12 @@ impl Drawing {
         if let Some(last) = spans.last_mut() {
             last.end = now;
         }
-        spans.push(StateSpan { start: now, end, label, tone });
+        spans.push(StateSpan {
+            start: now,
+            end,
+            label,
+            tone,
+        });
     }
 
     fn state(&self) -> Option<(String, Tone)> {
@@ -211,8 +303,12 @@ impl Drawing {
             (Group::Nodes, _) if self.host["power"] == "Off" => ("Off", Tone::Off),
             (Group::Nodes, _) if self.host["power"] == "Booting" => ("Booting", Tone::Off),
             (Group::Nodes, _) if !is("Ready") => ("NotReady", Tone::Bad),
-            (Group::Nodes, _) if daemon == "Degraded" || daemon == "Unreconcilable" => ("Degraded", Tone::Bad),
-            (Group::Nodes, _) if object["spec"]["unschedulable"] == true => ("Cordoned", Tone::Busy),
+            (Group::Nodes, _) if daemon == "Degraded" || daemon == "Unreconcilable" => {
+                ("Degraded", Tone::Bad)
+            }
+            (Group::Nodes, _) if object["spec"]["unschedulable"] == true => {
+                ("Cordoned", Tone::Busy)
+            }
             (Group::Nodes, _) => ("Ready", Tone::Good),
             (_, Some(phase @ "Complete")) => (phase, Tone::Good),
             (_, Some(phase @ "Failed")) => (phase, Tone::Bad),

@@ -32,17 +32,28 @@ impl Runner<'_> {
         let created = std::mem::take(&mut self.created);
         let had_nodes_down = !self.nodes_down().is_empty();
         let mut deleted = self.delete_all(&created).await;
-        if had_nodes_down && deleted.as_ref().is_err_and(|failure| failure.cause == Cause::CleanUp) {
+        if had_nodes_down
+            && deleted
+                .as_ref()
+                .is_err_and(|failure| failure.cause == Cause::CleanUp)
+        {
             // A node that a fault had taken away is on its way back, and its operators need time to
             // take over.
-            self.world.clock.sleep(self.timing.scale(DEFAULT_WITHIN.into())).await;
+            self.world
+                .clock
+                .sleep(self.timing.scale(DEFAULT_WITHIN.into()))
+                .await;
             deleted = self.delete_all(&created).await;
         }
         match (deleted, self.nodes_down().first()) {
             (Err(failure), Some(node))
-                if failure.cause == Cause::CleanUp && (had_nodes_down || !self.is_booting(node)) =>
+                if failure.cause == Cause::CleanUp
+                    && (had_nodes_down || !self.is_booting(node)) =>
             {
-                self.notes.push(format!("{node} is down at the end, so it is no failure that {}", failure.summary));
+                self.notes.push(format!(
+                    "{node} is down at the end, so it is no failure that {}",
+                    failure.summary
+                ));
                 Ok(())
             }
             (deleted, _) => deleted,
@@ -51,24 +62,34 @@ impl Runner<'_> {
 
     fn nodes_down(&self) -> Vec<String> {
         let nodes = self.world.journal.current(&GroupResource::new("", "nodes"));
-        let down = nodes
-            .filter(|node| !crate::object::conditions::is_true(&node.value(), "Ready") || self.is_booting(&node.name));
+        let down = nodes.filter(|node| {
+            !crate::object::conditions::is_true(&node.value(), "Ready")
+                || self.is_booting(&node.name)
+        });
         down.map(|node| node.name.clone()).collect()
     }
 
     async fn delete_all(&self, created: &[Created]) -> Result {
         // Delete each batch concurrently, as it was created.
-        for batch in created.chunk_by(|a, b| a.resource.id == b.resource.id).rev() {
+        for batch in created
+            .chunk_by(|a, b| a.resource.id == b.resource.id)
+            .rev()
+        {
             let deletions = batch.iter().map(|created| self.request_deletion(created));
             futures::future::try_join_all(deletions).await?;
             let deadline = self.world.clock.elapsed() + DEFAULT_WITHIN.duration();
             for Created { entry, .. } in batch {
-                self.await_deletion(entry, deadline).await.map_err(|stuck| {
-                    let mut failure = Failure::new(Cause::CleanUp, format!("the clean-up is stuck on {}", stuck.text));
-                    failure.expected = Some(format!("gone within {DEFAULT_WITHIN}"));
-                    failure.last_seen = vec![stuck];
-                    failure
-                })?;
+                self.await_deletion(entry, deadline)
+                    .await
+                    .map_err(|stuck| {
+                        let mut failure = Failure::new(
+                            Cause::CleanUp,
+                            format!("the clean-up is stuck on {}", stuck.text),
+                        );
+                        failure.expected = Some(format!("gone within {DEFAULT_WITHIN}"));
+                        failure.last_seen = vec![stuck];
+                        failure
+                    })?;
             }
         }
         Ok(())
@@ -92,12 +113,18 @@ impl Runner<'_> {
             body,
         };
         let answer = self.send(&write).await?;
-        if answer.status.is_success() || [StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&answer.status) {
+        if answer.status.is_success()
+            || [StatusCode::NOT_FOUND, StatusCode::CONFLICT].contains(&answer.status)
+        {
             return Ok(());
         }
         Err(Failure::new(
             Cause::CleanUp,
-            format!("the clean-up could not delete {}: {}", write.title, answer.refusal()),
+            format!(
+                "the clean-up could not delete {}: {}",
+                write.title,
+                answer.refusal()
+            ),
         ))
     }
 
@@ -110,9 +137,13 @@ impl Runner<'_> {
         let journal = &self.world.journal;
         let key = seen.key();
         let deletion = |entry: &Entry| entry.verb == Verb::Delete && entry.index >= seen.index;
-        let gone = journal.wait_for_object(&seen.resource, &key, deletion, deadline).await;
+        let gone = journal
+            .wait_for_object(&seen.resource, &key, deletion, deadline)
+            .await;
         gone.map(|gone| Position::after(&gone)).ok_or_else(|| {
-            let last = journal.get(&seen.resource, &key).unwrap_or_else(|| seen.clone());
+            let last = journal
+                .get(&seen.resource, &key)
+                .unwrap_or_else(|| seen.clone());
             explain::sighting(&last, &obstacle(&last))
         })
     }

@@ -45,7 +45,11 @@ impl Runner<'_> {
         };
         self.await_version(&resource, deadline).await?;
         // Starting before the last actions shows whether they had anything to do with the outcome.
-        let start = self.false_passes.start().filter(|_| !resource.is_pinned).unwrap_or(self.cursor);
+        let start = self
+            .false_passes
+            .start()
+            .filter(|_| !resource.is_pinned)
+            .unwrap_or(self.cursor);
         let mut view = self.view(check.clone(), resource, Purpose::Wait, start)?;
         self.progress.waits_for(&view);
         let mut history = CheckHistory::default();
@@ -84,7 +88,10 @@ impl Runner<'_> {
                 let lasted = Span::from(view.position.time.saturating_sub(since));
                 return Err(explain::unmet(
                     view,
-                    format!("the check held for {lasted}, and not for {}", Span::from(hold)),
+                    format!(
+                        "the check held for {lasted}, and not for {}",
+                        Span::from(hold)
+                    ),
                 ));
             }
         }
@@ -96,45 +103,77 @@ impl Runner<'_> {
     /// scenario that checks for such a failure.
     async fn install_given_up(&self, is_of_install: bool) {
         let is_about_failure = |step: &Step| match &step.action {
-            Action::Expect { check, .. } if check.selection.kind.eq_ignore_ascii_case("install") => {
+            Action::Expect { check, .. }
+                if check.selection.kind.eq_ignore_ascii_case("install") =>
+            {
                 let text = step.node.near("expect").to_text();
-                ["Failed", "message", "\"log\""].iter().any(|word| text.contains(word))
+                ["Failed", "message", "\"log\""]
+                    .iter()
+                    .any(|word| text.contains(word))
             }
             _ => false,
         };
-        if !self.scenario.installs() || (!is_of_install && self.scenario.steps.iter().any(is_about_failure)) {
+        if !self.scenario.installs()
+            || (!is_of_install && self.scenario.steps.iter().any(is_about_failure))
+        {
             return std::future::pending().await;
         }
         let install = GroupResource::own("install");
         let key = (String::new(), "cluster".to_owned());
         // Each entry is parsed once. `wait_for_object` would parse them all again at every write to
         // the cluster.
-        let mut index = self.world.journal.get(&install, &key).map_or(0, |entry| entry.index);
+        let mut index = self
+            .world
+            .journal
+            .get(&install, &key)
+            .map_or(0, |entry| entry.index);
         let has_failed = |entry: &Entry| entry.value()["phase"] == "Failed";
         let deadline = self.world.clock.elapsed() + FAR;
-        while let Some(entry) = self.world.journal.wait(Some(&install), index, deadline).await {
+        while let Some(entry) = self
+            .world
+            .journal
+            .wait(Some(&install), index, deadline)
+            .await
+        {
             if has_failed(&entry) {
                 break;
             }
             index = entry.index + 1;
         }
-        let patience = if is_of_install { LAST_LOOK } else { self.timing.scale(DEFAULT_WITHIN.into()) };
+        let patience = if is_of_install {
+            LAST_LOOK
+        } else {
+            self.timing.scale(DEFAULT_WITHIN.into())
+        };
         self.world.clock.sleep(patience).await;
     }
 
     fn save(&mut self, name: &str, view: &View, step: &Node) -> Result {
         let selected: Vec<_> = view.selected().collect();
         let [only] = selected.as_slice() else {
-            return Err(explain::unmet(view, format!("`save` keeps one object, and {} are selected", selected.len())));
+            return Err(explain::unmet(
+                view,
+                format!(
+                    "`save` keeps one object, and {} are selected",
+                    selected.len()
+                ),
+            ));
         };
-        self.saved.save(name, escaped(&Node::from_value(&view.object_of(&only.entry), &step.place)));
+        self.saved.save(
+            name,
+            escaped(&Node::from_value(&view.object_of(&only.entry), &step.place)),
+        );
         Ok(())
     }
 }
 
 /// Walks on until the check passes, and gives the position at which it began to. A pass that is not
 /// firm has to last for a while first.
-async fn await_pass(view: &mut View, history: &mut CheckHistory, deadline: Duration) -> Result<Option<Position>> {
+async fn await_pass(
+    view: &mut View,
+    history: &mut CheckHistory,
+    deadline: Duration,
+) -> Result<Option<Position>> {
     let mut since: Option<Position> = None;
     loop {
         since = view.holds().then(|| since.unwrap_or(view.position));

@@ -121,7 +121,9 @@ impl FalsePasses {
     }
 
     pub(super) fn has_doubtful_passes(&self) -> bool {
-        self.doubtful.iter().any(|pass| pass.doubt != Doubt::MissesLastAction)
+        self.doubtful
+            .iter()
+            .any(|pass| pass.doubt != Doubt::MissesLastAction)
     }
 
     /// Whether the steps, which have come to `cursor`, end with a count that may still be changing.
@@ -130,7 +132,10 @@ impl FalsePasses {
     }
 
     fn doubtful_counts(&self) -> impl Iterator<Item = &View> {
-        let counts = self.doubtful.iter().filter(|pass| matches!(pass.doubt, Doubt::Count { .. }));
+        let counts = self
+            .doubtful
+            .iter()
+            .filter(|pass| matches!(pass.doubt, Doubt::Count { .. }));
         counts.map(|pass| &pass.view)
     }
 
@@ -146,10 +151,24 @@ impl FalsePasses {
     pub(super) fn acted(&mut self, step: &Step, start: Position) {
         self.last_action = Some(start);
         let footprint = step.action.footprint();
-        let reaction = if footprint.involves_machines { NODE_LOSS_NOTICED } else { REACTION };
-        let fresh = Actions { start, last: start, is_open: true, had_time: false, last_is_checked: false, reaction };
+        let reaction = if footprint.involves_machines {
+            NODE_LOSS_NOTICED
+        } else {
+            REACTION
+        };
+        let fresh = Actions {
+            start,
+            last: start,
+            is_open: true,
+            had_time: false,
+            last_is_checked: false,
+            reaction,
+        };
         if step.rejected.is_some() {
-            let names = footprint.objects.iter().map(|manifest| manifest.field("/metadata/name").to_owned());
+            let names = footprint
+                .objects
+                .iter()
+                .map(|manifest| manifest.field("/metadata/name").to_owned());
             self.refused.extend(names);
             return;
         }
@@ -181,12 +200,28 @@ impl Runner<'_> {
         let false_passes = &mut self.false_passes;
         let is_held = hold.is_some();
         // A `for` that outlasts the cluster's reaction says on purpose that nothing has changed.
-        let outlasts_reaction = |(hold, actions): (Duration, &Actions)| actions.had_time || hold >= actions.reaction;
-        let is_meant = hold.zip(false_passes.actions.as_ref()).is_some_and(outlasts_reaction);
-        let was_refused = view.check.selection.name.as_ref().is_some_and(|name| false_passes.refused.contains(name));
-        let had_time = is_held || false_passes.actions.as_ref().is_some_and(|actions| actions.had_time);
+        let outlasts_reaction =
+            |(hold, actions): (Duration, &Actions)| actions.had_time || hold >= actions.reaction;
+        let is_meant = hold
+            .zip(false_passes.actions.as_ref())
+            .is_some_and(outlasts_reaction);
+        let was_refused = view
+            .check
+            .selection
+            .name
+            .as_ref()
+            .is_some_and(|name| false_passes.refused.contains(name));
+        let had_time = is_held
+            || false_passes
+                .actions
+                .as_ref()
+                .is_some_and(|actions| actions.had_time);
         let doubt = match false_passes.doubt(&view, history, is_held) {
-            Some(Doubt::OldState | Doubt::MissesLastAction) if is_saved || was_refused || is_meant => None,
+            Some(Doubt::OldState | Doubt::MissesLastAction)
+                if is_saved || was_refused || is_meant =>
+            {
+                None
+            }
             other => other,
         };
         if let Some(actions) = &mut false_passes.actions {
@@ -194,8 +229,10 @@ impl Runner<'_> {
             actions.had_time |= is_held || history.waited;
         }
         let absence_is_meant = had_time || was_refused;
-        let (empty_alls, unseen): (Vec<_>, Vec<_>) =
-            view.doubts(absence_is_meant).into_iter().partition(|(kind, _)| *kind == WarningKind::EmptyAll);
+        let (empty_alls, unseen): (Vec<_>, Vec<_>) = view
+            .doubts(absence_is_meant)
+            .into_iter()
+            .partition(|(kind, _)| *kind == WarningKind::EmptyAll);
         if !unseen.is_empty() || !view.ever_in_scope {
             let check = view.check.clone();
             let resource = view.resource.clone();
@@ -208,35 +245,64 @@ impl Runner<'_> {
             });
         }
         match doubt {
-            Some(Doubt::OldState) if !had_time && view.ever_in_scope => self.warn_of_old_state(step),
+            Some(Doubt::OldState) if !had_time && view.ever_in_scope => {
+                self.warn_of_old_state(step)
+            }
             Some(Doubt::MissesLastAction) if had_time => {}
-            Some(doubt) => false_passes.doubtful.push(DoubtfulPass { step: step.clone(), view, doubt }),
+            Some(doubt) => false_passes.doubtful.push(DoubtfulPass {
+                step: step.clone(),
+                view,
+                doubt,
+            }),
             None => {}
         }
-        empty_alls.into_iter().for_each(|(kind, message)| self.warn(kind, step, message));
+        empty_alls
+            .into_iter()
+            .for_each(|(kind, message)| self.warn(kind, step, message));
     }
 
     fn warn_of_old_state(&mut self, step: &Node) {
         let advice = "add `for` if it must stay true, or check something that changes";
-        let message = format!("this already held before the last write or fault, and ever since; {advice}");
+        let message =
+            format!("this already held before the last write or fault, and ever since; {advice}");
         self.warn(WarningKind::AlreadyHeld, step, message);
     }
 
     /// Reviews the doubtful passes before a step acts, as whatever happens afterwards may be that
     /// step's doing.
     pub(super) async fn review_before_action(&mut self) -> Result {
-        if let Some(reached) = self.false_passes.doubtful_counts().map(|count| count.position.time).max() {
+        if let Some(reached) = self
+            .false_passes
+            .doubtful_counts()
+            .map(|count| count.position.time)
+            .max()
+        {
             let clock = &self.world.clock;
-            let burst = if clock.mode() == TimeMode::Real { REAL_BURST } else { BURST };
-            clock.sleep((reached + burst).saturating_sub(clock.elapsed())).await;
+            let burst = if clock.mode() == TimeMode::Real {
+                REAL_BURST
+            } else {
+                BURST
+            };
+            clock
+                .sleep((reached + burst).saturating_sub(clock.elapsed()))
+                .await;
         }
         self.review()
     }
 
     /// Follows each doubtful pass up to now, and warns of those that have not lasted.
     pub(super) fn review(&mut self) -> Result {
-        let last_is_checked = self.false_passes.actions.as_ref().is_some_and(|actions| actions.last_is_checked);
-        for DoubtfulPass { step, mut view, doubt } in std::mem::take(&mut self.false_passes.doubtful) {
+        let last_is_checked = self
+            .false_passes
+            .actions
+            .as_ref()
+            .is_some_and(|actions| actions.last_is_checked);
+        for DoubtfulPass {
+            step,
+            mut view,
+            doubt,
+        } in std::mem::take(&mut self.false_passes.doubtful)
+        {
             view.purpose = Purpose::AsItStands;
             match doubt {
                 Doubt::MissesLastAction if last_is_checked => {}
@@ -266,12 +332,22 @@ impl Runner<'_> {
 
     /// Warns of the objects and condition types that the whole run has not shown.
     pub(super) fn review_unseen(&mut self) -> Result {
-        for Unseen { step, check, resource, from, absence_is_meant } in std::mem::take(&mut self.false_passes.unseen) {
+        for Unseen {
+            step,
+            check,
+            resource,
+            from,
+            absence_is_meant,
+        } in std::mem::take(&mut self.false_passes.unseen)
+        {
             let mut view = self.view(check, resource, Purpose::AsItStands, from)?;
             // Walk to the end of the journal. An expression that fails on a later state is no
             // mistake of this step, so errors are passed over.
             while view.step_before(usize::MAX).unwrap_or(true) {}
-            let doubts = view.doubts(absence_is_meant).into_iter().filter(|(kind, _)| *kind != WarningKind::EmptyAll);
+            let doubts = view
+                .doubts(absence_is_meant)
+                .into_iter()
+                .filter(|(kind, _)| *kind != WarningKind::EmptyAll);
             doubts.for_each(|(kind, message)| self.warn(kind, &step, message));
         }
         Ok(())
@@ -283,7 +359,8 @@ impl FalsePasses {
     /// clears the doubts about earlier checks of the same resource, which it continues.
     fn doubt(&mut self, view: &View, history: &CheckHistory, is_held: bool) -> Option<Doubt> {
         let Some(count_before) = history.count_before else {
-            let is_comparable = self.actions.is_some() && !view.reads_logs() && !view.resource.is_pinned;
+            let is_comparable =
+                self.actions.is_some() && !view.reads_logs() && !view.resource.is_pinned;
             return is_comparable.then_some(Doubt::OldState);
         };
         self.doubtful.retain(|earlier| {
@@ -291,15 +368,29 @@ impl FalsePasses {
             earlier.view.resource.id != view.resource.id || !is_continued
         });
         if let Some(actions) = &mut self.actions {
-            let follows_last = history.turned_at.is_none_or(|index| index > actions.last.index);
+            let follows_last = history
+                .turned_at
+                .is_none_or(|index| index > actions.last.index);
             actions.last_is_checked |= follows_last;
-            if !follows_last && view.last_change.as_ref().is_some_and(|change| change.index >= actions.last.index) {
+            if !follows_last
+                && view
+                    .last_change
+                    .as_ref()
+                    .is_some_and(|change| change.index >= actions.last.index)
+            {
                 return Some(Doubt::MissesLastAction);
             }
         }
-        let bounds = view.check.count.filter(|bounds| !is_held && !bounds.contains(count_before))?;
+        let bounds = view
+            .check
+            .count
+            .filter(|bounds| !is_held && !bounds.contains(count_before))?;
         let rising = count_before < view.tally.selected();
-        let can_overshoot = if rising { bounds.max.is_some() } else { bounds.min.is_some_and(|min| min > 0) };
+        let can_overshoot = if rising {
+            bounds.max.is_some()
+        } else {
+            bounds.min.is_some_and(|min| min > 0)
+        };
         can_overshoot.then_some(Doubt::Count { rising })
     }
 }
@@ -328,10 +419,18 @@ fn is_fresh(count: &View, cursor: Position) -> bool {
 /// the cluster comes to rest.
 fn overshoot(view: &mut View, rising: bool, cursor: Position) -> Result<Option<usize>> {
     let reached = view.tally.selected();
-    let soon = if is_fresh(view, cursor) { Duration::MAX } else { view.position.time + COUNT_AT_REST };
+    let soon = if is_fresh(view, cursor) {
+        Duration::MAX
+    } else {
+        view.position.time + COUNT_AT_REST
+    };
     let is_past = |view: &View| {
         let count = view.tally.selected();
-        !view.check.count.is_some_and(|bounds| bounds.contains(count)) && (count > reached) == rising
+        !view
+            .check
+            .count
+            .is_some_and(|bounds| bounds.contains(count))
+            && (count > reached) == rising
     };
     let mut left_soon = false;
     while view.step_before(usize::MAX)? {

@@ -42,7 +42,12 @@ impl Injected {
     pub(crate) fn start(world: &World, spec: FaultSpec) -> Self {
         let transport = world.transport.clone();
         let machines = world.cluster.machines().clone();
-        let injector = Injector { transport, machines, journal: world.journal.clone(), stalls: world.stalls.clone() };
+        let injector = Injector {
+            transport,
+            machines,
+            journal: world.journal.clone(),
+            stalls: world.stalls.clone(),
+        };
         let struck = Arc::new(OnceLock::new());
         let kind = spec.kind;
         let after = spec.after;
@@ -59,7 +64,11 @@ impl Injected {
                 start().await;
             }),
         };
-        Self { kind, struck, _task: AbortOnDropHandle::new(task) }
+        Self {
+            kind,
+            struck,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub(crate) fn has_struck(&self) -> bool {
@@ -89,7 +98,10 @@ struct Started {
 
 impl Started {
     fn new(has_struck: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { has_struck: Box::new(has_struck), ending: Box::pin(std::future::ready(())) }
+        Self {
+            has_struck: Box::new(has_struck),
+            ending: Box::pin(std::future::ready(())),
+        }
     }
 
     /// A fault that has either struck at its start, or never will.
@@ -98,13 +110,20 @@ impl Started {
     }
 
     /// Calls `recover` once the fault has lasted so long. Without a time, the fault stays.
-    fn ending_after(self, lasts: Option<Duration>, recover: impl FnOnce() + Send + 'static) -> Self {
+    fn ending_after(
+        self,
+        lasts: Option<Duration>,
+        recover: impl FnOnce() + Send + 'static,
+    ) -> Self {
         let Some(lasts) = lasts else { return self };
         let ending = async move {
             tokio::time::sleep(lasts).await;
             recover();
         };
-        Self { ending: Box::pin(ending), ..self }
+        Self {
+            ending: Box::pin(ending),
+            ..self
+        }
     }
 }
 impl Runner<'_> {
@@ -114,11 +133,14 @@ impl Runner<'_> {
             // The plural is all that is needed of a kind whose CRD is still to come.
             match self.catalog().plural_of(word) {
                 Ok(plural) => *word = plural,
-                Err(_) if self.scenario.gains_kinds() => word.truncate(word.find('.').unwrap_or(word.len())),
+                Err(_) if self.scenario.gains_kinds() => {
+                    word.truncate(word.find('.').unwrap_or(word.len()))
+                }
                 Err(error) => return Err(as_step_failure(error)),
             }
         }
-        self.faults.push((step.clone(), Injected::start(self.world, spec)));
+        self.faults
+            .push((step.clone(), Injected::start(self.world, spec)));
         Ok(())
     }
 
@@ -137,7 +159,10 @@ impl Runner<'_> {
         self.world.stalls.lift();
         let machines = self.world.cluster.machines();
         for step in &self.scenario.steps {
-            if let crate::scenario::Action::Fault(FaultSpec { node: Some(node), .. }) = &step.action {
+            if let crate::scenario::Action::Fault(FaultSpec {
+                node: Some(node), ..
+            }) = &step.action
+            {
                 // Both calls fail only for a machine that has left the cluster.
                 let _ = machines.set_connected(node, true);
                 let _ = machines.power_on(node);
@@ -157,7 +182,10 @@ impl Injector {
         let machines = self.machines.clone();
         let effect = match spec.kind {
             FaultType::Crash => {
-                let component = spec.component.as_deref().expect("a crash has a `component`");
+                let component = spec
+                    .component
+                    .as_deref()
+                    .expect("a crash has a `component`");
                 let killed = self.transport.crash(component);
                 return Started::at_once(killed > 0);
             }
@@ -168,7 +196,8 @@ impl Injector {
             FaultType::PowerLoss => {
                 let node = node();
                 let powered_off = machines.power_off(&node);
-                return Started::at_once(powered_off.is_ok()).ending_after(lasts, move || _ = machines.power_on(&node));
+                return Started::at_once(powered_off.is_ok())
+                    .ending_after(lasts, move || _ = machines.power_on(&node));
             }
             FaultType::Partition => {
                 let node = node();
@@ -190,12 +219,17 @@ impl Injector {
             FaultType::DropWatch => Effect::DropWatch,
             FaultType::DelayWatch => Effect::DelayWatch(watch_delay()),
             FaultType::ExpireWatch => Effect::ExpireWatch(watch_delay()),
-            FaultType::StaleList => Effect::StaleList(self.version_ago(spec.by.map_or(DEFAULT_STALENESS, Into::into))),
+            FaultType::StaleList => {
+                Effect::StaleList(self.version_ago(spec.by.map_or(DEFAULT_STALENESS, Into::into)))
+            }
             FaultType::Outage => Effect::Outage,
         };
         let mut fault = Fault::new(effect);
         fault.verb = match spec.kind {
-            FaultType::Outage | FaultType::DropWatch | FaultType::DelayWatch | FaultType::ExpireWatch => None,
+            FaultType::Outage
+            | FaultType::DropWatch
+            | FaultType::DelayWatch
+            | FaultType::ExpireWatch => None,
             _ => Some(spec.verb.unwrap_or(Verb::Write)),
         };
         fault.actor = spec.component;

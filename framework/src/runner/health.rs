@@ -31,8 +31,16 @@ const START_PATIENCE: Duration = Duration::from_secs(300);
 const REAL_PATIENCE: Duration = Duration::from_secs(45);
 /// A check that has one of these words is about a container that fails, so the scenario expects
 /// that.
-const SIGNS_OF_FAILING_CONTAINERS: [&str; 8] =
-    ["restartCount", "BackOff", "lastState", "terminated", "waiting", "Pending", "Unhealthy", "FailedMount"];
+const SIGNS_OF_FAILING_CONTAINERS: [&str; 8] = [
+    "restartCount",
+    "BackOff",
+    "lastState",
+    "terminated",
+    "waiting",
+    "Pending",
+    "Unhealthy",
+    "FailedMount",
+];
 /// The kinds that ask for containers: the group, the plural, and where the pod's spec is.
 const WORKLOADS: [(&str, &str, &str); 4] = [
     ("", "pods", "/spec"),
@@ -52,22 +60,39 @@ impl Runner<'_> {
     }
 
     fn expects_failing_containers(&self) -> bool {
-        let checks = self.scenario.steps.iter().filter(|step| matches!(step.action, Action::Expect { .. }));
+        let checks = self
+            .scenario
+            .steps
+            .iter()
+            .filter(|step| matches!(step.action, Action::Expect { .. }));
         let mut texts = checks.map(|step| step.node.near("expect").to_text());
-        texts.any(|text| SIGNS_OF_FAILING_CONTAINERS.iter().any(|word| text.contains(word)))
+        texts.any(|text| {
+            SIGNS_OF_FAILING_CONTAINERS
+                .iter()
+                .any(|word| text.contains(word))
+        })
     }
 
     fn component(&self, name: &str) -> Option<&ComponentUse> {
-        self.scenario.components.iter().find(|used| used.name() == name)
+        self.scenario
+            .components
+            .iter()
+            .find(|used| used.name() == name)
     }
 
     fn may_crash(&self, component: &str) -> bool {
         Cluster::BUILT_IN_COMPONENTS.contains(&component)
-            || self.component(component).is_some_and(ComponentUse::may_crash)
+            || self
+                .component(component)
+                .is_some_and(ComponentUse::may_crash)
     }
 
     fn patience(&self, limit: Duration) -> Duration {
-        if self.world.clock.mode() == TimeMode::Real { REAL_PATIENCE } else { limit }
+        if self.world.clock.mode() == TimeMode::Real {
+            REAL_PATIENCE
+        } else {
+            limit
+        }
     }
 
     /// Fails if a workload asks for an executable, and no container of it comes to run.
@@ -79,18 +104,34 @@ impl Runner<'_> {
         }
         let deadline = world.clock.elapsed() + self.patience(START_PATIENCE);
         for executable in world.cluster.executables() {
-            let Some(image) = self.scenario.images.get(&executable.image) else { continue };
-            if executable.has_started || self.may_crash(&executable.component) || image.behaviour.pull_error.is_some() {
+            let Some(image) = self.scenario.images.get(&executable.image) else {
+                continue;
+            };
+            if executable.has_started
+                || self.may_crash(&executable.component)
+                || image.behaviour.pull_error.is_some()
+            {
                 continue;
             }
             let Some(workload) = self.workload_of(&executable.image) else {
-                let message = format!("nothing ran `{}`; does a manifest spell it so?", executable.image);
+                let message = format!(
+                    "nothing ran `{}`; does a manifest spell it so?",
+                    executable.image
+                );
                 self.warn(WarningKind::Unused, &image.node, message);
                 continue;
             };
-            while !world.cluster.executables().iter().any(|its| its.image == executable.image && its.has_started) {
+            while !world
+                .cluster
+                .executables()
+                .iter()
+                .any(|its| its.image == executable.image && its.has_started)
+            {
                 if world.clock.elapsed() > deadline {
-                    let summary = format!("`{}` never started: no container of {workload} ran", executable.component);
+                    let summary = format!(
+                        "`{}` never started: no container of {workload} ran",
+                        executable.component
+                    );
                     return Err(failure(summary, Some(&image.node)));
                 }
                 world.clock.sleep(Duration::from_secs(1)).await;
@@ -102,13 +143,22 @@ impl Runner<'_> {
     /// Some object that asks for a container of `image` now.
     fn workload_of(&self, image: &str) -> Option<String> {
         let asks_for_it = |object: &Value, pointer: &str| {
-            let is_idle = object["spec"]["replicas"] == 0 || object["status"]["desiredNumberScheduled"] == 0;
-            let mut images = object.pointer(pointer).into_iter().flat_map(crate::object::pod_spec::images);
+            let is_idle =
+                object["spec"]["replicas"] == 0 || object["status"]["desiredNumberScheduled"] == 0;
+            let mut images = object
+                .pointer(pointer)
+                .into_iter()
+                .flat_map(crate::object::pod_spec::images);
             !is_idle && images.any(|its| ImageBehaviour::covers(image, its))
         };
         WORKLOADS.into_iter().find_map(|(group, plural, pointer)| {
-            let mut entries = self.world.journal.current(&GroupResource::new(group, plural));
-            entries.find(|entry| asks_for_it(&entry.value(), pointer)).map(|entry| entry.title())
+            let mut entries = self
+                .world
+                .journal
+                .current(&GroupResource::new(group, plural));
+            entries
+                .find(|entry| asks_for_it(&entry.value(), pointer))
+                .map(|entry| entry.title())
         })
     }
 
@@ -119,9 +169,14 @@ impl Runner<'_> {
         let watched = || {
             let containers = self.world.cluster.machines().programs().into_iter();
             let all = containers.chain(programs.iter().map(Program::health));
-            all.filter(|program| !self.may_crash(&program.component)).collect::<Vec<_>>()
+            all.filter(|program| !self.may_crash(&program.component))
+                .collect::<Vec<_>>()
         };
-        let is_young = |program: &ProgramHealth| program.up_since.is_some_and(|since| clock.elapsed() < since + YOUNG);
+        let is_young = |program: &ProgramHealth| {
+            program
+                .up_since
+                .is_some_and(|since| clock.elapsed() < since + YOUNG)
+        };
         if self.scenario.has_lasting_processes() && watched().iter().any(is_young) {
             clock.sleep(YOUNG).await;
         }
@@ -129,20 +184,41 @@ impl Runner<'_> {
         let deadline = clock.elapsed() + self.patience(6 * RECOVERED);
         loop {
             let mut doubtful = watched();
-            doubtful.retain(|it| it.crashes > 0 && it.up_since.is_none_or(|since| clock.elapsed() < since + RECOVERED));
+            doubtful.retain(|it| {
+                it.crashes > 0
+                    && it
+                        .up_since
+                        .is_none_or(|since| clock.elapsed() < since + RECOVERED)
+            });
             let overdue = clock.elapsed() > deadline;
             let keeps_crashing = |program: &&ProgramHealth| {
-                let earlier = before.iter().find(|its| its.name == program.name).map_or(0, |its| its.crashes);
+                let earlier = before
+                    .iter()
+                    .find(|its| its.name == program.name)
+                    .map_or(0, |its| its.crashes);
                 let is_down = program.up_since.is_none();
-                program.crashes >= earlier + MORE_CRASHES || (overdue && is_down && program.crashes >= MORE_CRASHES)
+                program.crashes >= earlier + MORE_CRASHES
+                    || (overdue && is_down && program.crashes >= MORE_CRASHES)
             };
             if let Some(program) = doubtful.iter().find(keeps_crashing) {
-                let ProgramHealth { name, crashes, last_crash, .. } = program;
+                let ProgramHealth {
+                    name,
+                    crashes,
+                    last_crash,
+                    ..
+                } = program;
                 let (_, code) = last_crash.unwrap_or_default();
-                let summary = format!("{name} keeps crashing: {crashes} times, the last with exit code {code}");
-                let mut failure = failure(summary, self.component(&program.component).map(ComponentUse::node));
-                failure.expected =
-                    Some("it stays up; if it is meant not to, give its component `mayCrash: true`".into());
+                let summary = format!(
+                    "{name} keeps crashing: {crashes} times, the last with exit code {code}"
+                );
+                let mut failure = failure(
+                    summary,
+                    self.component(&program.component).map(ComponentUse::node),
+                );
+                failure.expected = Some(
+                    "it stays up; if it is meant not to, give its component `mayCrash: true`"
+                        .into(),
+                );
                 return Err(failure);
             }
             if doubtful.is_empty() || overdue {
@@ -154,5 +230,8 @@ impl Runner<'_> {
 }
 
 fn failure(summary: String, node: Option<&Node>) -> Box<Failure> {
-    Box::new(Failure { site: node.map(|node| node.place.site()), ..*Failure::new(Cause::Component, summary) })
+    Box::new(Failure {
+        site: node.map(|node| node.place.site()),
+        ..*Failure::new(Cause::Component, summary)
+    })
 }

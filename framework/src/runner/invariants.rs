@@ -37,7 +37,14 @@ impl<'a> Monitor<'a> {
         start: Position,
         resource: Option<Arc<ServedKind>>,
     ) -> Result<Self> {
-        let mut monitor = Self { invariant, world, start, view: None, judged: false, unjudged: None };
+        let mut monitor = Self {
+            invariant,
+            world,
+            start,
+            view: None,
+            judged: false,
+            unjudged: None,
+        };
         if let Some(resource) = resource {
             monitor.open(resource)?;
         }
@@ -45,10 +52,26 @@ impl<'a> Monitor<'a> {
     }
 
     fn open(&mut self, resource: Arc<ServedKind>) -> Result {
-        let World { journal, logs, versions, .. } = self.world;
+        let World {
+            journal,
+            logs,
+            versions,
+            ..
+        } = self.world;
         versions.follow(&resource);
-        let purpose = if self.invariant.forbids { Purpose::Never } else { Purpose::Always };
-        self.view = Some(View::at(self.invariant.check.clone(), resource, purpose, journal, logs, self.start)?);
+        let purpose = if self.invariant.forbids {
+            Purpose::Never
+        } else {
+            Purpose::Always
+        };
+        self.view = Some(View::at(
+            self.invariant.check.clone(),
+            resource,
+            purpose,
+            journal,
+            logs,
+            self.start,
+        )?);
         self.judge()
     }
 
@@ -65,13 +88,19 @@ impl<'a> Monitor<'a> {
     }
 
     fn judge(&mut self) -> Result {
-        let Some(view) = &mut self.view else { return Ok(()) };
+        let Some(view) = &mut self.view else {
+            return Ok(());
+        };
         let tally = view.tally;
         let count = view.check.count;
         let forbids = self.invariant.forbids;
         let deleted = view.deleted.take();
-        self.unjudged = self.unjudged.take().or_else(|| deleted.as_ref().and_then(excuse));
-        let must_stay = view.check.selection.name.is_some() && !count.is_some_and(|count| count.contains(0));
+        self.unjudged = self
+            .unjudged
+            .take()
+            .or_else(|| deleted.as_ref().and_then(excuse));
+        let must_stay =
+            view.check.selection.name.is_some() && !count.is_some_and(|count| count.contains(0));
         let broken = match count {
             Some(count) if forbids => count.contains(tally.passed),
             None if forbids => tally.passed > 0,
@@ -87,11 +116,16 @@ impl<'a> Monitor<'a> {
         if !broken {
             return Ok(());
         }
-        let Some(view) = &self.view else { return Ok(()) };
+        let Some(view) = &self.view else {
+            return Ok(());
+        };
         let mut failure = self.failure(view, "an invariant was broken");
         if forbids && tally.passed > 0 {
             let offenders = view.selected().filter(|seen| seen.verdict == Verdict::Pass);
-            failure.last_seen = offenders.take(5).map(|seen| explain::offender(view, seen)).collect();
+            failure.last_seen = offenders
+                .take(5)
+                .map(|seen| explain::offender(view, seen))
+                .collect();
         }
         failure.time = seconds(view.position.time);
         Err(failure)
@@ -99,8 +133,15 @@ impl<'a> Monitor<'a> {
 
     fn failure(&self, view: &View, summary: &str) -> Box<Failure> {
         let mut failure = explain::unmet(view, summary.to_owned());
-        let word = if self.invariant.forbids { "never" } else { "always" };
-        failure.expected = failure.expected.take().map(|expected| format!("{word} {expected}"));
+        let word = if self.invariant.forbids {
+            "never"
+        } else {
+            "always"
+        };
+        failure.expected = failure
+            .expected
+            .take()
+            .map(|expected| format!("{word} {expected}"));
         failure.cause = Cause::Invariant;
         failure.site = Some(self.invariant.node.place.site());
         failure
@@ -109,8 +150,11 @@ impl<'a> Monitor<'a> {
     /// Judges all that the journal has by now.
     pub(super) fn catch_up(&mut self) -> Result {
         if self.view.is_none() {
-            let now = await_kind(self.world, &self.invariant.check.selection, Duration::ZERO).now_or_never();
-            let Some(Ok(resource)) = now else { return Ok(()) };
+            let now = await_kind(self.world, &self.invariant.check.selection, Duration::ZERO)
+                .now_or_never();
+            let Some(Ok(resource)) = now else {
+                return Ok(());
+            };
             self.open(resource)?;
         }
         while let Some(view) = &mut self.view {
@@ -130,15 +174,23 @@ impl<'a> Monitor<'a> {
     /// Fails an invariant that has had nothing to judge, and gives the doubts about any other.
     pub(super) fn conclude(&self) -> Result<Vec<(WarningKind, String)>> {
         let Some(view) = &self.view else {
-            let mut failure = Failure::new(Cause::Invariant, "the kind of an invariant never existed");
+            let mut failure =
+                Failure::new(Cause::Invariant, "the kind of an invariant never existed");
             failure.site = Some(self.invariant.node.place.site());
             return Err(failure);
         };
         if !self.judged {
             return Err(self.failure(view, "the invariant never had an object to judge"));
         }
-        let unjudged = self.unjudged.clone().or_else(|| view.selected().find_map(excuse));
-        Ok(view.doubts(true).into_iter().chain(unjudged.map(|message| (WarningKind::NeverJudged, message))).collect())
+        let unjudged = self
+            .unjudged
+            .clone()
+            .or_else(|| view.selected().find_map(excuse));
+        Ok(view
+            .doubts(true)
+            .into_iter()
+            .chain(unjudged.map(|message| (WarningKind::NeverJudged, message)))
+            .collect())
     }
 }
 
@@ -153,7 +205,10 @@ fn forbids_presence(Invariant { check, forbids, .. }: &Invariant) -> bool {
 
 fn excuse(seen: &Seen) -> Option<String> {
     let reason = seen.verdict.reason().filter(|_| seen.is_excused)?;
-    Some(format!("{} never kept this invariant: {reason}", seen.entry.title()))
+    Some(format!(
+        "{} never kept this invariant: {reason}",
+        seen.entry.title()
+    ))
 }
 
 /// Ends when an invariant is broken, and gives the index of its monitor with the failure.
@@ -161,7 +216,11 @@ pub(super) async fn watch(monitors: &mut [Monitor<'_>]) -> (usize, Box<Failure>)
     if monitors.is_empty() {
         return std::future::pending().await;
     }
-    let (Err(failure), index, _) =
-        futures::future::select_all(monitors.iter_mut().map(|monitor| monitor.follow().boxed_local())).await;
+    let (Err(failure), index, _) = futures::future::select_all(
+        monitors
+            .iter_mut()
+            .map(|monitor| monitor.follow().boxed_local()),
+    )
+    .await;
     (index, failure)
 }

@@ -36,12 +36,19 @@ pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
     let mut recent: HashMap<_, VecDeque<Duration>> = HashMap::new();
     let mut position = journal.end();
     loop {
-        let Some(entry) = journal.wait(None, position.index, world.clock.elapsed() + FAR).await else { continue };
+        let Some(entry) = journal
+            .wait(None, position.index, world.clock.elapsed() + FAR)
+            .await
+        else {
+            continue;
+        };
         position = Position::after(&entry);
         if !world.is_under_test(&entry) {
             continue;
         }
-        let times = recent.entry((entry.author.clone(), entry.resource.clone(), entry.key())).or_default();
+        let times = recent
+            .entry((entry.author.clone(), entry.resource.clone(), entry.key()))
+            .or_default();
         times.push_back(entry.time);
         if times.len() <= HOT_WRITES {
             continue;
@@ -49,7 +56,10 @@ pub(super) async fn hot_loop(world: &World) -> Box<Failure> {
         let oldest = times.pop_front();
         if oldest.is_some_and(|oldest| entry.time - oldest < HOT_WINDOW) {
             let mut failure = Failure::new(Cause::HotLoop, format!("a hot loop on {}", entry.kind));
-            failure.last_seen = vec![explain::sighting(&entry, &format!("written {HOT_WRITES} times within a minute"))];
+            failure.last_seen = vec![explain::sighting(
+                &entry,
+                &format!("written {HOT_WRITES} times within a minute"),
+            )];
             return failure;
         }
     }
@@ -67,22 +77,39 @@ impl Runner<'_> {
     pub(super) async fn look_for_slow_loop(&mut self, first_step: Position) {
         let scenario = self.scenario;
         let clock = &self.world.clock;
-        if scenario.actors().next().is_none() || scenario.waives(WarningKind::SlowLoop, &scenario.root) {
+        if scenario.actors().next().is_none()
+            || scenario.waives(WarningKind::SlowLoop, &scenario.root)
+        {
             return;
         }
         let from = self.false_passes.last_action.unwrap_or(first_step);
         let can_wait = clock.mode() != TimeMode::Real;
         if can_wait {
-            clock.sleep((from.time + FIRST_LOOK).saturating_sub(clock.elapsed())).await;
+            clock
+                .sleep((from.time + FIRST_LOOK).saturating_sub(clock.elapsed()))
+                .await;
         }
         let deadline = clock.elapsed() + 2 * SLOW_SPAN;
-        while let Some(Streak { began, writes, last }) = self.oldest_streak(from) {
+        while let Some(Streak {
+            began,
+            writes,
+            last,
+        }) = self.oldest_streak(from)
+        {
             let span = last.time - began;
             if span >= SLOW_SPAN {
-                let period = Span::from_secs((span / (writes - 1)).as_secs_f64().round().max(1.0) as u64);
-                let message =
-                    format!("{} writes {} about every {period}, and does not stop", last.author, last.title());
-                return self.warn(WarningKind::SlowLoop, scenario.root.near("components"), message);
+                let period =
+                    Span::from_secs((span / (writes - 1)).as_secs_f64().round().max(1.0) as u64);
+                let message = format!(
+                    "{} writes {} about every {period}, and does not stop",
+                    last.author,
+                    last.title()
+                );
+                return self.warn(
+                    WarningKind::SlowLoop,
+                    scenario.root.near("components"),
+                    message,
+                );
             }
             if !can_wait || clock.elapsed() > deadline {
                 return;
@@ -100,13 +127,26 @@ impl Runner<'_> {
                 continue;
             }
             let key = (entry.author.clone(), entry.resource.clone(), entry.key());
-            let going = streaks.remove(&key).filter(|streak: &Streak| entry.time - streak.last.time <= SLOW_GAP);
-            let (began, writes) = going.map_or((entry.time, 0), |streak| (streak.began, streak.writes));
-            streaks.insert(key, Streak { began, writes: writes + 1, last: entry });
+            let going = streaks
+                .remove(&key)
+                .filter(|streak: &Streak| entry.time - streak.last.time <= SLOW_GAP);
+            let (began, writes) =
+                going.map_or((entry.time, 0), |streak| (streak.began, streak.writes));
+            streaks.insert(
+                key,
+                Streak {
+                    began,
+                    writes: writes + 1,
+                    last: entry,
+                },
+            );
         }
         let now = world.clock.elapsed();
-        let going = streaks.into_values().filter(|streak| streak.writes > 1 && now <= streak.last.time + SLOW_GAP);
-        let telling = going.filter(|streak| streak.last.value()["metadata"]["annotations"][LEADER].is_null());
+        let going = streaks
+            .into_values()
+            .filter(|streak| streak.writes > 1 && now <= streak.last.time + SLOW_GAP);
+        let telling =
+            going.filter(|streak| streak.last.value()["metadata"]["annotations"][LEADER].is_null());
         telling.min_by_key(|streak| streak.began)
     }
 }

@@ -121,7 +121,12 @@ impl<'a> Runner<'a> {
         self.cursor = start;
         let mut monitors = Vec::new();
         for invariant in &self.scenario.invariants {
-            monitors.push(Monitor::new(invariant, world, start, self.resource_if_known(&invariant.check.selection))?);
+            monitors.push(Monitor::new(
+                invariant,
+                world,
+                start,
+                self.resource_if_known(&invariant.check.selection),
+            )?);
         }
         let mut hot_loop = std::pin::pin!(loops::hot_loop(world));
         let played = tokio::select! {
@@ -152,19 +157,35 @@ impl<'a> Runner<'a> {
             broken = invariants::watch(monitors) => Some(broken),
             () = self.await_effects() => None,
         };
-        let late =
-            || monitors.iter_mut().enumerate().find_map(|(index, monitor)| Some((index, monitor.catch_up().err()?)));
+        let late = || {
+            monitors
+                .iter_mut()
+                .enumerate()
+                .find_map(|(index, monitor)| Some((index, monitor.catch_up().err()?)))
+        };
         if let Some((index, failure)) = broken.or_else(late) {
             // A scenario that ends with a check or a wait may mean to end there.
-            let ends_with_action =
-                self.scenario.steps.last().is_some_and(|step| !step.action.is_passive() && !step.is_check());
+            let ends_with_action = self
+                .scenario
+                .steps
+                .last()
+                .is_some_and(|step| !step.action.is_passive() && !step.is_check());
             if ends_with_action || failure.cause != Cause::Invariant {
                 return Err(failure);
             }
-            let seen = failure.last_seen.first().map(|seen| format!(": {}", seen.text)).unwrap_or_default();
-            let message =
-                format!("this invariant was broken after the last step, by what the steps had set going{seen}");
-            self.warn(WarningKind::BrokenLater, &monitors[index].invariant.node, message);
+            let seen = failure
+                .last_seen
+                .first()
+                .map(|seen| format!(": {}", seen.text))
+                .unwrap_or_default();
+            let message = format!(
+                "this invariant was broken after the last step, by what the steps had set going{seen}"
+            );
+            self.warn(
+                WarningKind::BrokenLater,
+                &monitors[index].invariant.node,
+                message,
+            );
         }
         for monitor in monitors {
             monitor
@@ -187,7 +208,13 @@ impl<'a> Runner<'a> {
             let start = seconds(self.world.clock.elapsed());
             let site = written.node.place.site();
             let title = written.title.clone();
-            self.progress.begin(StepReport { title, site: site.clone(), start, end: start, passed: false });
+            self.progress.begin(StepReport {
+                title,
+                site: site.clone(),
+                start,
+                end: start,
+                passed: false,
+            });
             self.play_step(written).await.map_err(|mut failure| {
                 failure.site.get_or_insert(site);
                 failure
@@ -203,7 +230,8 @@ impl<'a> Runner<'a> {
             // The step may name fields of saved objects, which are known only now. If such an
             // object lacks the field, the step fails, and the scenario is not at fault.
             let finished = self.saved.finish(&written.node).map_err(as_step_failure)?;
-            with_saved_fields = Step::compile(written.node.clone(), &finished, &self.scenario.files)?;
+            with_saved_fields =
+                Step::compile(written.node.clone(), &finished, &self.scenario.files)?;
             &with_saved_fields
         } else {
             written
@@ -228,28 +256,65 @@ impl<'a> Runner<'a> {
         let rejected = step.rejected.as_ref();
         match &step.action {
             // A write and a check move the cursor to their own result.
-            Action::Apply { objects, namespace } => self.apply(objects, namespace.as_deref(), rejected).await?,
-            Action::Create { objects, namespace, copies } => {
-                self.create(objects, namespace.as_deref(), *copies, rejected).await?;
+            Action::Apply { objects, namespace } => {
+                self.apply(objects, namespace.as_deref(), rejected).await?
             }
-            Action::Patch { targets, patch, patch_type, subresource } => {
-                self.patch(targets, patch, *patch_type, subresource.as_deref(), rejected).await?;
+            Action::Create {
+                objects,
+                namespace,
+                copies,
+            } => {
+                self.create(objects, namespace.as_deref(), *copies, rejected)
+                    .await?;
+            }
+            Action::Patch {
+                targets,
+                patch,
+                patch_type,
+                subresource,
+            } => {
+                self.patch(
+                    targets,
+                    patch,
+                    *patch_type,
+                    subresource.as_deref(),
+                    rejected,
+                )
+                .await?;
             }
             Action::Taint { targets, taints } => self.taint(targets, taints, rejected).await?,
-            Action::Delete { targets, cascade, within } => {
+            Action::Delete {
+                targets,
+                cascade,
+                within,
+            } => {
                 for selection in targets {
                     self.delete(selection, *cascade, *within, rejected).await?;
                 }
             }
             Action::Upgrade { to, force } => self.upgrade(to, *force, &step.node, rejected).await?,
-            Action::Expect { check, within, hold, save } => {
-                self.expect(step, check, *within, *hold, save.as_deref()).await?;
+            Action::Expect {
+                check,
+                within,
+                hold,
+                save,
+            } => {
+                self.expect(step, check, *within, *hold, save.as_deref())
+                    .await?;
             }
 
             // These only set something going, and leave the cursor where it is.
             Action::Fault(fault) => self.inject(fault, &step.node)?,
-            Action::Join(group) => _ = world.cluster.join(group).map_err(|error| Failure::new(Cause::Step, error))?,
-            Action::Mock(rules) => world.mocks.replace(rules).map_err(|error| Failure::new(Cause::Step, error))?,
+            Action::Join(group) => {
+                _ = world
+                    .cluster
+                    .join(group)
+                    .map_err(|error| Failure::new(Cause::Step, error))?
+            }
+            Action::Mock(rules) => world
+                .mocks
+                .replace(rules)
+                .map_err(|error| Failure::new(Cause::Step, error))?,
 
             // After these, the next check starts from the present.
             Action::Sleep(duration) => {
@@ -267,7 +332,11 @@ impl<'a> Runner<'a> {
                 self.skip_to_now();
             }
             Action::Leave(node) => {
-                world.cluster.leave(node).await.map_err(|error| Failure::new(Cause::Step, error))?;
+                world
+                    .cluster
+                    .leave(node)
+                    .await
+                    .map_err(|error| Failure::new(Cause::Step, error))?;
                 self.skip_to_now();
             }
             Action::Script { text, within } => {
@@ -293,20 +362,41 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn view(&self, check: Arc<Check>, resource: Arc<ServedKind>, purpose: Purpose, position: Position) -> Result<View> {
-        Ok(View::at(check, resource, purpose, &self.world.journal, &self.world.logs, position)?)
+    fn view(
+        &self,
+        check: Arc<Check>,
+        resource: Arc<ServedKind>,
+        purpose: Purpose,
+        position: Position,
+    ) -> Result<View> {
+        Ok(View::at(
+            check,
+            resource,
+            purpose,
+            &self.world.journal,
+            &self.world.logs,
+            position,
+        )?)
     }
 
     /// For a version that was asked for by name, waits until the journal has its objects, and moves
     /// the cursor there.
     async fn await_version(&mut self, resource: &ServedKind, deadline: Duration) -> Result {
         if resource.is_pinned {
-            let position = self.world.versions.catch_up(resource, deadline).await.map_err(|cause| {
-                Failure::new(
-                    Cause::Step,
-                    format!("cannot read {} in version {}: {cause}", resource.id, resource.versions[0]),
-                )
-            })?;
+            let position = self
+                .world
+                .versions
+                .catch_up(resource, deadline)
+                .await
+                .map_err(|cause| {
+                    Failure::new(
+                        Cause::Step,
+                        format!(
+                            "cannot read {} in version {}: {cause}",
+                            resource.id, resource.versions[0]
+                        ),
+                    )
+                })?;
             self.cursor = position;
         }
         Ok(())
@@ -320,17 +410,24 @@ impl<'a> Runner<'a> {
 
     fn resource_if_known(&mut self, selection: &Selection) -> Option<Arc<ServedKind>> {
         let catalog = self.catalog();
-        catalog.has_heard_of(&selection.kind).then(|| catalog.of_selection(selection).ok()).flatten()
+        catalog
+            .has_heard_of(&selection.kind)
+            .then(|| catalog.of_selection(selection).ok())
+            .flatten()
     }
 
     /// The kind of a selection. It was checked before the run, so if it is missing now, the step
     /// fails and the scenario is not at fault.
     fn resource_of(&mut self, selection: &Selection) -> Result<Arc<ServedKind>> {
-        self.catalog().of_selection(selection).map_err(as_step_failure)
+        self.catalog()
+            .of_selection(selection)
+            .map_err(as_step_failure)
     }
 
     fn resource_of_manifest(&mut self, manifest: &Manifest) -> Result<Arc<ServedKind>> {
-        self.catalog().of_manifest(manifest).map_err(as_step_failure)
+        self.catalog()
+            .of_manifest(manifest)
+            .map_err(as_step_failure)
     }
 }
 
@@ -363,13 +460,24 @@ pub(crate) fn catalog_of(world: &World) -> Catalog {
 
 /// Waits for the CRD of a selection's kind, which during an install comes later than the first
 /// steps.
-async fn await_kind(world: &World, selection: &Selection, deadline: Duration) -> Result<Arc<ServedKind>> {
+async fn await_kind(
+    world: &World,
+    selection: &Selection,
+    deadline: Duration,
+) -> Result<Arc<ServedKind>> {
     let mut catalog = Catalog::awaiting(world.later_crds.clone());
     let mut index = 0;
     loop {
         learn_definitions(&mut catalog, &mut index, world);
-        let is_known = catalog.has_heard_of(&selection.kind) && catalog.of_selection(selection).is_ok();
-        if is_known || world.journal.wait(Some(&definitions()), index, deadline).await.is_none() {
+        let is_known =
+            catalog.has_heard_of(&selection.kind) && catalog.of_selection(selection).is_ok();
+        if is_known
+            || world
+                .journal
+                .wait(Some(&definitions()), index, deadline)
+                .await
+                .is_none()
+        {
             return catalog.of_selection(selection).map_err(as_step_failure);
         }
     }

@@ -29,30 +29,52 @@ const IDLE_IN_A_DUMP: [&str; 4] = [
     "tuneds.tuned.openshift.io",
     "kubeschedulers.operator.openshift.io",
 ];
-const FIELDS_IDLE_IN_A_DUMP: [(&str, &str); 1] = [("schedulers.config.openshift.io", "spec.policy")];
+const FIELDS_IDLE_IN_A_DUMP: [(&str, &str); 1] =
+    [("schedulers.config.openshift.io", "spec.policy")];
 /// The reason of the events in which a fake says what it leaves undone.
 const EVENT_REASON: &str = "NotModelled";
 
 pub(crate) fn not_modelled(scenario: &Scenario, world: &World) -> NotModelled {
-    let mut found = NotModelled { settings: scenario.ignored_settings.clone(), ..NotModelled::default() };
+    let mut found = NotModelled {
+        settings: scenario.ignored_settings.clone(),
+        ..NotModelled::default()
+    };
     let requests = world.transport.requests();
-    let reads = requests.keys().filter(|request| matches!(request.verb, Verb::List | Verb::Watch));
+    let reads = requests
+        .keys()
+        .filter(|request| matches!(request.verb, Verb::List | Verb::Watch));
     let under_test = reads.filter(|request| scenario.actors().any(|name| name == request.actor));
-    let followed: BTreeSet<&str> = under_test.map(|request| request.resource.as_str()).collect();
-    let crds = world.journal.latest(&definitions(), usize::MAX).into_iter().filter(|crd| !crd.foreign);
+    let followed: BTreeSet<&str> = under_test
+        .map(|request| request.resource.as_str())
+        .collect();
+    let crds = world
+        .journal
+        .latest(&definitions(), usize::MAX)
+        .into_iter()
+        .filter(|crd| !crd.foreign);
     let custom: BTreeSet<String> = crds.map(|crd| crd.name.clone()).collect();
     // Only custom kinds and those of networking are looked at. The other built-in kinds have most
     // of the objects, and fakes.
-    let is_in_question = |it: &GroupResource| it.group == NETWORKING || custom.contains(&it.to_string());
+    let is_in_question =
+        |it: &GroupResource| it.group == NETWORKING || custom.contains(&it.to_string());
     let is_dump = scenario.dump.is_some();
     for resource in world.journal.resources().into_iter().filter(is_in_question) {
         let mut objects = world.journal.latest(&resource, usize::MAX);
         objects.retain(|entry| !entry.foreign);
-        let Some(first) = objects.first() else { continue };
+        let Some(first) = objects.first() else {
+            continue;
+        };
         let name = resource.to_string();
-        let idle = FIELDS_IDLE_IN_A_DUMP.iter().filter(|(its, _)| is_dump && *its == name).map(|(_, path)| path);
-        let paths = unmodelled::fields(&name).iter().chain(idle).filter(|path| !path.starts_with("status."));
-        for path in paths.filter(|path| objects.iter().any(|object| is_set(&object.value(), path))) {
+        let idle = FIELDS_IDLE_IN_A_DUMP
+            .iter()
+            .filter(|(its, _)| is_dump && *its == name)
+            .map(|(_, path)| path);
+        let paths = unmodelled::fields(&name)
+            .iter()
+            .chain(idle)
+            .filter(|path| !path.starts_with("status."));
+        for path in paths.filter(|path| objects.iter().any(|object| is_set(&object.value(), path)))
+        {
             found.fields.insert(format!("{}.{path}", first.kind));
         }
         if !followed.contains(resource.plural.as_str())
@@ -60,7 +82,9 @@ pub(crate) fn not_modelled(scenario: &Scenario, world: &World) -> NotModelled {
             && objects.iter().any(|object| !is_stock(object))
             && !has_a_controller(&resource, world)
         {
-            found.kinds.insert(format!("{}.{}", first.kind, resource.group));
+            found
+                .kinds
+                .insert(format!("{}.{}", first.kind, resource.group));
         }
     }
     found.units = units(scenario, world);
@@ -79,15 +103,21 @@ fn has_no_fake(object: &Entry) -> bool {
 /// Whether an object is still as the installer made it.
 fn is_stock(object: &Entry) -> bool {
     let metadata = &object.value()["metadata"];
-    metadata["annotations"].get(outlines::STOCK_OBJECT).is_some() && metadata["generation"] == 1
+    metadata["annotations"]
+        .get(outlines::STOCK_OBJECT)
+        .is_some()
+        && metadata["generation"] == 1
 }
 
 /// Whether anyone but a step or the installer has written a status, as an operator in a real
 /// cluster does.
 fn has_a_controller(resource: &GroupResource, world: &World) -> bool {
-    let is_outsiders = |entry: &Entry| &*entry.author != USER && !entry.author.starts_with("system:admin");
+    let is_outsiders =
+        |entry: &Entry| &*entry.author != USER && !entry.author.starts_with("system:admin");
     let entries = world.journal.entries(Some(resource));
-    entries.iter().any(|entry| &*entry.subresource == "status" && is_outsiders(entry))
+    entries
+        .iter()
+        .any(|entry| &*entry.subresource == "status" && is_outsiders(entry))
 }
 
 /// Whether `path` leads to a value that says something. It has dots between its names, and goes
@@ -106,9 +136,15 @@ pub(crate) fn is_set(value: &Value, path: &str) -> bool {
 /// The units of the scenario's own MachineConfigs that a host has started without knowing what they
 /// do.
 fn units(scenario: &Scenario, world: &World) -> BTreeSet<String> {
-    let configs = scenario.manifests().filter(|manifest| manifest.kind() == "MachineConfig");
-    let units = configs.filter_map(|config| config.object["spec"]["config"]["systemd"]["units"].as_array()).flatten();
-    let mut names: BTreeSet<String> = units.filter_map(|unit| unit["name"].as_str().map(str::to_owned)).collect();
+    let configs = scenario
+        .manifests()
+        .filter(|manifest| manifest.kind() == "MachineConfig");
+    let units = configs
+        .filter_map(|config| config.object["spec"]["config"]["systemd"]["units"].as_array())
+        .flatten();
+    let mut names: BTreeSet<String> = units
+        .filter_map(|unit| unit["name"].as_str().map(str::to_owned))
+        .collect();
     if names.is_empty() {
         return names;
     }
@@ -133,12 +169,28 @@ struct Units {
 /// What the fakes have said in events that they leave undone. They say so of
 /// PersistentVolumeClaims, which are modelled only in part.
 fn events(world: &World) -> Vec<String> {
-    if world.journal.next(Some(&GroupResource::new("", "persistentvolumeclaims")), 0).is_none() {
+    if world
+        .journal
+        .next(Some(&GroupResource::new("", "persistentvolumeclaims")), 0)
+        .is_none()
+    {
         return Vec::new();
     }
-    let events = world.journal.latest(&GroupResource::new("", "events"), usize::MAX).into_iter().map(|it| it.value());
-    let own =
-        events.filter(|it| it["reason"] == EVENT_REASON && it["involvedObject"]["kind"] == "PersistentVolumeClaim");
-    let message = |event: Value| Some(event["message"].as_str()?.trim_end_matches(" is not modelled").to_owned());
+    let events = world
+        .journal
+        .latest(&GroupResource::new("", "events"), usize::MAX)
+        .into_iter()
+        .map(|it| it.value());
+    let own = events.filter(|it| {
+        it["reason"] == EVENT_REASON && it["involvedObject"]["kind"] == "PersistentVolumeClaim"
+    });
+    let message = |event: Value| {
+        Some(
+            event["message"]
+                .as_str()?
+                .trim_end_matches(" is not modelled")
+                .to_owned(),
+        )
+    };
     own.filter_map(message).collect()
 }

@@ -37,14 +37,20 @@ impl Runner<'_> {
         };
         let mut ordered: Vec<&Manifest> = objects.iter().collect();
         // An inline object stands where its author wants it, so nothing moves past one.
-        ordered.split_mut(|manifest| manifest.file.is_none()).for_each(|files| files.sort_by_key(rank));
+        ordered
+            .split_mut(|manifest| manifest.file.is_none())
+            .for_each(|files| files.sort_by_key(rank));
         ordered
     }
 
     /// Waits for the kind of `manifest`, which a Subscription may have just asked for.
     pub(super) async fn await_operators_kind(&mut self, manifest: &Manifest) {
         let world = self.world;
-        if world.journal.next(Some(&GroupResource::new(OLM, "subscriptions")), 0).is_none() {
+        if world
+            .journal
+            .next(Some(&GroupResource::new(OLM, "subscriptions")), 0)
+            .is_none()
+        {
             return;
         }
         let deadline = world.clock.elapsed() + PATIENCE;
@@ -52,14 +58,23 @@ impl Runner<'_> {
             if let Ok(resource) = self.catalog().of_manifest(manifest) {
                 break resource;
             }
-            if world.journal.wait(Some(&definitions()), self.catalogued, deadline).await.is_none() {
+            if world
+                .journal
+                .wait(Some(&definitions()), self.catalogued, deadline)
+                .await
+                .is_none()
+            {
                 return;
             }
         };
         if resource.is_custom() {
-            let is_established = |entry: &Entry| crate::object::conditions::is_true(&entry.value(), "Established");
+            let is_established =
+                |entry: &Entry| crate::object::conditions::is_true(&entry.value(), "Established");
             let key = (String::new(), resource.id.to_string());
-            world.journal.wait_for_object(&definitions(), &key, is_established, deadline).await;
+            world
+                .journal
+                .wait_for_object(&definitions(), &key, is_established, deadline)
+                .await;
         }
     }
 
@@ -70,7 +85,9 @@ impl Runner<'_> {
         if journal.get(&namespaces(), &key).is_none() {
             let start = journal.end();
             let is_new = |entry: &Entry| entry.verb == Verb::Create && entry.index >= start.index;
-            journal.wait_for_object(&namespaces(), &key, is_new, start.time + PATIENCE).await;
+            journal
+                .wait_for_object(&namespaces(), &key, is_new, start.time + PATIENCE)
+                .await;
         }
     }
 }

@@ -58,9 +58,11 @@ impl Progress {
         let awaited = self.0.lock().awaited.clone();
         let now = journal.end();
         self.end(crate::journal::seconds(now.time), false);
-        let view =
-            awaited.and_then(|(check, resource)| View::at(check, resource, Purpose::Wait, journal, logs, now).ok());
-        let mut failure = view.map_or_else(Box::default, |view| explain::unmet(&view, String::new()));
+        let view = awaited.and_then(|(check, resource)| {
+            View::at(check, resource, Purpose::Wait, journal, logs, now).ok()
+        });
+        let mut failure =
+            view.map_or_else(Box::default, |view| explain::unmet(&view, String::new()));
         failure.cause = Cause::Interrupt;
         failure.summary = summary;
         failure

@@ -42,11 +42,18 @@ pub(super) struct Answer {
 
 impl Answer {
     fn is_as(&self, wanted: &Rejection) -> bool {
-        wanted.fits(self.status.as_u16(), self.body["message"].as_str().unwrap_or_default())
+        wanted.fits(
+            self.status.as_u16(),
+            self.body["message"].as_str().unwrap_or_default(),
+        )
     }
 
     pub(super) fn refusal(&self) -> String {
-        format!("{}: {}", self.status.as_u16(), self.body["message"].as_str().unwrap_or("no message"))
+        format!(
+            "{}: {}",
+            self.status.as_u16(),
+            self.body["message"].as_str().unwrap_or("no message")
+        )
     }
 }
 
@@ -59,7 +66,14 @@ impl Write {
         body: Value,
     ) -> Self {
         let path = resource.path(&resource.versions[0], &target.namespace, &target.name);
-        Self { resource: resource.clone(), title: target.title(), method, path, content_type, body }
+        Self {
+            resource: resource.clone(),
+            title: target.title(),
+            method,
+            path,
+            content_type,
+            body,
+        }
     }
 }
 
@@ -71,8 +85,17 @@ impl Runner<'_> {
     }
 
     /// Sends requests all at once, and judges their answers.
-    pub(super) async fn perform(&mut self, writes: Vec<Write>, rejected: Option<&Rejection>) -> Result {
-        let answers = futures::future::join_all(writes.iter().map(|write| self.send_expecting(write, rejected))).await;
+    pub(super) async fn perform(
+        &mut self,
+        writes: Vec<Write>,
+        rejected: Option<&Rejection>,
+    ) -> Result {
+        let answers = futures::future::join_all(
+            writes
+                .iter()
+                .map(|write| self.send_expecting(write, rejected)),
+        )
+        .await;
         for (write, answer) in writes.iter().zip(answers) {
             self.conclude(write, answer?, rejected).await?;
         }
@@ -106,20 +129,41 @@ impl Runner<'_> {
             _ => format!("?fieldManager={USER}&fieldValidation=Strict"),
         };
         let exchange = async {
-            let body = if write.body.is_null() { String::new() } else { write.body.to_string() };
-            let request = Request::builder().method(&write.method).uri(format!("{}{query}", write.path));
-            let request = request.header(header::CONTENT_TYPE, write.content_type).body(body.into())?;
+            let body = if write.body.is_null() {
+                String::new()
+            } else {
+                write.body.to_string()
+            };
+            let request = Request::builder()
+                .method(&write.method)
+                .uri(format!("{}{query}", write.path));
+            let request = request
+                .header(header::CONTENT_TYPE, write.content_type)
+                .body(body.into())?;
             let (parts, body) = self.connection.send(request).await?.into_parts();
             let body = body.collect().await?.to_bytes();
             let body = serde_json::from_slice(&body)
                 .unwrap_or_else(|_| json!({"message": String::from_utf8_lossy(&body).trim()}));
-            Ok::<_, BoxError>(Answer { status: parts.status, body })
+            Ok::<_, BoxError>(Answer {
+                status: parts.status,
+                body,
+            })
         };
-        exchange.await.map_err(|error| Failure::new(Cause::Backend, format!("the API server did not answer: {error}")))
+        exchange.await.map_err(|error| {
+            Failure::new(
+                Cause::Backend,
+                format!("the API server did not answer: {error}"),
+            )
+        })
     }
 
     /// Judges an answer. A write must be accepted, unless the step has `rejected`.
-    pub(super) async fn conclude(&mut self, write: &Write, answer: Answer, rejected: Option<&Rejection>) -> Result {
+    pub(super) async fn conclude(
+        &mut self,
+        write: &Write,
+        answer: Answer,
+        rejected: Option<&Rejection>,
+    ) -> Result {
         if answer.status.is_success() {
             self.follow(write, &answer).await;
         }
@@ -130,10 +174,16 @@ impl Runner<'_> {
             Some(wanted) if answer.is_as(wanted) => return Ok(()),
             Some(_) => "was refused for another cause",
         };
-        let mut failure = Failure::new(Cause::Step, format!("the write of {} {summary}", write.title));
+        let mut failure = Failure::new(
+            Cause::Step,
+            format!("the write of {} {summary}", write.title),
+        );
         failure.expected = rejected.map(ToString::to_string);
         if !answer.status.is_success() {
-            failure.last_seen = vec![Sighting { text: answer.refusal(), ..Sighting::default() }];
+            failure.last_seen = vec![Sighting {
+                text: answer.refusal(),
+                ..Sighting::default()
+            }];
         }
         Err(failure)
     }
@@ -143,24 +193,36 @@ impl Runner<'_> {
         let journal = &self.world.journal;
         let id = &write.resource.stored_as();
         let metadata = &answer.body["metadata"];
-        let version = metadata["resourceVersion"].as_str().and_then(|version| version.parse::<u64>().ok());
-        let Some(version) = version.filter(|_| write.method != Method::DELETE) else { return };
+        let version = metadata["resourceVersion"]
+            .as_str()
+            .and_then(|version| version.parse::<u64>().ok());
+        let Some(version) = version.filter(|_| write.method != Method::DELETE) else {
+            return;
+        };
         let text = |key: &str| metadata[key].as_str().unwrap_or_default().to_owned();
         let key = (text("namespace"), text("name"));
         let is_it = |entry: &Entry| entry.version >= version;
         let deadline = journal.end().time + LAG;
-        let Some(written) = journal.wait_for_object(id, &key, is_it, deadline).await else { return };
+        let Some(written) = journal.wait_for_object(id, &key, is_it, deadline).await else {
+            return;
+        };
         self.advance_to(Position::after(&written));
         if answer.status == StatusCode::CREATED {
-            self.created.push(Created { resource: write.resource.clone(), entry: written.clone() });
+            self.created.push(Created {
+                resource: write.resource.clone(),
+                entry: written.clone(),
+            });
         }
         if id.group == PROJECTS {
             self.await_namespace(&written.name).await;
         }
         if *id == definitions() {
-            let established =
-                |entry: &Entry| is_it(entry) && crate::object::conditions::is_true(&entry.value(), "Established");
-            journal.wait_for_object(id, &key, established, deadline).await;
+            let established = |entry: &Entry| {
+                is_it(entry) && crate::object::conditions::is_true(&entry.value(), "Established")
+            };
+            journal
+                .wait_for_object(id, &key, established, deadline)
+                .await;
         }
     }
 }

@@ -23,15 +23,29 @@ impl Runner<'_> {
             return;
         }
         let mut images: Vec<String> = Vec::new();
-        for pod in self.world.journal.latest(&GroupResource::new("", "pods"), usize::MAX) {
+        for pod in self
+            .world
+            .journal
+            .latest(&GroupResource::new("", "pods"), usize::MAX)
+        {
             images.extend(pod_spec::images(&pod.value()["spec"]).map(str::to_owned));
         }
-        for (name, image) in self.scenario.images.iter().filter(|(name, _)| names.contains(name)) {
+        for (name, image) in self
+            .scenario
+            .images
+            .iter()
+            .filter(|(name, _)| names.contains(name))
+        {
             if !images.iter().any(|its| ImageBehaviour::covers(name, its)) {
                 let near = crate::input::nearest(name, images.iter().map(String::as_str));
-                let hint =
-                    near.map_or("does a manifest spell it so?".to_owned(), |near| format!("did you mean `{near}`?"));
-                self.warn(WarningKind::Unused, &image.node, format!("no pod has had the image `{name}`; {hint}"));
+                let hint = near.map_or("does a manifest spell it so?".to_owned(), |near| {
+                    format!("did you mean `{near}`?")
+                });
+                self.warn(
+                    WarningKind::Unused,
+                    &image.node,
+                    format!("no pod has had the image `{name}`; {hint}"),
+                );
             }
         }
     }
@@ -44,23 +58,29 @@ impl Runner<'_> {
             Action::Expect { check, .. } => Some(check),
             _ => None,
         });
-        let mut checks = expected.chain(scenario.invariants.iter().map(|invariant| &invariant.check));
+        let mut checks =
+            expected.chain(scenario.invariants.iter().map(|invariant| &invariant.check));
         let requests = GroupResource::own("requests");
-        let is_of_requests =
-            |check: &Arc<Check>| self.resource_if_known(&check.selection).is_some_and(|it| it.id == requests);
+        let is_of_requests = |check: &Arc<Check>| {
+            self.resource_if_known(&check.selection)
+                .is_some_and(|it| it.id == requests)
+        };
         if scenario.mocks.is_empty() || checks.any(is_of_requests) {
             return;
         }
         let calls = self.world.journal.entries(Some(&requests));
-        let called: BTreeSet<String> =
-            calls.iter().filter_map(|call| call.value()["mock"].as_str().map(mock::host)).collect();
+        let called: BTreeSet<String> = calls
+            .iter()
+            .filter_map(|call| call.value()["mock"].as_str().map(mock::host))
+            .collect();
         let declared = scenario.root.near("mocks");
         for name in scenario.mocks.keys() {
             let host = mock::host(name);
             // Another variant may be the one that calls it.
             let is_addressed = declared.place.source.text.contains(&format!("//{host}"));
             if !called.contains(&host) && !is_addressed {
-                let message = format!("nothing has called the mock `{name}`; its address is http://{host}");
+                let message =
+                    format!("nothing has called the mock `{name}`; its address is http://{host}");
                 self.warn(WarningKind::Unused, declared.near(name), message);
             }
         }
@@ -75,7 +95,11 @@ impl Runner<'_> {
         }
         let actors = self.world.actors();
         if let Err(mistake) = scenario.check_explored(actors.iter().map(String::as_str)) {
-            self.warn(WarningKind::Unused, scenario.root.near("explore"), mistake.one_line());
+            self.warn(
+                WarningKind::Unused,
+                scenario.root.near("explore"),
+                mistake.one_line(),
+            );
         }
     }
 }

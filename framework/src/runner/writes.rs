@@ -34,7 +34,8 @@ impl Runner<'_> {
     pub(super) async fn await_versions(&mut self, selections: &[Selection]) -> Result {
         for selection in selections {
             let resource = self.resource_of(selection)?;
-            self.await_version(&resource, self.cursor.time + LAG).await?;
+            self.await_version(&resource, self.cursor.time + LAG)
+                .await?;
         }
         Ok(())
     }
@@ -68,7 +69,13 @@ impl Runner<'_> {
         };
         let (resource, found) = self.targets(selection)?;
         for target in found {
-            let mut write = Write::to(&resource, &target, Method::PATCH, content_type, patch.clone());
+            let mut write = Write::to(
+                &resource,
+                &target,
+                Method::PATCH,
+                content_type,
+                patch.clone(),
+            );
             if let Some(subresource) = subresource {
                 write.path += &format!("/{subresource}");
             }
@@ -85,17 +92,25 @@ impl Runner<'_> {
         step: &crate::input::Node,
         rejected: Option<&Rejection>,
     ) -> Result {
-        let release: Release = to.parse().map_err(|error| Failure::new(Cause::Mistake, error))?;
-        let update = json!({"version": release.version(), "image": release.image(), "force": force});
+        let release: Release = to
+            .parse()
+            .map_err(|error| Failure::new(Cause::Mistake, error))?;
+        let update =
+            json!({"version": release.version(), "image": release.image(), "force": force});
         let patch = json!({"spec": {"desiredUpdate": update}});
         let version = Selection::named(step, "clusterversions.config.openshift.io/version", None);
-        self.patch(&version, &patch, PatchType::Merge, None, rejected).await
+        self.patch(&version, &patch, PatchType::Merge, None, rejected)
+            .await
     }
 
     pub(super) fn reboot(&mut self, selection: &Selection) -> Result {
         let (_, found) = self.targets(selection)?;
         for target in found {
-            let rebooted = self.world.cluster.machines().reboot_because(&target.name, "a `reboot` step asked for it");
+            let rebooted = self
+                .world
+                .cluster
+                .machines()
+                .reboot_because(&target.name, "a `reboot` step asked for it");
             rebooted.map_err(|error| Failure::new(Cause::Step, error))?;
         }
         Ok(())
@@ -105,25 +120,58 @@ impl Runner<'_> {
     fn targets(&mut self, selection: &Selection) -> Result<(Arc<ServedKind>, Vec<Arc<Entry>>)> {
         let resource = self.resource_of(selection)?;
         let journal = &self.world.journal;
-        let check = Arc::new(Check { selection: selection.clone(), test: None, count: None });
+        let check = Arc::new(Check {
+            selection: selection.clone(),
+            test: None,
+            count: None,
+        });
         let view = self.view(check, resource.clone(), Purpose::AsItStands, journal.end())?;
         if !view.holds() {
             return Err(explain::unmet(&view, "the step has no target".to_owned()));
         }
-        Ok((resource, view.selected().map(|seen| seen.entry.clone()).collect()))
+        Ok((
+            resource,
+            view.selected().map(|seen| seen.entry.clone()).collect(),
+        ))
     }
 
     /// The request that applies or creates a manifest.
-    fn sending(&mut self, manifest: &Manifest, namespace: Option<&str>, method: Method) -> Result<Write> {
+    fn sending(
+        &mut self,
+        manifest: &Manifest,
+        namespace: Option<&str>,
+        method: Method,
+    ) -> Result<Write> {
         let resource = self.resource_of_manifest(manifest)?;
         let name = manifest.field("/metadata/name");
-        let namespace = Some(manifest.field("/metadata/namespace")).filter(|its| !its.is_empty()).or(namespace);
-        let (content_type, path_name) = if method == Method::PATCH { (APPLY_PATCH, name) } else { (JSON, "") };
-        let path = resource.path(manifest.version(), namespace.unwrap_or("default"), path_name);
+        let namespace = Some(manifest.field("/metadata/namespace"))
+            .filter(|its| !its.is_empty())
+            .or(namespace);
+        let (content_type, path_name) = if method == Method::PATCH {
+            (APPLY_PATCH, name)
+        } else {
+            (JSON, "")
+        };
+        let path = resource.path(
+            manifest.version(),
+            namespace.unwrap_or("default"),
+            path_name,
+        );
         let site = manifest.place().site();
-        let origin = manifest.file.as_ref().map(|_| format!(" from {}:{}", site.file, site.line)).unwrap_or_default();
+        let origin = manifest
+            .file
+            .as_ref()
+            .map(|_| format!(" from {}:{}", site.file, site.line))
+            .unwrap_or_default();
         let title = format!("{}/{name}{origin}", resource.kind);
-        Ok(Write { resource, title, method, path, content_type, body: manifest.object.clone() })
+        Ok(Write {
+            resource,
+            title,
+            method,
+            path,
+            content_type,
+            body: manifest.object.clone(),
+        })
     }
 
     /// Creates objects one after the other. With `copies`, it sends all the copies at once.
@@ -150,7 +198,14 @@ impl Runner<'_> {
                 let resource = write.resource.clone();
                 let path = write.path.clone();
                 let title = format!("copy {index} of {}", write.title);
-                Write { resource, title, method: Method::POST, path, content_type: JSON, body }
+                Write {
+                    resource,
+                    title,
+                    method: Method::POST,
+                    path,
+                    content_type: JSON,
+                    body,
+                }
             }));
         }
         self.perform(together, rejected).await
@@ -167,13 +222,27 @@ impl Runner<'_> {
         let (resource, found) = self.targets(selection)?;
         for target in found {
             for attempt in 0.. {
-                let current = self.send(&Write::to(&resource, &target, Method::GET, JSON, Value::Null)).await?;
+                let current = self
+                    .send(&Write::to(
+                        &resource,
+                        &target,
+                        Method::GET,
+                        JSON,
+                        Value::Null,
+                    ))
+                    .await?;
                 // If the node could not be read, the patch below is sent all the same, and its
                 // refusal says why.
-                let node = serde_json::from_str::<Node>(&current.body.to_string()).unwrap_or_default();
+                let node =
+                    serde_json::from_str::<Node>(&current.body.to_string()).unwrap_or_default();
                 let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
                 for change in changes {
-                    let cannot = |cause| Failure::new(Cause::Step, format!("cannot taint {}: {cause}", target.title()));
+                    let cannot = |cause| {
+                        Failure::new(
+                            Cause::Step,
+                            format!("cannot taint {}: {cause}", target.title()),
+                        )
+                    };
                     change.apply_to(&mut taints).map_err(cannot)?;
                 }
                 let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}});
@@ -197,20 +266,32 @@ impl Runner<'_> {
         rejected: Option<&Rejection>,
     ) -> Result {
         let (resource, found) = self.targets(selection)?;
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": cascade});
-        let writes = found.iter().map(|target| Write::to(&resource, target, Method::DELETE, JSON, options.clone()));
+        let options =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": cascade});
+        let writes = found
+            .iter()
+            .map(|target| Write::to(&resource, target, Method::DELETE, JSON, options.clone()));
         self.perform(writes.collect(), rejected).await?;
         if rejected.is_some() {
             return Ok(());
         }
         let deadline = self.cursor.time + within;
         for target in &found {
-            let gone = self.await_deletion(target, deadline).await.map_err(|stuck| {
-                let mut failure =
-                    Failure::new(Cause::Step, format!("{} was not gone within {}", target.title(), Span::from(within)));
-                failure.last_seen = vec![stuck];
-                failure
-            })?;
+            let gone = self
+                .await_deletion(target, deadline)
+                .await
+                .map_err(|stuck| {
+                    let mut failure = Failure::new(
+                        Cause::Step,
+                        format!(
+                            "{} was not gone within {}",
+                            target.title(),
+                            Span::from(within)
+                        ),
+                    );
+                    failure.last_seen = vec![stuck];
+                    failure
+                })?;
             self.advance_to(gone);
         }
         Ok(())

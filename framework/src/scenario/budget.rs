@@ -35,7 +35,9 @@ impl Budget {
         if self.0.steps.fetch_add(1, Ordering::Relaxed) < MAX_STEPS_IN_FILE {
             return Ok(());
         }
-        let error = step.error(format!("the limit is {MAX_STEPS_IN_FILE} steps in all the variants of a file"));
+        let error = step.error(format!(
+            "the limit is {MAX_STEPS_IN_FILE} steps in all the variants of a file"
+        ));
         Err(error.help("split the file"))
     }
 
@@ -48,7 +50,9 @@ impl Budget {
         if self.0.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes <= MAX_MIB_IN_FILE << 20 {
             return Ok(());
         }
-        let error = cause.error(format!("the file grows past the limit of {MAX_MIB_IN_FILE} MiB here"));
+        let error = cause.error(format!(
+            "the file grows past the limit of {MAX_MIB_IN_FILE} MiB here"
+        ));
         Err(error.help("that counts every variant, with its values, includes and manifests in place; split the file"))
     }
 }

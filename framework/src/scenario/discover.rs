@@ -33,7 +33,11 @@ pub(crate) fn discover(paths: &[PathBuf], files: &Files, wanted: Wanted) -> Foun
     let mut read_before: BTreeMap<PathBuf, bool> = BTreeMap::new();
     for path in paths {
         let named = !files.is_folder(path);
-        let candidates = if named { Ok(vec![path.clone()]) } else { files.list(path) };
+        let candidates = if named {
+            Ok(vec![path.clone()])
+        } else {
+            files.list(path)
+        };
         let candidates = match candidates {
             Ok(candidates) => candidates,
             Err(mistake) => {
@@ -72,27 +76,50 @@ impl Found {
 
 /// The runs of one file. A file that the user has not `named`, and that was only found in a folder,
 /// need not be a scenario.
-fn read(path: &Path, named: bool, files: &Files, wanted: Wanted) -> Result<Vec<Scenario>, Diagnostic> {
+fn read(
+    path: &Path,
+    named: bool,
+    files: &Files,
+    wanted: Wanted,
+) -> Result<Vec<Scenario>, Diagnostic> {
     if !named && Tool::owning(path, files).is_some() {
         return Ok(Vec::new());
     }
     let mut runs = Vec::new();
-    for document in scenarios_in(&files.read(path)?, named)?.iter().filter(|it| may_have_run(it, wanted)) {
+    for document in scenarios_in(&files.read(path)?, named)?
+        .iter()
+        .filter(|it| may_have_run(it, wanted))
+    {
         runs.extend(Scenario::compile_all(document, files, None)?);
     }
     Ok(runs)
 }
 
 fn may_have_run(document: &Node, wanted: Wanted) -> bool {
-    let Some(name) = document.get("name").and_then(Node::text).filter(|name| !name.contains('$')) else { return true };
-    match document.get("variants").filter(|variants| !variants.pairs().is_empty()) {
-        Some(variants) => variants.entries().any(|(variant, _)| wanted(&format!("{name}/{variant}"))),
+    let Some(name) = document
+        .get("name")
+        .and_then(Node::text)
+        .filter(|name| !name.contains('$'))
+    else {
+        return true;
+    };
+    match document
+        .get("variants")
+        .filter(|variants| !variants.pairs().is_empty())
+    {
+        Some(variants) => variants
+            .entries()
+            .any(|(variant, _)| wanted(&format!("{name}/{variant}"))),
         None => wanted(name),
     }
 }
 
 /// The run of a file that has this name.
-pub(crate) fn read_run(source: &Arc<Source>, name: &str, files: &Files) -> Result<Option<Scenario>, Diagnostic> {
+pub(crate) fn read_run(
+    source: &Arc<Source>,
+    name: &str,
+    files: &Files,
+) -> Result<Option<Scenario>, Diagnostic> {
     let mut runs = Vec::new();
     for document in scenarios_in(source, true)? {
         runs.extend(Scenario::compile_all(&document, files, Some(name))?);
@@ -103,7 +130,9 @@ pub(crate) fn read_run(source: &Arc<Source>, name: &str, files: &Files) -> Resul
 fn scenarios_in(source: &Arc<Source>, named: bool) -> Result<Vec<Node>, Diagnostic> {
     let documents = parse(source)?;
     let is_json = has_extension(&source.path, &["json"]);
-    let (scenarios, others): (Vec<Node>, Vec<Node>) = documents.into_iter().partition(|it| is_scenario(it, is_json));
+    let (scenarios, others): (Vec<Node>, Vec<Node>) = documents
+        .into_iter()
+        .partition(|it| is_scenario(it, is_json));
     match (scenarios.is_empty(), others.first()) {
         (true, Some(other)) if named => {
             let help = "a scenario is a map with `steps`; `kubestage new` writes one";
@@ -111,7 +140,9 @@ fn scenarios_in(source: &Arc<Source>, named: bool) -> Result<Vec<Node>, Diagnost
         }
         (false, Some(other)) => {
             let help = "steps go under `steps`, with no `---` between them, and objects under `apply` or in a file of their own";
-            return Err(other.error("a `---` cuts this off from the scenario, so it would be ignored").help(help));
+            return Err(other
+                .error("a `---` cuts this off from the scenario, so it would be ignored")
+                .help(help));
         }
         _ => {}
     }
@@ -119,10 +150,20 @@ fn scenarios_in(source: &Arc<Source>, named: bool) -> Result<Vec<Node>, Diagnost
 }
 
 fn is_scenario(document: &Node, is_json: bool) -> bool {
-    let has = |wanted: &str| document.entries().any(|(key, _)| key.eq_ignore_ascii_case(wanted));
-    let keys = VARIANT_KEYS.iter().map(|key| key.name).chain(["name", "variants", "expect", "apply", "include"]);
-    let has_a_like_key = document.entries().any(|(key, _)| nearest(key, keys.clone()).is_some());
-    let is_other = is_json || has("apiVersion") || has("kind") || !matches!(document.data, Data::Map(_));
+    let has = |wanted: &str| {
+        document
+            .entries()
+            .any(|(key, _)| key.eq_ignore_ascii_case(wanted))
+    };
+    let keys = VARIANT_KEYS
+        .iter()
+        .map(|key| key.name)
+        .chain(["name", "variants", "expect", "apply", "include"]);
+    let has_a_like_key = document
+        .entries()
+        .any(|(key, _)| nearest(key, keys.clone()).is_some());
+    let is_other =
+        is_json || has("apiVersion") || has("kind") || !matches!(document.data, Data::Map(_));
     has("steps") || has("variants") || (has_a_like_key && !is_other)
 }
 
@@ -130,12 +171,17 @@ fn is_scenario(document: &Node, is_json: bool) -> bool {
 fn name_clashes(scenarios: &[Scenario]) -> Vec<Diagnostic> {
     let mut owners = BTreeMap::new();
     let clash = |scenario: &'_ Scenario, first: &Scenario| {
-        let error = scenario.root.near("name").error(format!("two scenarios are named `{}`", scenario.name));
+        let error = scenario
+            .root
+            .near("name")
+            .error(format!("two scenarios are named `{}`", scenario.name));
         error.help(format!("the other is in {}", first.file().display()))
     };
     let mut errors = Vec::new();
     for scenario in scenarios {
-        let folder = super::folder_name(&scenario.name).to_string_lossy().to_lowercase();
+        let folder = super::folder_name(&scenario.name)
+            .to_string_lossy()
+            .to_lowercase();
         let earlier = owners.insert(folder, scenario);
         if let Some(first) = earlier {
             errors.push(clash(scenario, first));

@@ -50,7 +50,10 @@ enum Unrunnable {
 /// The absolute folder of the file that `node` stands in.
 pub(super) fn folder_of(node: &Node) -> PathBuf {
     let file = &node.place.source.path;
-    std::path::absolute(file).ok().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default()
+    std::path::absolute(file)
+        .ok()
+        .and_then(|file| Some(file.parent()?.to_owned()))
+        .unwrap_or_default()
 }
 
 impl Executable {
@@ -58,30 +61,57 @@ impl Executable {
     /// `PATH`.
     pub(super) fn program(name: &str, node: &Node, directory: &Path) -> Self {
         let folders = std::env::var_os("PATH").unwrap_or_default();
-        let on_path = || std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file());
-        let path = if name.contains('/') { Some(directory.join(name)) } else { on_path() };
-        let path = path.and_then(|path| std::path::absolute(path).ok()).unwrap_or_else(|| name.into());
-        Self { name: name.to_owned(), node: node.clone(), is_archive: false, path }
+        let on_path = || {
+            std::env::split_paths(&folders)
+                .map(|folder| folder.join(name))
+                .find(|path| path.is_file())
+        };
+        let path = if name.contains('/') {
+            Some(directory.join(name))
+        } else {
+            on_path()
+        };
+        let path = path
+            .and_then(|path| std::path::absolute(path).ok())
+            .unwrap_or_else(|| name.into());
+        Self {
+            name: name.to_owned(),
+            node: node.clone(),
+            is_archive: false,
+            path,
+        }
     }
 
     pub(super) fn archive(name: &Path, node: &Node, directory: &Path) -> Self {
-        Self { name: name.display().to_string(), node: node.clone(), is_archive: true, path: directory.join(name) }
+        Self {
+            name: name.display().to_string(),
+            node: node.clone(),
+            is_archive: true,
+            path: directory.join(name),
+        }
     }
 
     /// Refuses what would fail at every start. An archive is unpacked, and thrown away.
     pub(crate) fn check(&self) -> Result<(), Diagnostic> {
         let name = &self.name;
         if self.is_archive {
-            let broken = |cause: &dyn std::fmt::Display| self.node.error(format!("cannot use `{name}`: {cause}"));
+            let broken = |cause: &dyn std::fmt::Display| {
+                self.node.error(format!("cannot use `{name}`: {cause}"))
+            };
             let folder = tempfile::tempdir().map_err(|error| broken(&error))?;
-            let unpacked = kubestage_process::Image::unpack(&self.path, &folder.path().join("root"));
+            let unpacked =
+                kubestage_process::Image::unpack(&self.path, &folder.path().join("root"));
             return unpacked.map(drop).map_err(|error| broken(&error));
         }
         check_program(&self.path).map_err(|cause| {
             let error = self.node.error(format!("cannot start `{name}`: {cause}"));
             match cause {
-                Unrunnable::NotOnPath => error.help(format!("for a file beside the scenario, write `./{name}`")),
-                Unrunnable::NoInterpreter(path) if path.ends_with('\r') => error.help("save it with Unix line ends"),
+                Unrunnable::NotOnPath => {
+                    error.help(format!("for a file beside the scenario, write `./{name}`"))
+                }
+                Unrunnable::NoInterpreter(path) if path.ends_with('\r') => {
+                    error.help("save it with Unix line ends")
+                }
                 _ => error,
             }
         })
@@ -102,7 +132,11 @@ fn check_program(path: &Path) -> Result<(), Unrunnable> {
     let start = start_of(path)?;
     if let Some(line) = start.strip_prefix(b"#!") {
         let line = String::from_utf8_lossy(line);
-        let interpreter = line.trim_start_matches([' ', '\t']).split([' ', '\t', '\n']).next().unwrap_or_default();
+        let interpreter = line
+            .trim_start_matches([' ', '\t'])
+            .split([' ', '\t', '\n'])
+            .next()
+            .unwrap_or_default();
         return if Path::new(interpreter).is_file() {
             Ok(())
         } else {
@@ -112,7 +146,9 @@ fn check_program(path: &Path) -> Result<(), Unrunnable> {
     // Compare with this very program, whose format the machine is sure to run.
     let own = start_of(&std::env::current_exe()?)?;
     match (start.starts_with(ELF), own.starts_with(ELF)) {
-        (true, true) if start.get(ELF_MACHINE) != own.get(ELF_MACHINE) => Err(Unrunnable::OtherProcessor),
+        (true, true) if start.get(ELF_MACHINE) != own.get(ELF_MACHINE) => {
+            Err(Unrunnable::OtherProcessor)
+        }
         (false, true) => Err(Unrunnable::UnknownFormat),
         _ => Ok(()),
     }

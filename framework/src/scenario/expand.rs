@@ -18,9 +18,13 @@ const MAX_INCLUDE_DEPTH: usize = 8;
 /// The names and the entries of a document's variants. Without any, it is one run with no variant's
 /// name.
 pub(super) fn variants(document: &Node) -> Result<Vec<Option<(&str, &Node)>>, Diagnostic> {
-    let Some(variants) = document.get("variants") else { return Ok(vec![None]) };
+    let Some(variants) = document.get("variants") else {
+        return Ok(vec![None]);
+    };
     if variants.pairs().is_empty() {
-        return Err(variants.error("`variants` must be a map from names to variants, with at least one"));
+        return Err(
+            variants.error("`variants` must be a map from names to variants, with at least one")
+        );
     }
     if variants.pairs().len() > MAX_VARIANTS {
         return Err(document.key_error("variants", format!("the limit is {MAX_VARIANTS} variants")));
@@ -42,12 +46,16 @@ pub(super) fn variants(document: &Node) -> Result<Vec<Option<(&str, &Node)>>, Di
 pub(super) fn with_variant(mut base: Node, variant: &Node) -> Node {
     // The keys of each pair are alternatives, so a variant that has one removes the other from the
     // file.
-    for (chosen, other) in
-        [("nodes", "topology"), ("topology", "nodes"), ("kubernetes", "release"), ("release", "kubernetes")]
-    {
-        if let (Some(cluster), Some(_)) =
-            (base.get_mut("cluster"), variant.get("cluster").and_then(|it| it.get(chosen)))
-        {
+    for (chosen, other) in [
+        ("nodes", "topology"),
+        ("topology", "nodes"),
+        ("kubernetes", "release"),
+        ("release", "kubernetes"),
+    ] {
+        if let (Some(cluster), Some(_)) = (
+            base.get_mut("cluster"),
+            variant.get("cluster").and_then(|it| it.get(chosen)),
+        ) {
             cluster.remove(other);
         }
     }
@@ -69,9 +77,14 @@ pub(super) fn with_variant(mut base: Node, variant: &Node) -> Node {
 fn merge_entry(map: &mut Node, key: &Node, value: &Node) {
     let name = key.text().unwrap_or_default();
     // Merging one inline object into another would make a third that nobody wrote.
-    let merges = |old: &Node| matches!((&old.data, &value.data), (Data::Map(_), Data::Map(_))) && name != "day0";
+    let merges = |old: &Node| {
+        matches!((&old.data, &value.data), (Data::Map(_), Data::Map(_))) && name != "day0"
+    };
     match map.get_mut(name) {
-        Some(old) if merges(old) => value.pairs().iter().for_each(|(key, value)| merge_entry(old, key, value)),
+        Some(old) if merges(old) => value
+            .pairs()
+            .iter()
+            .for_each(|(key, value)| merge_entry(old, key, value)),
         Some(old) => *old = value.clone(),
         None => {
             if let Data::Map(pairs) = &mut map.data {
@@ -82,8 +95,17 @@ fn merge_entry(map: &mut Node, key: &Node, value: &Node) {
 }
 
 /// Compiles a list of steps, following `include`s.
-pub(super) fn steps(list: &Node, scope: &mut Scope, files: &Files, budget: &Budget) -> Result<Vec<Step>, Diagnostic> {
-    let mut expansion = Expansion { files, budget, steps: Vec::new() };
+pub(super) fn steps(
+    list: &Node,
+    scope: &mut Scope,
+    files: &Files,
+    budget: &Budget,
+) -> Result<Vec<Step>, Diagnostic> {
+    let mut expansion = Expansion {
+        files,
+        budget,
+        steps: Vec::new(),
+    };
     expansion.collect(list, scope, 0)?;
     Ok(expansion.steps)
 }
@@ -108,8 +130,17 @@ impl Expansion<'_> {
                 continue;
             }
             let step = Step::compile(node.clone(), &scope.finish(&node)?, self.files)?;
-            let from_files = step.action.objects().iter().filter(|manifest| manifest.file.is_some());
-            self.budget.spend_bytes(from_files.map(|manifest| manifest.place().range.len()).sum(), written)?;
+            let from_files = step
+                .action
+                .objects()
+                .iter()
+                .filter(|manifest| manifest.file.is_some());
+            self.budget.spend_bytes(
+                from_files
+                    .map(|manifest| manifest.place().range.len())
+                    .sum(),
+                written,
+            )?;
             if let Some(name) = node.get("save").and_then(Node::text) {
                 scope.promise(name);
             }
@@ -119,20 +150,40 @@ impl Expansion<'_> {
     }
 
     fn include(&mut self, step: &Node, scope: &mut Scope, depth: usize) -> Result<(), Diagnostic> {
-        if let Some((key, _)) = step.entries().find(|(key, _)| !["include", "values", "name"].contains(key)) {
+        if let Some((key, _)) = step
+            .entries()
+            .find(|(key, _)| !["include", "values", "name"].contains(key))
+        {
             let error = step.key_error(key, format!("`{key}` cannot stand beside `include`"));
             return Err(error.suggest(key, ["values"]));
         }
         let name = step.near("include");
         if depth == MAX_INCLUDE_DEPTH {
-            let message = format!("includes go more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?");
+            let message = format!(
+                "includes go more than {MAX_INCLUDE_DEPTH} deep; does a file include itself?"
+            );
             return Err(name.error(message));
         }
-        let path = name.place.source.path.parent().unwrap_or(Path::new("")).join(name.read::<String>()?);
-        let source = self.files.read(&path).map_err(|error| error.at(&name.place))?;
+        let path = name
+            .place
+            .source
+            .path
+            .parent()
+            .unwrap_or(Path::new(""))
+            .join(name.read::<String>()?);
+        let source = self
+            .files
+            .read(&path)
+            .map_err(|error| error.at(&name.place))?;
         self.budget.spend_bytes(source.text.len(), name)?;
         let documents = parse(&source)?;
-        let [list @ Node { data: Data::List(_), .. }] = documents.as_slice() else {
+        let [
+            list @ Node {
+                data: Data::List(_),
+                ..
+            },
+        ] = documents.as_slice()
+        else {
             return Err(name.error(format!("{} must hold one list of steps", path.display())));
         };
         let mut inner = scope.inner();

@@ -26,7 +26,9 @@ impl Scenario {
         // table grows.
         match &self.dump {
             Some(dump) => document["cluster"]["from"] = text(&dump.path),
-            None if self.release.is_openshift() => document["cluster"]["release"] = self.release.version().into(),
+            None if self.release.is_openshift() => {
+                document["cluster"]["release"] = self.release.version().into()
+            }
             None => document["cluster"]["kubernetes"] = self.release.version().into(),
         }
         document["cluster"]["quirks"] = self.switched_quirks();
@@ -35,15 +37,27 @@ impl Scenario {
         }
         // The installer's own files have been replaced by what they describe.
         if self.is_described_by_install_config {
-            json_patch::merge(&mut document["cluster"], &json!({"topology": null, "nodes": self.nodes}));
+            json_patch::merge(
+                &mut document["cluster"],
+                &json!({"topology": null, "nodes": self.nodes}),
+            );
         }
         if !self.components.is_empty() {
             document["components"] = self.components.iter().map(export_component).collect();
         }
-        for (name, Image { node, behaviour, .. }) in &self.images {
+        for (
+            name,
+            Image {
+                node, behaviour, ..
+            },
+        ) in &self.images
+        {
             let image = &mut document["images"][escape(name)];
             *image = spelt(&escaped(node));
-            for (key, path) in [("program", &behaviour.program), ("archive", &behaviour.archive)] {
+            for (key, path) in [
+                ("program", &behaviour.program),
+                ("archive", &behaviour.archive),
+            ] {
                 if let Some(path) = path {
                     image[key] = text(path);
                 }
@@ -66,16 +80,33 @@ impl Scenario {
             None => Release::plain(version),
         };
         let as_shipped = as_shipped.expect("a release can be read back from its own version");
-        let switched = Quirk::ALL.iter().filter(|quirk| self.release.has(**quirk) != as_shipped.has(**quirk));
-        switched.map(|quirk| (quirk.name(), self.release.has(*quirk))).collect()
+        let switched = Quirk::ALL
+            .iter()
+            .filter(|quirk| self.release.has(**quirk) != as_shipped.has(**quirk));
+        switched
+            .map(|quirk| (quirk.name(), self.release.has(*quirk)))
+            .collect()
     }
 }
 
 /// An exported scenario as YAML, with its keys in the order in which people write them.
 pub(crate) fn to_yaml(document: &Value) -> String {
-    const FIRST: [&str; 7] = ["version", "name", "description", "tags", "seed", "cluster", "components"];
+    const FIRST: [&str; 7] = [
+        "version",
+        "name",
+        "description",
+        "tags",
+        "seed",
+        "cluster",
+        "components",
+    ];
     let mut entries: Vec<(&String, &Value)> = document.as_object().into_iter().flatten().collect();
-    entries.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
+    entries.sort_by_key(|(key, _)| {
+        FIRST
+            .iter()
+            .position(|first| first == key)
+            .unwrap_or(FIRST.len())
+    });
     let ordered: indexmap::IndexMap<_, _> = entries.into_iter().collect();
     // JSON is YAML too.
     serde_saphyr::to_string(&ordered).unwrap_or_else(|_| format!("{document:#}\n"))
@@ -86,10 +117,18 @@ pub(crate) fn to_yaml(document: &Value) -> String {
 pub(crate) fn path_from(folder: &Path, path: &Path) -> String {
     // The system follows links before it goes up, so `..` must be counted from where the folder
     // really is.
-    let real = |path: &Path| Path::new(".").join(path).canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let real = |path: &Path| {
+        Path::new(".")
+            .join(path)
+            .canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .ok()
+    };
     let real_folder = real(folder);
     let working = real(Path::new("."));
-    let way_back = real_folder.zip(working).and_then(|(folder, working)| pathdiff::diff_paths(working, folder));
+    let way_back = real_folder
+        .zip(working)
+        .and_then(|(folder, working)| pathdiff::diff_paths(working, folder));
     let from_there = way_back.map_or_else(|| path.to_owned(), |way_back| way_back.join(path));
     escape(&from_there.to_string_lossy())
 }
@@ -101,8 +140,13 @@ fn export_component(used: &ComponentUse) -> Value {
         std::iter::once(text(&program.path)).chain(args).collect()
     };
     if let ComponentUse::Installed { versions, .. } = used {
-        for (index, version) in versions.iter().enumerate().filter(|(_, version)| !version.manifests.is_empty()) {
-            written["versions"][index]["manifests"] = version.manifests.iter().map(inline).collect();
+        for (index, version) in versions
+            .iter()
+            .enumerate()
+            .filter(|(_, version)| !version.manifests.is_empty())
+        {
+            written["versions"][index]["manifests"] =
+                version.manifests.iter().map(inline).collect();
         }
     }
     let manifests = match used {
@@ -110,12 +154,19 @@ fn export_component(used: &ComponentUse) -> Value {
             written["command"] = words(&outside.program, &outside.args);
             &outside.manifests
         }
-        ComponentUse::Installed { declared: Some(declared), patches, may_crash, node, .. } => {
+        ComponentUse::Installed {
+            declared: Some(declared),
+            patches,
+            may_crash,
+            node,
+            ..
+        } => {
             if let Some((program, args)) = &declared.render {
                 written["render"] = words(program, args);
             }
             // These include the patches of a component that this one replaces.
-            written["patches"] = escaped(&Node::from_value(&json!(patches), &node.place)).to_value();
+            written["patches"] =
+                escaped(&Node::from_value(&json!(patches), &node.place)).to_value();
             written["mayCrash"] = (*may_crash).into();
             &declared.manifests
         }
@@ -144,9 +195,9 @@ fn export_step(step: &Step) -> Vec<Value> {
     let mut written = spelt(&step.node);
     written["name"] = escape(&step.title).into();
     let names_files = |key: &str| {
-        step.node
-            .get(key)
-            .is_some_and(|body| body.text().is_some() || body.items().iter().any(|it| it.text().is_some()))
+        step.node.get(key).is_some_and(|body| {
+            body.text().is_some() || body.items().iter().any(|it| it.text().is_some())
+        })
     };
     match &step.action {
         Action::Apply { objects, .. } if names_files("apply") => {
@@ -156,8 +207,15 @@ fn export_step(step: &Step) -> Vec<Value> {
             written["create"] = objects.iter().map(inline).collect()
         }
         Action::Delete { targets, .. } if names_files("delete") => {
-            let one = |Selection { kind, name, namespace, .. }: &Selection| {
-                let resource = name.as_ref().map_or_else(|| kind.clone(), |name| format!("{kind}/{name}"));
+            let one = |Selection {
+                           kind,
+                           name,
+                           namespace,
+                           ..
+                       }: &Selection| {
+                let resource = name
+                    .as_ref()
+                    .map_or_else(|| kind.clone(), |name| format!("{kind}/{name}"));
                 let mut written = written.clone();
                 written["delete"] = resource.into();
                 if let Some(namespace) = namespace {
@@ -180,11 +238,16 @@ fn literal(manifest: &Manifest) -> Value {
 /// A node as JSON, with `4.10` kept from becoming 4.1.
 fn spelt(node: &Node) -> Value {
     match &node.data {
-        Data::Number(number, spelling) if spelling.contains('.') && *spelling != number.to_string() => {
+        Data::Number(number, spelling)
+            if spelling.contains('.') && *spelling != number.to_string() =>
+        {
             spelling.as_str().into()
         }
         Data::List(items) => items.iter().map(spelt).collect(),
-        Data::Map(_) => node.entries().map(|(key, value)| (key, spelt(value))).collect(),
+        Data::Map(_) => node
+            .entries()
+            .map(|(key, value)| (key, spelt(value)))
+            .collect(),
         _ => node.to_value(),
     }
 }

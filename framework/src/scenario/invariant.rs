@@ -12,15 +12,25 @@ use crate::{
 };
 
 const KEYS: [Key; 3] = [
-    Key::of::<CheckSpec>("never", "Fails as soon as any one selected object passes the check."),
+    Key::of::<CheckSpec>(
+        "never",
+        "Fails as soon as any one selected object passes the check.",
+    ),
     Key::of::<CheckSpec>(
         "always",
         "Fails as soon as a selected object does not pass the check. A new object is given time to get its fields.",
     ),
-    Key::of::<Vec<WarningKind>>("waive", "Warnings that are not to be given for this invariant."),
+    Key::of::<Vec<WarningKind>>(
+        "waive",
+        "Warnings that are not to be given for this invariant.",
+    ),
 ];
 
-schema_only!(InvariantSpec, |generator| Key::object_schema("Something that must hold throughout.", &KEYS, generator));
+schema_only!(InvariantSpec, |generator| Key::object_schema(
+    "Something that must hold throughout.",
+    &KEYS,
+    generator
+));
 
 #[derive(Clone, Debug)]
 pub(crate) struct Invariant {
@@ -42,8 +52,14 @@ impl Invariant {
                 return Err(error.help("start each with a `-` of its own"));
             }
         };
-        if let Some(key) = ["within", "for"].into_iter().find(|key| body.get(key).is_some()) {
-            return Err(body.key_error(key, format!("an invariant holds throughout, so it takes no `{key}`")));
+        if let Some(key) = ["within", "for"]
+            .into_iter()
+            .find(|key| body.get(key).is_some())
+        {
+            return Err(body.key_error(
+                key,
+                format!("an invariant holds throughout, so it takes no `{key}`"),
+            ));
         }
         let mut check = Check::compile(body)?;
         if check.test.is_none() && check.count.is_none() {
@@ -56,6 +72,10 @@ impl Invariant {
                 None => check.count = Some(Bounds::AT_LEAST_ONE),
             }
         }
-        Ok(Self { node: node.clone(), forbids, check: check.into() })
+        Ok(Self {
+            node: node.clone(),
+            forbids,
+            check: check.into(),
+        })
     }
 }

@@ -67,7 +67,9 @@ impl MockRule {
         let mut mock = Mock::given(matchers::any());
         if let Some(method) = &self.method {
             let parsed = Method::from_bytes(method.to_uppercase().as_bytes());
-            mock = mock.and(matchers::method(parsed.map_err(|_| MockError::Method(method.clone()))?));
+            mock = mock.and(matchers::method(
+                parsed.map_err(|_| MockError::Method(method.clone()))?,
+            ));
         }
         if let Some(path) = self.path.clone() {
             if !path.starts_with('/') || path.contains('?') {
@@ -86,7 +88,8 @@ impl MockRule {
     }
 
     fn answer(&self) -> Result<ResponseTemplate, MockError> {
-        let status = StatusCode::from_u16(self.status.unwrap_or(200)).map_err(|_| MockError::Status)?;
+        let status =
+            StatusCode::from_u16(self.status.unwrap_or(200)).map_err(|_| MockError::Status)?;
         if status.is_informational() {
             return Err(MockError::Status);
         }
@@ -95,9 +98,12 @@ impl MockRule {
             Some(Value::String(text)) => ResponseTemplate::new(status).set_body_string(text),
             Some(json) => ResponseTemplate::new(status).set_body_json(json),
         };
-        let delay = self.delay.map(|delay| (DELAY_HEADER.to_owned(), delay.to_string()));
+        let delay = self
+            .delay
+            .map(|delay| (DELAY_HEADER.to_owned(), delay.to_string()));
         for (name, value) in self.headers.clone().into_iter().chain(delay) {
-            let (Ok(header), Ok(text)) = (name.parse::<HeaderName>(), value.parse::<HeaderValue>()) else {
+            let (Ok(header), Ok(text)) = (name.parse::<HeaderName>(), value.parse::<HeaderValue>())
+            else {
                 return Err(MockError::Header { name, value });
             };
             answer = answer.insert_header(header, text);

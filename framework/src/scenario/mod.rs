@@ -51,7 +51,9 @@ pub(crate) use software::{Image, Software};
 use spec::ScenarioSpec;
 pub(crate) use spec::{ExploreSpec, Need};
 pub use step::FaultType;
-pub(crate) use step::{Action, Cascade, DEFAULT_WITHIN, Effect, FaultSpec, PatchType, Rejection, Step, Taint};
+pub(crate) use step::{
+    Action, Cascade, DEFAULT_WITHIN, Effect, FaultSpec, PatchType, Rejection, Step, Taint,
+};
 pub(crate) use validate::Validator;
 pub(crate) use values::Scope;
 
@@ -113,28 +115,51 @@ pub(crate) struct Scenario {
 
 /// The JSON Schema of scenario files.
 pub(crate) fn json_schema() -> serde_json::Value {
-    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<ScenarioSpec>().into()
+    schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<ScenarioSpec>()
+        .into()
 }
 
 /// The folder of a run under `--out`. Whatever the name holds, the path cannot lead out of `--out`.
 pub(crate) fn folder_name(name: &str) -> PathBuf {
     let part = |part: &str| {
-        let safe: String =
-            part.chars().take(80).map(|c| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' }).collect();
-        if safe.chars().all(|c| c == '.') { format!("_{safe}") } else { safe }
+        let safe: String = part
+            .chars()
+            .take(80)
+            .map(|c| {
+                if c.is_alphanumeric() || "-_.".contains(c) {
+                    c
+                } else {
+                    '_'
+                }
+            })
+            .collect();
+        if safe.chars().all(|c| c == '.') {
+            format!("_{safe}")
+        } else {
+            safe
+        }
     };
     name.split('/').map(part).collect()
 }
 
 impl Scenario {
     /// The runs of a document, or with `only`, those that may have this name.
-    fn compile_all(document: &Node, files: &Files, only: Option<&str>) -> Result<Vec<Self>, Diagnostic> {
+    fn compile_all(
+        document: &Node,
+        files: &Files,
+        only: Option<&str>,
+    ) -> Result<Vec<Self>, Diagnostic> {
         // The version is looked at first, as a later language may have keys that would be reported
         // as mistakes.
-        if let Some(version) = document.get("version").filter(|version| version.to_value() != FORMAT_VERSION) {
-            return Err(
-                version.error(format!("this kubestage reads version {FORMAT_VERSION} of the scenario language"))
-            );
+        if let Some(version) = document
+            .get("version")
+            .filter(|version| version.to_value() != FORMAT_VERSION)
+        {
+            return Err(version.error(format!(
+                "this kubestage reads version {FORMAT_VERSION} of the scenario language"
+            )));
         }
         let mut base = document.clone();
         base.remove("variants");
@@ -147,7 +172,12 @@ impl Scenario {
                 None => base.clone(),
             };
             budget.spend_copy(&root, variant.map_or(document, |(_, entry)| entry))?;
-            runs.push(Self::compile(root, variant.map(|(name, _)| name), files, &budget)?);
+            runs.push(Self::compile(
+                root,
+                variant.map(|(name, _)| name),
+                files,
+                &budget,
+            )?);
         }
         if only.is_none() {
             unused::mark(document, &mut runs);
@@ -155,7 +185,12 @@ impl Scenario {
         Ok(runs)
     }
 
-    fn compile(mut root: Node, variant: Option<&str>, files: &Files, budget: &Budget) -> Result<Self, Diagnostic> {
+    fn compile(
+        mut root: Node,
+        variant: Option<&str>,
+        files: &Files,
+        budget: &Budget,
+    ) -> Result<Self, Diagnostic> {
         let mut scope = Scope::within(budget);
         if let Some(values) = root.remove("values") {
             scope.extend(&values)?;
@@ -164,7 +199,15 @@ impl Scenario {
         let root = scope.finish(&root)?;
         let spec: ScenarioSpec = root.read()?;
         assert!(spec.version.is_none_or(|version| version == FORMAT_VERSION));
-        let stem = || root.place.source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let stem = || {
+            root.place
+                .source
+                .path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
         let name = spec.name.unwrap_or_else(stem);
         if name.trim().is_empty() || name.contains(char::is_control) {
             return Err(root.near("name").error("a name must be one line of text"));
@@ -178,12 +221,19 @@ impl Scenario {
             Files::Bundled(_) => std::env::current_dir().unwrap_or_default(),
         };
         directory.extend(spec.working_dir);
-        let Software { components, images, directory } =
-            Software::compile(spec.components, spec.images, &root, directory, files)?;
+        let Software {
+            components,
+            images,
+            directory,
+        } = Software::compile(spec.components, spec.images, &root, directory, files)?;
         let dump = cluster::dump(&spec.cluster, cluster)?;
         let release = cluster::release(&spec.cluster, cluster, dump.as_deref())?;
         let boot = spec.cluster.boot;
-        let given = spec.cluster.day0.as_ref().filter(|day0| **day0 != serde_json::json!([]));
+        let given = spec
+            .cluster
+            .day0
+            .as_ref()
+            .filter(|day0| **day0 != serde_json::json!([]));
         let day0 = given.map_or(Ok(Vec::new()), |_| manifests(cluster.near("day0"), files))?;
         let mut scenario = Self {
             name: variant.map_or_else(|| name.clone(), |variant| format!("{name}/{variant}")),
@@ -203,8 +253,12 @@ impl Scenario {
             clock: spec.clock,
             mocks: spec.mocks,
             explore: spec.explore,
-            invariants: list("invariants").map(Invariant::compile).collect::<Result<_, _>>()?,
-            steps: steps.map_or(Ok(Vec::new()), |steps| expand::steps(&steps, &mut scope, files, budget))?,
+            invariants: list("invariants")
+                .map(Invariant::compile)
+                .collect::<Result<_, _>>()?,
+            steps: steps.map_or(Ok(Vec::new()), |steps| {
+                expand::steps(&steps, &mut scope, files, budget)
+            })?,
             cleans_up: spec.clean_up.unwrap_or(true),
             waived: spec.waive,
             warnings: Vec::new(),
@@ -216,7 +270,10 @@ impl Scenario {
         };
         scenario.follow_install_config()?;
         if let Some(boot) = boot {
-            scenario.nodes.iter_mut().for_each(|group| group.hardware.boot = boot);
+            scenario
+                .nodes
+                .iter_mut()
+                .for_each(|group| group.hardware.boot = boot);
         }
         scenario.check_shape()?;
         scenario.check_platform()?;
@@ -226,13 +283,24 @@ impl Scenario {
 
     fn check_shape(&self) -> Result<(), Diagnostic> {
         if self.invariants.is_empty() && !self.steps.iter().any(Step::is_check) {
-            let error = self.root.near("name").error(format!("`{}` checks nothing", self.name));
-            return Err(error.help("add an `expect` or a `script` step, a `rejected` write or an invariant"));
+            let error = self
+                .root
+                .near("name")
+                .error(format!("`{}` checks nothing", self.name));
+            return Err(error
+                .help("add an `expect` or a `script` step, a `rejected` write or an invariant"));
         }
         if self.installs() && self.dump.is_some() {
-            return Err(self.steps[0].node.error("the cluster of a dump is installed already"));
+            return Err(self.steps[0]
+                .node
+                .error("the cluster of a dump is installed already"));
         }
-        match self.steps.iter().skip(1).find(|step| matches!(step.action, Action::Install)) {
+        match self
+            .steps
+            .iter()
+            .skip(1)
+            .find(|step| matches!(step.action, Action::Install))
+        {
             Some(late) => Err(late.node.error("`install` can only be the first step")),
             None => Ok(()),
         }
@@ -241,7 +309,10 @@ impl Scenario {
     /// Whether the scenario, or the step or invariant `node`, waives a kind of warning.
     pub(crate) fn waives(&self, kind: WarningKind, node: &Node) -> bool {
         let is_own = |written: &Node| written.text() == Some(&kind.to_string());
-        self.waived.contains(&kind) || node.get("waive").is_some_and(|list| list.items().iter().any(is_own))
+        self.waived.contains(&kind)
+            || node
+                .get("waive")
+                .is_some_and(|list| list.items().iter().any(is_own))
     }
 
     pub(crate) fn warn(&mut self, warning: Warning) {
@@ -256,12 +327,16 @@ impl Scenario {
 
     /// Whether the run starts at power-on, and not with an installed cluster.
     pub(crate) fn installs(&self) -> bool {
-        self.steps.first().is_some_and(|step| matches!(step.action, Action::Install))
+        self.steps
+            .first()
+            .is_some_and(|step| matches!(step.action, Action::Install))
     }
 
     /// Whether a step may bring kinds that the cluster lacks when the first step starts.
     pub(crate) fn gains_kinds(&self) -> bool {
-        let brings_kinds = |manifest: &Manifest| matches!(manifest.kind(), "CustomResourceDefinition" | "Subscription");
+        let brings_kinds = |manifest: &Manifest| {
+            matches!(manifest.kind(), "CustomResourceDefinition" | "Subscription")
+        };
         self.steps.iter().any(|step| {
             matches!(step.action, Action::Install | Action::Upgrade { .. })
                 || step.action.objects().iter().any(brings_kinds)

@@ -27,24 +27,31 @@ impl Scenario {
         let by_invariant = self.invariants.iter().any(|invariant| {
             // Only what passes the test of a `never` matters to it.
             let forbidden = invariant.check.test.as_ref().filter(|_| invariant.forbids);
-            may_select_renewals(&invariant.check.selection) && !forbidden.is_some_and(refuses_renewals)
+            may_select_renewals(&invariant.check.selection)
+                && !forbidden.is_some_and(refuses_renewals)
         });
-        by_invariant || self.steps.iter().any(|step| looks_at_renewals(&step.action))
+        by_invariant
+            || self
+                .steps
+                .iter()
+                .any(|step| looks_at_renewals(&step.action))
     }
 }
 
 fn looks_at_renewals(action: &Action) -> bool {
     match action {
         Action::Expect { check, .. } => may_select_renewals(&check.selection),
-        Action::Fault(fault) if fault.kind == FaultType::StaleList => {
-            fault.resource.as_deref().is_none_or(|kind| may_name(kind, "lease"))
-        }
+        Action::Fault(fault) if fault.kind == FaultType::StaleList => fault
+            .resource
+            .as_deref()
+            .is_none_or(|kind| may_name(kind, "lease")),
         other => other.targets().iter().any(may_select_renewals),
     }
 }
 
 fn may_select_renewals(selection: &Selection) -> bool {
-    let may_be_theirs = |namespace: &str| ["*", NAMESPACE].contains(&namespace) || is_deferred(namespace);
+    let may_be_theirs =
+        |namespace: &str| ["*", NAMESPACE].contains(&namespace) || is_deferred(namespace);
     let namespace = selection.namespace.as_deref();
     let by_leases = may_name(&selection.kind, "lease") && namespace.is_some_and(may_be_theirs);
     let by_writes = may_name(&selection.kind, "write")
@@ -60,5 +67,8 @@ fn may_name(word: &str, singular: &str) -> bool {
 
 /// Whether no renewal can pass this test of `writes`.
 fn refuses_renewals(test: &Test) -> bool {
-    RENEWAL.iter().any(|(field, value)| test.required_text(field).is_some_and(|required| required != *value))
+    RENEWAL.iter().any(|(field, value)| {
+        test.required_text(field)
+            .is_some_and(|required| required != *value)
+    })
 }

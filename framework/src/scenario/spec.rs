@@ -43,7 +43,11 @@ pub(super) const VARIANT_KEYS: [Key; 16] = [
     Key::of::<Vec<StepSpec>>("steps", "Run after the file's."),
 ];
 
-schema_only!(Variant, |generator| Key::object_schema("What a variant adds to its file.", &VARIANT_KEYS, generator));
+schema_only!(Variant, |generator| Key::object_schema(
+    "What a variant adds to its file.",
+    &VARIANT_KEYS,
+    generator
+));
 
 /// A kubestage scenario.
 #[derive(Debug, Deserialize, JsonSchema)]

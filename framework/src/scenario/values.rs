@@ -57,7 +57,10 @@ struct Pass {
 
 impl Scope {
     pub(super) fn within(budget: &Budget) -> Self {
-        Self { budget: Some(budget.clone()), ..Self::default() }
+        Self {
+            budget: Some(budget.clone()),
+            ..Self::default()
+        }
     }
 
     /// The scope of an included file, which starts with all that this one has.
@@ -84,12 +87,22 @@ impl Scope {
 
     /// Keeps an object under the name that a step's `save` gives.
     pub(crate) fn save(&mut self, name: &str, object: Node) {
-        self.define(Node { place: object.place.clone(), data: Data::Text(name.to_owned()) }, object);
+        self.define(
+            Node {
+                place: object.place.clone(),
+                data: Data::Text(name.to_owned()),
+            },
+            object,
+        );
     }
 
     fn define(&mut self, key: Node, value: Node) -> Arc<Definition> {
         let name = key.to_text().into_owned();
-        let definition = Arc::new(Definition { key, value, used: false.into() });
+        let definition = Arc::new(Definition {
+            key,
+            value,
+            used: false.into(),
+        });
         self.known.insert(name, definition.clone());
         definition
     }
@@ -109,33 +122,69 @@ impl Scope {
 
     /// Replaces references, and leaves escapes for a later pass.
     pub(crate) fn insert_values(&self, node: &Node) -> Result<Node, Diagnostic> {
-        self.substitute(node, &mut Pass { last: false, inserted: 0 })
+        self.substitute(
+            node,
+            &mut Pass {
+                last: false,
+                inserted: 0,
+            },
+        )
     }
 
     /// Replaces references and escapes.
     pub(crate) fn finish(&self, node: &Node) -> Result<Node, Diagnostic> {
-        self.substitute(node, &mut Pass { last: true, inserted: 0 })
+        self.substitute(
+            node,
+            &mut Pass {
+                last: true,
+                inserted: 0,
+            },
+        )
     }
 
     fn substitute(&self, node: &Node, pass: &mut Pass) -> Result<Node, Diagnostic> {
         let data = match &node.data {
-            Data::Text(text) if text.contains("$(") => return self.substitute_text(node, text, pass),
-            Data::List(items) => {
-                Data::List(items.iter().map(|item| self.substitute(item, pass)).collect::<Result<_, _>>()?)
+            Data::Text(text) if text.contains("$(") => {
+                return self.substitute_text(node, text, pass);
             }
+            Data::List(items) => Data::List(
+                items
+                    .iter()
+                    .map(|item| self.substitute(item, pass))
+                    .collect::<Result<_, _>>()?,
+            ),
             Data::Map(pairs) => {
                 let mut pair = |(key, value): &(Node, Node)| {
                     let name = Data::Text(self.substitute(key, pass)?.to_text().into_owned());
-                    Ok((Node { place: key.place.clone(), data: name }, self.substitute(value, pass)?))
+                    Ok((
+                        Node {
+                            place: key.place.clone(),
+                            data: name,
+                        },
+                        self.substitute(value, pass)?,
+                    ))
                 };
-                Data::Map(pairs.iter().map(&mut pair).collect::<Result<_, Diagnostic>>()?)
+                Data::Map(
+                    pairs
+                        .iter()
+                        .map(&mut pair)
+                        .collect::<Result<_, Diagnostic>>()?,
+                )
             }
             other => other.clone(),
         };
-        Ok(Node { place: node.place.clone(), data })
+        Ok(Node {
+            place: node.place.clone(),
+            data,
+        })
     }
 
-    fn substitute_text(&self, node: &Node, text: &str, pass: &mut Pass) -> Result<Node, Diagnostic> {
+    fn substitute_text(
+        &self,
+        node: &Node,
+        text: &str,
+        pass: &mut Pass,
+    ) -> Result<Node, Diagnostic> {
         let mut result = String::new();
         let mut done = 0;
         for reference in REFERENCE.captures_iter(text) {
@@ -146,26 +195,47 @@ impl Scope {
                 result.push_str(if pass.last { "$(" } else { "$$(" });
                 continue;
             };
-            let found = self.look_up(name.as_str(), &reference["path"]).map_err(|error| error.at(&node.place))?;
+            let found = self
+                .look_up(name.as_str(), &reference["path"])
+                .map_err(|error| error.at(&node.place))?;
             let Some(value) = found else {
                 result.push_str(whole.as_str());
                 continue;
             };
-            let value = if pass.last { self.substitute(value, pass)? } else { value.clone() };
+            let value = if pass.last {
+                self.substitute(value, pass)?
+            } else {
+                value.clone()
+            };
             let inserted = value.to_text();
             pass.inserted += inserted.len();
             if pass.inserted > MAX_INSERTED {
-                return Err(node.error(format!("references insert more than {} MiB here", MAX_INSERTED >> 20)));
+                return Err(node.error(format!(
+                    "references insert more than {} MiB here",
+                    MAX_INSERTED >> 20
+                )));
             }
-            self.budget.iter().try_for_each(|budget| budget.spend_copy(&value, node))?;
+            self.budget
+                .iter()
+                .try_for_each(|budget| budget.spend_copy(&value, node))?;
             if whole.len() == text.len() {
                 // On its own, a reference keeps its type. A scalar is reported where it is used.
-                let place = if value.text().is_some() { node.place.clone() } else { value.place };
-                return Ok(Node { place, data: value.data });
+                let place = if value.text().is_some() {
+                    node.place.clone()
+                } else {
+                    value.place
+                };
+                return Ok(Node {
+                    place,
+                    data: value.data,
+                });
             }
             result.push_str(&inserted);
         }
-        Ok(Node { place: node.place.clone(), data: Data::Text(result + &text[done..]) })
+        Ok(Node {
+            place: node.place.clone(),
+            data: Data::Text(result + &text[done..]),
+        })
     }
 
     /// `None` for a name that is only promised.
@@ -174,8 +244,9 @@ impl Scope {
             if self.promised.contains(name) {
                 return Ok(None);
             }
-            let error =
-                Diagnostic::new(format!("`$({name})` is neither a value nor an object saved by an earlier step"));
+            let error = Diagnostic::new(format!(
+                "`$({name})` is neither a value nor an object saved by an earlier step"
+            ));
             let names = self.known.keys().chain(&self.promised).map(String::as_str);
             return Err(match crate::input::nearest(name, names) {
                 Some(near) => error.help(format!("did you mean `{near}`?")),
@@ -185,10 +256,20 @@ impl Scope {
         definition.used.store(true, Ordering::Relaxed);
         let mut node = &definition.value;
         for segment in SEGMENTS.captures_iter(path) {
-            let key = segment.iter().skip(1).flatten().next().map_or("", |key| key.as_str());
-            let item = key.parse().ok().and_then(|index: usize| node.items().get(index));
+            let key = segment
+                .iter()
+                .skip(1)
+                .flatten()
+                .next()
+                .map_or("", |key| key.as_str());
+            let item = key
+                .parse()
+                .ok()
+                .and_then(|index: usize| node.items().get(index));
             node = node.get(key).or(item).ok_or_else(|| {
-                let error = Diagnostic::new(format!("`$({name}{path})` has no value: there is no `{key}`"));
+                let error = Diagnostic::new(format!(
+                    "`$({name}{path})` has no value: there is no `{key}`"
+                ));
                 error.suggest(key, node.entries().map(|(key, _)| key))
             })?;
         }

@@ -16,11 +16,16 @@ use serde_json::Value;
 pub(crate) fn write(path: &Path, url: &str, ca_pem: &str, token: &str) -> io::Result<()> {
     let mut file = draft_beside(path)?;
     writeln!(file, "{:#}", document(url, ca_pem, token))?;
-    file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+    file.persist_noclobber(path)
+        .map(drop)
+        .map_err(|error| error.error)
 }
 
 fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     tempfile::NamedTempFile::new_in(folder).map_err(|error| error.kind().into())
 }
 
@@ -28,10 +33,15 @@ fn draft_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
 /// an error, and stays.
 pub(crate) fn make_way(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_file() && fs::read_to_string(path).is_ok_and(|text| is_ours(&text)) => {
+        Ok(metadata)
+            if metadata.is_file() && fs::read_to_string(path).is_ok_and(|text| is_ours(&text)) =>
+        {
             fs::remove_file(path)
         }
-        Ok(_) => Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists, and kubestage did not write it")),
+        Ok(_) => Err(io::Error::new(
+            io::ErrorKind::AlreadyExists,
+            "it exists, and kubestage did not write it",
+        )),
         Err(_) => draft_beside(path).map(drop),
     }
 }
@@ -48,10 +58,17 @@ pub(crate) fn withdraw(path: &Path, token: &str) -> io::Result<()> {
 /// `kubectl config` rewrites the file as YAML. It stops being ours once it holds another cluster or
 /// user.
 fn is_ours(text: &str) -> bool {
-    let Ok(config) = serde_saphyr::from_str::<Value>(text) else { return false };
-    let only_ours =
-        |key: &str| config[key].as_array().is_some_and(|entries| entries.len() == 1 && entries[0]["name"] == NAME);
-    ["extensions", "clusters", "users"].into_iter().all(only_ours)
+    let Ok(config) = serde_saphyr::from_str::<Value>(text) else {
+        return false;
+    };
+    let only_ours = |key: &str| {
+        config[key]
+            .as_array()
+            .is_some_and(|entries| entries.len() == 1 && entries[0]["name"] == NAME)
+    };
+    ["extensions", "clusters", "users"]
+        .into_iter()
+        .all(only_ours)
 }
 
 #[cfg(test)]
@@ -65,7 +82,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("kubeconfig");
         write(&path, "https://127.0.0.1:1", "", "first").unwrap();
-        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(
+            fs::metadata(&path).unwrap().permissions().mode() & 0o777,
+            0o600
+        );
         withdraw(&path, "second").unwrap();
         assert!(path.exists());
         make_way(&path).unwrap();
@@ -76,7 +96,11 @@ mod tests {
     fn a_file_of_someone_else_stays() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("kubeconfig");
-        for text in ["", "clusters: [{name: kubestage}]\nusers: [{name: kubestage}]\n", "{"] {
+        for text in [
+            "",
+            "clusters: [{name: kubestage}]\nusers: [{name: kubestage}]\n",
+            "{",
+        ] {
             fs::write(&path, text).unwrap();
             assert!(make_way(&path).is_err() && write(&path, "", "", "").is_err());
             assert_eq!(fs::read_to_string(&path).unwrap(), text);

@@ -41,21 +41,35 @@ impl Capture {
         HOOK.call_once(|| {
             let previous = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |info| {
-                let place =
-                    info.location().map(|place| format!(" at {}:{}", place.file(), place.line())).unwrap_or_default();
-                let mut text = format!("{}{place}", info.payload_as_str().unwrap_or("a panic without a message"));
+                let place = info
+                    .location()
+                    .map(|place| format!(" at {}:{}", place.file(), place.line()))
+                    .unwrap_or_default();
+                let mut text = format!(
+                    "{}{place}",
+                    info.payload_as_str().unwrap_or("a panic without a message")
+                );
                 if NEEDS_A_PROCESS.iter().any(|part| text.contains(part)) {
-                    text.push_str("; that cannot work in linked code, so run this operator as a `program`");
+                    text.push_str(
+                        "; that cannot work in linked code, so run this operator as a `program`",
+                    );
                 }
                 let _ = PANICS.try_with(|panics| panics.borrow_mut().push(text));
                 previous(info);
             }));
         });
         let echo = EnvFilter::try_from_env("KUBESTAGE_LOG").ok();
-        let echo = echo.map(|filter| tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(filter));
-        let subscriber =
-            tracing_subscriber::registry().with(ContainerLogs::default().with_filter(LevelFilter::INFO)).with(echo);
-        Self { _subscriber: tracing::subscriber::set_default(subscriber) }
+        let echo = echo.map(|filter| {
+            tracing_subscriber::fmt::layer()
+                .with_writer(std::io::stderr)
+                .with_filter(filter)
+        });
+        let subscriber = tracing_subscriber::registry()
+            .with(ContainerLogs::default().with_filter(LevelFilter::INFO))
+            .with(echo);
+        Self {
+            _subscriber: tracing::subscriber::set_default(subscriber),
+        }
     }
 
     pub(crate) fn panics(&self) -> Vec<String> {

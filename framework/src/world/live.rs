@@ -16,10 +16,18 @@ const OPENSHIFT_INSTALL: Duration = Duration::from_secs(20 * 60);
 /// How far in the past the clock starts. It is more than an install takes, with machines that boot
 /// in the usual time.
 pub(crate) fn head_start(release: &Release) -> Duration {
-    if release.is_openshift() { OPENSHIFT_INSTALL } else { PLAIN_INSTALL }
+    if release.is_openshift() {
+        OPENSHIFT_INSTALL
+    } else {
+        PLAIN_INSTALL
+    }
 }
 
 /// Runs a clock that has caught up at `speed` cluster seconds a real second.
 pub(crate) async fn keep_time(clock: &Clock, speed: f64) -> Infallible {
-    if speed == 1.0 { clock.follow_wall_clock().await } else { clock.pace(speed).await }
+    if speed == 1.0 {
+        clock.follow_wall_clock().await
+    } else {
+        clock.pace(speed).await
+    }
 }

@@ -35,14 +35,31 @@ use crate::{
 pub(crate) struct Mocks(BTreeMap<String, (Arc<MockServer>, Listener)>);
 
 impl Mocks {
-    pub(crate) fn start(declared: &scenario::Mocks, network: &Network, recorder: &Recorder) -> Result<Self, MockError> {
+    pub(crate) fn start(
+        declared: &scenario::Mocks,
+        network: &Network,
+        recorder: &Recorder,
+    ) -> Result<Self, MockError> {
         let mut servers = BTreeMap::new();
         let calls = Arc::new(AtomicUsize::new(0));
         for name in declared.keys() {
-            let server = Arc::new(outside::block_on(MockServer::builder().disable_request_recording().start()));
-            let front = Front { name: host(name), url: server.uri(), recorder: recorder.clone(), calls: calls.clone() };
+            let server = Arc::new(outside::block_on(
+                MockServer::builder().disable_request_recording().start(),
+            ));
+            let front = Front {
+                name: host(name),
+                url: server.uri(),
+                recorder: recorder.clone(),
+                calls: calls.clone(),
+            };
             let service = tower::service_fn(move |request| front.clone().forward(request));
-            servers.insert(host(name), (server, network.listen(host(name), HttpService::new(service))));
+            servers.insert(
+                host(name),
+                (
+                    server,
+                    network.listen(host(name), HttpService::new(service)),
+                ),
+            );
         }
         let mocks = Self(servers);
         mocks.replace(declared)?;
@@ -52,9 +69,15 @@ impl Mocks {
     /// Gives each named mock these rules in place of its own.
     pub(crate) fn replace(&self, replaced: &scenario::Mocks) -> Result<(), MockError> {
         for (name, rules) in replaced {
-            let (server, _) = self.0.get(&host(name)).ok_or_else(|| MockError::Unknown(name.clone()))?;
+            let (server, _) = self
+                .0
+                .get(&host(name))
+                .ok_or_else(|| MockError::Unknown(name.clone()))?;
             let server = server.clone();
-            let rules: Vec<Mock> = rules.iter().map(MockRule::compile).collect::<Result<_, _>>()?;
+            let rules: Vec<Mock> = rules
+                .iter()
+                .map(MockRule::compile)
+                .collect::<Result<_, _>>()?;
             outside::block_on(async move {
                 server.reset().await;
                 for rule in rules {
@@ -86,23 +109,43 @@ impl Front {
             method: parts.method.to_string(),
             path: parts.uri.path().to_owned(),
             query: query.into_owned().collect(),
-            headers: parts.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect(),
+            headers: parts
+                .headers
+                .iter()
+                .map(|(name, value)| (name.to_string(), text(value)))
+                .collect(),
             body: String::from_utf8_lossy(&body).into_owned(),
             json: serde_json::from_slice(&body).unwrap_or(Value::Null),
             status: 0,
         };
-        parts.uri = format!("{}{}", self.url, parts.uri.path_and_query().map_or("/", |it| it.as_str())).parse()?;
+        parts.uri = format!(
+            "{}{}",
+            self.url,
+            parts.uri.path_and_query().map_or("/", |it| it.as_str())
+        )
+        .parse()?;
         // Block the cluster's thread for the call. Virtual time then stands still, and calls stay
         // in order.
         let mut answer: Response<Bytes> = outside::block_on(async move {
             let client = Client::builder(TokioExecutor::new()).build_http();
-            let (parts, body) = client.request(Request::from_parts(parts, Full::new(body))).await?.into_parts();
-            Ok::<_, BoxError>(Response::from_parts(parts, body.collect().await?.to_bytes()))
+            let (parts, body) = client
+                .request(Request::from_parts(parts, Full::new(body)))
+                .await?
+                .into_parts();
+            Ok::<_, BoxError>(Response::from_parts(
+                parts,
+                body.collect().await?.to_bytes(),
+            ))
         })?;
         recorded.status = answer.status().as_u16();
-        let name = format!("{}-{}", recorded.mock, self.calls.fetch_add(1, Ordering::Relaxed));
+        let name = format!(
+            "{}-{}",
+            recorded.mock,
+            self.calls.fetch_add(1, Ordering::Relaxed)
+        );
         let labels = BTreeMap::from([("mock".to_owned(), recorded.mock.clone())]);
-        self.recorder.record(Verb::Create, "requests", "", &name, &labels, &recorded);
+        self.recorder
+            .record(Verb::Create, "requests", "", &name, &labels, &recorded);
         answer.headers_mut().remove(http::header::DATE);
         if let Some(delay) = answer.headers_mut().remove(DELAY_HEADER) {
             tokio::time::sleep(text(&delay).parse::<Span>()?.into()).await;

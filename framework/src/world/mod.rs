@@ -77,7 +77,15 @@ pub(crate) struct World {
 impl World {
     /// Starts the control plane and the fakes. Every machine is off until the cluster is installed.
     pub(crate) async fn start(spec: WorldSpec, clock: Clock) -> Result<Self, Box<Failure>> {
-        let WorldSpec { backend, mut cluster, seed, mocks, record, sends_every_renewal, scratch } = spec;
+        let WorldSpec {
+            backend,
+            mut cluster,
+            seed,
+            mocks,
+            record,
+            sends_every_renewal,
+            scratch,
+        } = spec;
         let network = Network::new();
         let journal = Journal::new(clock.clone());
         let stalls = WebhookStalls::new(&clock);
@@ -91,10 +99,14 @@ impl World {
             machines: Arc::downgrade(&machines),
             stalls: stalls.clone(),
             scratch,
-            supervisor: cluster.processes.as_ref().map(|processes| processes.supervisor.clone()),
+            supervisor: cluster
+                .processes
+                .as_ref()
+                .map(|processes| processes.supervisor.clone()),
         };
-        let mut control_plane =
-            backend::start(&backend, wiring).await.map_err(|error| Failure::new(Cause::Backend, error))?;
+        let mut control_plane = backend::start(&backend, wiring)
+            .await
+            .map_err(|error| Failure::new(Cause::Backend, error))?;
         let mut refused_objects = Vec::new();
         let mut restored_at = None;
         if let (Some(snapshot), Some(server)) = (&cluster.snapshot, &control_plane.emulated) {
@@ -106,17 +118,27 @@ impl World {
         cluster.is_shared = backend.is_shared();
         let processes = cluster.processes.clone();
         let later_crds = cluster.site.later_crds.clone();
-        let cluster = Cluster::start(cluster, clock.clone(), seed, transport.clone(), network.clone());
+        let cluster = Cluster::start(
+            cluster,
+            clock.clone(),
+            seed,
+            transport.clone(),
+            network.clone(),
+        );
         let cluster = cluster.map_err(|error| Failure::new(Cause::Mistake, error))?;
         machines.get_or_init(|| cluster.machines().clone());
         control_plane.machines = machines;
         let outside = processes.zip(cluster.gateway().cloned());
-        let outside =
-            outside.map(|(processes, gateway)| Outside::open(processes.supervisor, gateway, &processes.scratch));
+        let outside = outside.map(|(processes, gateway)| {
+            Outside::open(processes.supervisor, gateway, &processes.scratch)
+        });
         let recorder = Recorder::new(&journal);
         Ok(Self {
-            outside: outside.transpose().map_err(|error| Failure::new(Cause::Backend, error))?,
-            mocks: Mocks::start(&mocks, &network, &recorder).map_err(|error| Failure::new(Cause::Mistake, error))?,
+            outside: outside
+                .transpose()
+                .map_err(|error| Failure::new(Cause::Backend, error))?,
+            mocks: Mocks::start(&mocks, &network, &recorder)
+                .map_err(|error| Failure::new(Cause::Mistake, error))?,
             _recording: record.then(|| recorder.follow(&cluster)),
             logs: read_only::logs(&cluster),
             versions: Versions::new(&transport, &journal),
@@ -135,7 +157,10 @@ impl World {
     /// Whether the software under test made a change, as against a fake or a step.
     pub(crate) fn is_under_test(&self, entry: &Entry) -> bool {
         let author = &*entry.author;
-        let is_a_process = self.cluster.gateway().is_some_and(|gateway| gateway.has_served(author));
+        let is_a_process = self
+            .cluster
+            .gateway()
+            .is_some_and(|gateway| gateway.has_served(author));
         if author.starts_with("system:node:") {
             // A node agent may use its kubelet's credentials. What those write about pods is still
             // the kubelet's own.
@@ -144,14 +169,18 @@ impl World {
         if author == USER {
             return false;
         }
-        is_a_process || (author.starts_with("system:serviceaccount:") && !self.cluster.has_fake(author))
+        is_a_process
+            || (author.starts_with("system:serviceaccount:") && !self.cluster.has_fake(author))
     }
 
     /// The name of each component and fake that has made a request or read from a cache.
     pub(crate) fn actors(&self) -> BTreeSet<String> {
         let requesting = self.transport.requests().into_keys().map(|kind| kind.actor);
         let watching = self.cluster.watches().into_iter().map(|(fake, _)| fake);
-        requesting.chain(watching).filter(|actor| actor != USER).collect()
+        requesting
+            .chain(watching)
+            .filter(|actor| actor != USER)
+            .collect()
     }
 
     /// Stops the fakes, and then takes the run's objects out of a cluster that outlives it.
@@ -159,7 +188,9 @@ impl World {
         let real = self.control_plane.real.take();
         drop(self);
         let Some(real) = real else { return Ok(()) };
-        real.leave().await.map_err(|error| Failure::new(Cause::Backend, format!("the clean-up failed: {error}")))
+        real.leave()
+            .await
+            .map_err(|error| Failure::new(Cause::Backend, format!("the clean-up failed: {error}")))
     }
 }
 
@@ -168,10 +199,21 @@ impl World {
 fn restore(snapshot: &Snapshot, server: &ApiServer) -> Vec<String> {
     let mut warnings = Vec::new();
     for object in snapshot.objects() {
-        let Err(error) = server.restore(object.clone(), RESTORER) else { continue };
-        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let Err(error) = server.restore(object.clone(), RESTORER) else {
+            continue;
+        };
+        let text = |pointer| {
+            object
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
         let name = format!("{}/{}", text("/metadata/namespace"), text("/metadata/name"));
-        warnings.push(format!("{} {} of the dump is left out: {error}", text("/kind"), name.trim_start_matches('/')));
+        warnings.push(format!(
+            "{} {} of the dump is left out: {error}",
+            text("/kind"),
+            name.trim_start_matches('/')
+        ));
     }
     warnings
 }
@@ -180,5 +222,9 @@ fn restore(snapshot: &Snapshot, server: &ApiServer) -> Vec<String> {
 /// Where libc is interposed, linked code reads the cluster's clock. The date is then fixed, so that
 /// a seed decides every byte. Elsewhere the clock starts `now`.
 pub(crate) fn simulation(seed: Seed, now: jiff::Timestamp) -> Simulation {
-    if Simulation::INTERPOSED { Simulation::new(seed) } else { Simulation::new(seed).starting_at(now) }
+    if Simulation::INTERPOSED {
+        Simulation::new(seed)
+    } else {
+        Simulation::new(seed).starting_at(now)
+    }
 }

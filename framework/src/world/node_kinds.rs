@@ -57,21 +57,36 @@ pub(crate) fn serve(server: &ApiServer, machines: &Machines) -> Subscription {
     let server = server.clone();
     let own = machines.clone();
     let copy = move |change: &Change| match change {
-        Change::Host { node } => HOSTS.put(&server, "", node, own.host(node).ok().map(|host| json!(host))),
+        Change::Host { node } => HOSTS.put(
+            &server,
+            "",
+            node,
+            own.host(node).ok().map(|host| json!(host)),
+        ),
         Change::PodResources { namespace, name } => {
-            POD_RESOURCES.put(&server, namespace, name, own.pod_resources(namespace, name).map(|given| json!(given)));
+            POD_RESOURCES.put(
+                &server,
+                namespace,
+                name,
+                own.pod_resources(namespace, name).map(|given| json!(given)),
+            );
         }
         _ => {}
     };
-    machines.names().into_iter().for_each(|node| copy(&Change::Host { node }));
-    machines.pods().into_iter().for_each(|(namespace, name)| copy(&Change::PodResources { namespace, name }));
+    machines
+        .names()
+        .into_iter()
+        .for_each(|node| copy(&Change::Host { node }));
+    machines
+        .pods()
+        .into_iter()
+        .for_each(|(namespace, name)| copy(&Change::PodResources { namespace, name }));
     machines.on_change(copy)
 }
 
 impl Kind {
     fn definition(&self) -> Value {
-        let column =
-            |(name, of_type, path): &(&str, &str, &str)| json!({"name": name, "type": of_type, "jsonPath": path});
+        let column = |(name, of_type, path): &(&str, &str, &str)| json!({"name": name, "type": of_type, "jsonPath": path});
         let version = json!({
             "name": "v1",
             "served": true,
@@ -79,9 +94,13 @@ impl Kind {
             "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
             "additionalPrinterColumns": self.columns.iter().map(column).collect::<Value>(),
         });
-        let Self { name, plural, scope, .. } = self;
-        let names =
-            json!({"kind": name, "listKind": format!("{name}List"), "plural": plural, "singular": name.to_lowercase()});
+        let Self {
+            name,
+            plural,
+            scope,
+            ..
+        } = self;
+        let names = json!({"kind": name, "listKind": format!("{name}List"), "plural": plural, "singular": name.to_lowercase()});
         json!({
             "metadata": {"name": GroupResource::new(GROUP, plural).to_string()},
             "spec": {"group": GROUP, "scope": scope, "names": names, "versions": [version]},

@@ -11,7 +11,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use kubestage_cluster::{Change as HostChange, Cluster, FileState, HostState, LogLine, Machines, Subscription};
+use kubestage_cluster::{
+    Change as HostChange, Cluster, FileState, HostState, LogLine, Machines, Subscription,
+};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
@@ -32,30 +34,54 @@ struct Disk {
 
 impl Recorder {
     pub(crate) fn new(journal: &Journal) -> Self {
-        Self { journal: journal.clone() }
+        Self {
+            journal: journal.clone(),
+        }
     }
 
     /// Records the install, the hosts and the pods' resources, as they are and at each change.
     pub(crate) fn follow(&self, cluster: &Cluster) -> Subscription {
         let recorder = self.clone();
         cluster.on_install_change(move |state| {
-            recorder.record(Verb::Update, "install", "", "cluster", &BTreeMap::new(), state)
+            recorder.record(
+                Verb::Update,
+                "install",
+                "",
+                "cluster",
+                &BTreeMap::new(),
+                state,
+            )
         });
         let recorder = self.clone();
         let machines = cluster.machines().clone();
         let disks: Mutex<HashMap<String, Disk>> = Mutex::default();
         let on_change = move |change: &HostChange| match change {
             HostChange::Host { node } => match machines.host(node) {
-                Ok(host) => recorder.record_host(host, disks.lock().entry(node.clone()).or_default()),
+                Ok(host) => {
+                    recorder.record_host(host, disks.lock().entry(node.clone()).or_default())
+                }
                 Err(_) => recorder.remove(subject("hosts", "", node)),
             },
-            HostChange::PodResources { namespace, name } => match machines.pod_resources(namespace, name) {
-                Some(given) => recorder.record(Verb::Update, "podresources", namespace, name, &given.labels, &given),
-                None => recorder.remove(subject("podresources", namespace, name)),
-            },
+            HostChange::PodResources { namespace, name } => {
+                match machines.pod_resources(namespace, name) {
+                    Some(given) => recorder.record(
+                        Verb::Update,
+                        "podresources",
+                        namespace,
+                        name,
+                        &given.labels,
+                        &given,
+                    ),
+                    None => recorder.remove(subject("podresources", namespace, name)),
+                }
+            }
             _ => {}
         };
-        cluster.machines().names().into_iter().for_each(|node| on_change(&HostChange::Host { node }));
+        cluster
+            .machines()
+            .names()
+            .into_iter()
+            .for_each(|node| on_change(&HostChange::Host { node }));
         cluster.machines().on_change(on_change)
     }
 
@@ -69,7 +95,11 @@ impl Recorder {
         labels: &BTreeMap<String, String>,
         state: &impl Serialize,
     ) {
-        self.record_json(verb, subject(plural, namespace, name), with_metadata(namespace, name, labels, state));
+        self.record_json(
+            verb,
+            subject(plural, namespace, name),
+            with_metadata(namespace, name, labels, state),
+        );
     }
 
     /// Files are nearly all of a host's JSON, and most changes leave them alone. So they are
@@ -79,11 +109,15 @@ impl Recorder {
         if files != disk.files {
             *disk = Disk { files, json: None };
         }
-        let files = disk.json.get_or_insert_with(|| serde_json::to_string(&disk.files).expect("files are plain data"));
+        let files = disk.json.get_or_insert_with(|| {
+            serde_json::to_string(&disk.files).expect("files are plain data")
+        });
         let without_files = with_metadata("", &host.name, &host.labels, &host);
         // Put the files into the place of the empty field. Inside a string the quotes would be
         // escaped, so the text can only be that field.
-        let (before, after) = without_files.split_once(r#""files":{}"#).expect("a host always has the field `files`");
+        let (before, after) = without_files
+            .split_once(r#""files":{}"#)
+            .expect("a host always has the field `files`");
         self.record_json(
             Verb::Update,
             subject("hosts", "", &host.name),
@@ -107,11 +141,23 @@ impl Recorder {
     }
 
     fn append(&self, verb: Verb, subject: Subject, object: Bytes) {
-        self.journal.record(Change { verb, subject, subresource: "", author: "", version: 0, object });
+        self.journal.record(Change {
+            verb,
+            subject,
+            subresource: "",
+            author: "",
+            version: 0,
+            object,
+        });
     }
 }
 
-fn with_metadata(namespace: &str, name: &str, labels: &BTreeMap<String, String>, state: &impl Serialize) -> String {
+fn with_metadata(
+    namespace: &str,
+    name: &str,
+    labels: &BTreeMap<String, String>,
+    state: &impl Serialize,
+) -> String {
     #[derive(Serialize)]
     struct WithMetadata<'a, T> {
         metadata: serde_json::Value,
@@ -119,7 +165,8 @@ fn with_metadata(namespace: &str, name: &str, labels: &BTreeMap<String, String>,
         state: &'a T,
     }
     let metadata = json!({"name": name, "namespace": namespace, "labels": labels});
-    serde_json::to_string(&WithMetadata { metadata, state }).expect("the read-only kinds are plain data")
+    serde_json::to_string(&WithMetadata { metadata, state })
+        .expect("the read-only kinds are plain data")
 }
 
 fn subject(plural: &str, namespace: &str, name: &str) -> Subject {
@@ -133,8 +180,16 @@ fn subject(plural: &str, namespace: &str, name: &str) -> Subject {
 
 /// The lines of every container of a pod, those of the start before the last included.
 pub(crate) fn pod_log(machines: &Machines, namespace: &str, name: &str) -> Vec<LogLine> {
-    let starts = |container: String| [true, false].map(|previous| machines.log(namespace, name, &container, previous));
-    machines.containers(namespace, name).into_iter().flat_map(starts).flatten().flatten().collect()
+    let starts = |container: String| {
+        [true, false].map(|previous| machines.log(namespace, name, &container, previous))
+    };
+    machines
+        .containers(namespace, name)
+        .into_iter()
+        .flat_map(starts)
+        .flatten()
+        .flatten()
+        .collect()
 }
 
 pub(crate) fn logs(cluster: &Cluster) -> Logs {
@@ -144,7 +199,9 @@ pub(crate) fn logs(cluster: &Cluster) -> Logs {
     Arc::new(move |entry: &Entry| match entry.resource.plural.as_str() {
         "install" => install(),
         // A machine that has left the cluster has no log.
-        "hosts" => machines.journal(&entry.name).map_or_else(|_| String::new(), joined),
+        "hosts" => machines
+            .journal(&entry.name)
+            .map_or_else(|_| String::new(), joined),
         _ => joined(pod_log(&machines, &entry.namespace, &entry.name)),
     })
 }

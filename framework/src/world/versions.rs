@@ -48,24 +48,43 @@ struct Watch {
 
 impl Versions {
     pub(crate) fn new(transport: &Transport, journal: &Journal) -> Self {
-        Self { transport: transport.clone(), journal: journal.clone(), watches: Mutex::default() }
+        Self {
+            transport: transport.clone(),
+            journal: journal.clone(),
+            watches: Mutex::default(),
+        }
     }
 
     /// Starts to watch `resource`, if it is in a version of its own and is not watched yet.
     pub(crate) fn follow(&self, resource: &ServedKind) {
         if resource.is_pinned {
-            self.watches.lock().entry(resource.followed_as()).or_insert_with(|| {
-                let state = Arc::new(Mutex::new(Err(NotShown::NoAnswer)));
-                let connection = self.transport.connect(Identity::admin(USER).spared());
-                let task = tokio::spawn(watch(resource.clone(), connection, self.journal.clone(), state.clone()));
-                Watch { state, _task: AbortOnDropHandle::new(task) }
-            });
+            self.watches
+                .lock()
+                .entry(resource.followed_as())
+                .or_insert_with(|| {
+                    let state = Arc::new(Mutex::new(Err(NotShown::NoAnswer)));
+                    let connection = self.transport.connect(Identity::admin(USER).spared());
+                    let task = tokio::spawn(watch(
+                        resource.clone(),
+                        connection,
+                        self.journal.clone(),
+                        state.clone(),
+                    ));
+                    Watch {
+                        state,
+                        _task: AbortOnDropHandle::new(task),
+                    }
+                });
         }
     }
 
     /// Waits until the watch has shown all that is stored now, and gives that position. The error
     /// is the server's last.
-    pub(crate) async fn catch_up(&self, resource: &ServedKind, deadline: Duration) -> Result<Position, NotShown> {
+    pub(crate) async fn catch_up(
+        &self,
+        resource: &ServedKind,
+        deadline: Duration,
+    ) -> Result<Position, NotShown> {
         self.follow(resource);
         let followed = resource.followed_as();
         let stored = self.journal.latest(&resource.stored_as(), usize::MAX);
@@ -74,7 +93,11 @@ impl Versions {
             None => self.journal.get(&entry.resource, &entry.key()).is_none(),
         };
         loop {
-            let state = self.watches.lock().get(&followed).map_or(Ok(()), |watch| watch.state.lock().clone());
+            let state = self
+                .watches
+                .lock()
+                .get(&followed)
+                .map_or(Ok(()), |watch| watch.state.lock().clone());
             let now = self.journal.end();
             if state.is_ok() && stored.iter().all(is_shown) {
                 return Ok(now);
@@ -101,7 +124,8 @@ async fn watch(
     while let Some(event) = events.next().await {
         match event {
             Ok(event) => {
-                let is_current = matches!(event, Event::InitDone | Event::Apply(_) | Event::Delete(_));
+                let is_current =
+                    matches!(event, Event::InitDone | Event::Apply(_) | Event::Delete(_));
                 for (change, _) in watched.take(event) {
                     let stored = journal.get(&resource.stored_as(), &change.subject.key());
                     journal.record_as(change, stored.is_some_and(|stored| stored.foreign));

@@ -16,7 +16,13 @@ fn one_node() -> Emulator {
 }
 
 fn config_map(name: &str) -> ConfigMap {
-    ConfigMap { metadata: ObjectMeta { name: Some(name.to_owned()), ..Default::default() }, ..Default::default() }
+    ConfigMap {
+        metadata: ObjectMeta {
+            name: Some(name.to_owned()),
+            ..Default::default()
+        },
+        ..Default::default()
+    }
 }
 
 fn config_maps(client: Client) -> Api<ConfigMap> {
@@ -24,15 +30,28 @@ fn config_maps(client: Client) -> Api<ConfigMap> {
 }
 
 async fn await_config_map(client: Client, name: &str) -> ConfigMap {
-    let found = await_condition(config_maps(client), name, |found: Option<&ConfigMap>| found.is_some());
-    tokio::time::timeout(Duration::from_secs(600), found).await.unwrap().unwrap().unwrap()
+    let found = await_condition(config_maps(client), name, |found: Option<&ConfigMap>| {
+        found.is_some()
+    });
+    tokio::time::timeout(Duration::from_secs(600), found)
+        .await
+        .unwrap()
+        .unwrap()
+        .unwrap()
 }
 
 async fn pods_in(client: Client, namespace: &str) -> Vec<Pod> {
-    Api::<Pod>::namespaced(client, namespace).list(&Default::default()).await.unwrap().items
+    Api::<Pod>::namespaced(client, namespace)
+        .list(&Default::default())
+        .await
+        .unwrap()
+        .items
 }
 
 fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let mut conditions = pod
+        .status
+        .iter()
+        .flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }

@@ -18,9 +18,11 @@ pub fn tests() -> Vec<Trial> {
     ]
 }
 
-const NODES: &str = "cluster: {kubernetes: '1.34', nodes: [{role: master}, {role: worker, count: 2}]}";
+const NODES: &str =
+    "cluster: {kubernetes: '1.34', nodes: [{role: master}, {role: worker, count: 2}]}";
 const READY: &str = "- expect: {resource: nodes, conditions: {Ready: 'True'}}";
-const WATCH_LEASES: &str = "invariants: [{always: {resource: leases, namespace: kube-node-lease, count: {min: 1}}}]";
+const WATCH_LEASES: &str =
+    "invariants: [{always: {resource: leases, namespace: kube-node-lease, count: {min: 1}}}]";
 
 /// Each way in which a node falls silent. The odd times keep them off the beat of the renewals.
 const TROUBLES: &str = "
@@ -64,11 +66,16 @@ struct Trace {
 
 fn trace_of(text: &str, options: &str) -> Trace {
     let folder = scenario(text);
-    folder.run(&format!("run s.yaml --out out {options}")).exits(0);
+    folder
+        .run(&format!("run s.yaml --out out {options}"))
+        .exits(0);
     let trace = folder.read("out/s/trace.jsonl");
-    let trace = Regex::new(r#""resourceVersion":"\d+""#).unwrap().replace_all(&trace, r#""resourceVersion":"""#);
+    let trace = Regex::new(r#""resourceVersion":"\d+""#)
+        .unwrap()
+        .replace_all(&trace, r#""resourceVersion":"""#);
     let writes = trace.lines().map(|line| line.parse::<Value>().unwrap());
-    let (renewals, others) = writes.partition(|it| it["namespace"] == "kube-node-lease" && it["resource"] == "leases");
+    let (renewals, others) =
+        writes.partition(|it| it["namespace"] == "kube-node-lease" && it["resource"] == "leases");
     Trace { renewals, others }
 }
 
@@ -81,16 +88,30 @@ fn a_run_is_the_same_whether_or_not_its_leases_are_watched() {
         }
         assert_eq!(unwatched.others.len(), watched.others.len());
 
-        let all: BTreeSet<String> = watched.renewals.iter().map(|write| write["object"].to_string()).collect();
+        let all: BTreeSet<String> = watched
+            .renewals
+            .iter()
+            .map(|write| write["object"].to_string())
+            .collect();
         for write in &unwatched.renewals {
-            assert!(all.contains(&write["object"].to_string()), "no kubelet would have written {write}");
+            assert!(
+                all.contains(&write["object"].to_string()),
+                "no kubelet would have written {write}"
+            );
         }
-        assert!(unwatched.renewals.len() * 4 < all.len(), "{} of {}", unwatched.renewals.len(), all.len());
+        assert!(
+            unwatched.renewals.len() * 4 < all.len(),
+            "{} of {}",
+            unwatched.renewals.len(),
+            all.len()
+        );
     }
 }
 
 fn renewals_in_ten_minutes_with(step: &str) -> usize {
-    let text = format!("cluster: {{kubernetes: '1.34', topology: sno}}\nsteps:\n- sleep: 10m\n- {step}\n{READY}");
+    let text = format!(
+        "cluster: {{kubernetes: '1.34', topology: sno}}\nsteps:\n- sleep: 10m\n- {step}\n{READY}"
+    );
     trace_of(&text, "").renewals.len()
 }
 
@@ -118,10 +139,19 @@ fn a_check_that_could_not_costs_no_renewals() {
 
 fn a_month_takes_few_renewals_and_ends_with_a_fresh_one() {
     let steps = "- sleep: 720h\n- fault: {type: dropWatch, resource: leases}";
-    let Trace { renewals, .. } = trace_of(&format!("cluster: {{topology: sno}}\nsteps:\n{steps}\n{READY}"), "");
+    let Trace { renewals, .. } = trace_of(
+        &format!("cluster: {{topology: sno}}\nsteps:\n{steps}\n{READY}"),
+        "",
+    );
     assert!(renewals.len() < 10, "{} renewals", renewals.len());
     let last = renewals.last().unwrap();
-    assert!(last["object"]["spec"]["renewTime"].as_str().unwrap().starts_with("2025-01-31"), "{last}");
+    assert!(
+        last["object"]["spec"]["renewTime"]
+            .as_str()
+            .unwrap()
+            .starts_with("2025-01-31"),
+        "{last}"
+    );
 }
 
 fn the_cluster_version_operator_wakes_for_a_change_and_for_a_fault() {

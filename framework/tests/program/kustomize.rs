@@ -70,11 +70,16 @@ steps:
 ";
 
 pub fn tests() -> Vec<Trial> {
-    trials![an_overlay_changes_its_base, what_cannot_be_built_is_refused_at_its_place]
+    trials![
+        an_overlay_changes_its_base,
+        what_cannot_be_built_is_refused_at_its_place
+    ]
 }
 
 fn with_overlay(overlay: &str) -> Folder {
-    let base = scenario(EXPECTS).with("base/web.yaml", DEPLOYMENT).with("base/kustomization.yaml", BASE);
+    let base = scenario(EXPECTS)
+        .with("base/web.yaml", DEPLOYMENT)
+        .with("base/kustomization.yaml", BASE);
     base.with("overlay/kustomization.yaml", overlay)
 }
 
@@ -84,14 +89,36 @@ fn an_overlay_changes_its_base() {
 
 fn what_cannot_be_built_is_refused_at_its_place() {
     for (overlay, cause) in [
-        ("resources: [../base]\nnamesapce: a", "did you mean `namespace`?"),
-        ("resources:\n- https://example.com/base", "a remote resource needs kustomize itself"),
-        ("resources: [../base]\nhelmCharts: [{name: a}]", "kubectl kustomize overlay > manifests.yaml"),
-        ("resources:\n- missing.yaml", "cannot read overlay/missing.yaml"),
+        (
+            "resources: [../base]\nnamesapce: a",
+            "did you mean `namespace`?",
+        ),
+        (
+            "resources:\n- https://example.com/base",
+            "a remote resource needs kustomize itself",
+        ),
+        (
+            "resources: [../base]\nhelmCharts: [{name: a}]",
+            "kubectl kustomize overlay > manifests.yaml",
+        ),
+        (
+            "resources:\n- missing.yaml",
+            "cannot read overlay/missing.yaml",
+        ),
         ("resources: [../base,\n ../base]", "is given twice"),
-        ("resources: [../base]\npatches: [{patch: '{kind: Job, metadata: {name: a}}'}]", "no resource has the kind"),
+        (
+            "resources: [../base]\npatches: [{patch: '{kind: Job, metadata: {name: a}}'}]",
+            "no resource has the kind",
+        ),
     ] {
-        with_overlay(overlay).run("check s.yaml").exits(2).says(cause).says("overlay/kustomization.yaml:2:");
+        with_overlay(overlay)
+            .run("check s.yaml")
+            .exits(2)
+            .says(cause)
+            .says("overlay/kustomization.yaml:2:");
     }
-    with_overlay("resources: [.]").run("check s.yaml").exits(2).says("among its own resources");
+    with_overlay("resources: [.]")
+        .run("check s.yaml")
+        .exits(2)
+        .says("among its own resources");
 }

@@ -1,20 +1,27 @@
-//! What each part of the language means. Every case has a twin that must fail, so that none passes for free.
+//! What each part of the language means. Every case has a twin that must fail, so that none passes
+//! for free.
 
 use libtest_mimic::Trial;
 
 use crate::support::{scenario, test};
 
-const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {app: x}}, data: {v: '1'}}";
+const MAP: &str =
+    "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {app: x}}, data: {v: '1'}}";
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {restartPolicy: Never, containers: [{name: c, image: job}]}}";
 const SET: &str = "patch: {resource: cm/a, with: {data: {v:";
 
-/// A name; a scenario that passes; and a change to it, from and to, with a part of the failure that this brings.
+/// A name; a scenario that passes; and a change to it, from and to, with a part of the failure that
+/// this brings.
 const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "expect_needs_every_selected_object",
         "steps:\n- {create: MAP, copies: 3}\n- label: {resource: cm/a-1, with: {app: y1}}\n\
          - expect: {resource: cm, selector: app=x, count: 2, matches: {metadata: {labels: {app: x}}}}",
-        ["app=x, count: 2", "app, count: 3", "ConfigMap/a-1 in default: metadata.labels.app is \"y1\""],
+        [
+            "app=x, count: 2",
+            "app, count: 3",
+            "ConfigMap/a-1 in default: metadata.labels.app is \"y1\"",
+        ],
     ),
     (
         "a_selector_that_matches_nothing_fails",
@@ -24,7 +31,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "steps_state_order_in_time",
         "steps:\n- apply: MAP\n- SET '2'}}}\n- expect: {resource: cm/a, matches: {data: {v: '2'}}}",
-        ["matches: {data: {v: '2'", "matches: {data: {v: '1'", "data.v is \"2\""],
+        [
+            "matches: {data: {v: '2'",
+            "matches: {data: {v: '1'",
+            "data.v is \"2\"",
+        ],
     ),
     (
         "an_invariant_sees_a_passing_state",
@@ -35,7 +46,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "always_waits_for_a_field_that_has_never_been_set",
         "invariants:\n- always: {resource: cm/a, cel: \"object.data.w == 'x'\"}\nsteps:\n- apply: MAP\n\
          - patch: {resource: cm/a, with: [{op: add, path: /data/w, value: x}]}",
-        ["path: /data/w", "path: /data/u", "never had an object to judge"],
+        [
+            "path: /data/w",
+            "path: /data/u",
+            "never had an object to judge",
+        ],
     ),
     (
         "an_invariant_needs_an_object",
@@ -59,7 +74,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "steps:\n- apply: MAP\n- {expect: {resource: cm/a}, save: first}\n\
          - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: b}, data: {of: 'uid $(first.metadata.uid)', kept: '$$(HOME)'}}\n\
          - expect: {resource: cm/b, matches: {data: {of: {regex: '^uid [0-9a-f-]{36}$'}, kept: {regex: '^.\\(HOME\\)$'}}}}",
-        ["first.metadata.uid", "first.metadata.uuid", "did you mean `uid`?"],
+        [
+            "first.metadata.uid",
+            "first.metadata.uuid",
+            "did you mean `uid`?",
+        ],
     ),
     (
         "a_refusal_can_be_expected",
@@ -88,7 +107,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "steps:\n- apply: {apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfigPool, metadata: {name: p}, spec: {}}\n\
          - patch: {resource: mcp/p, subresource: status, with: {status: {observedGeneration: 1, conditions: [{type: Updated, status: 'True'}]}}}\n\
          - patch: {resource: mcp/p, with: {metadata: {labels: {a: b}}}}\n- expect: {resource: mcp/p, conditions: {Updated: true}, for: 1s}",
-        ["metadata: {labels: {a: b}}", "spec: {paused: true}", "its status is of generation 1"],
+        [
+            "metadata: {labels: {a: b}}",
+            "spec: {paused: true}",
+            "its status is of generation 1",
+        ],
     ),
     (
         "the_trace_is_a_kind",
@@ -132,7 +155,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "a_stuck_clean_up_names_its_finalizer",
         "steps:\n- apply: MAP\n- patch: {resource: cm/a, with: {metadata: {finalizers: []}}}\n- expect: {resource: cm/a, for: 1s}",
-        ["finalizers: []", "finalizers: [example.com/hold]", "waits for the finalizers [\"example.com/hold\"]"],
+        [
+            "finalizers: []",
+            "finalizers: [example.com/hold]",
+            "waits for the finalizers [\"example.com/hold\"]",
+        ],
     ),
     (
         "an_outage_ends_and_the_cluster_recovers",
@@ -156,17 +183,24 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
 
 pub fn tests() -> Vec<Trial> {
     let run = |text: &str| {
-        let text = text.replace("MAP", MAP).replace("POD", POD).replace("SET", SET);
+        let text = text
+            .replace("MAP", MAP)
+            .replace("POD", POD)
+            .replace("SET", SET);
         scenario(&text)
-            .with("has.yaml", "- expect: {resource: cm/a, matches: {data: {v: $(wanted)}}}")
+            .with(
+                "has.yaml",
+                "- expect: {resource: cm/a, matches: {data: {v: $(wanted)}}}",
+            )
             .run("run . --strict")
     };
-    let case = |&(name, text, [from, to, failure]): &(&'static str, &'static str, [&'static str; 3])| {
-        test(module_path!(), name, move || {
-            run(text).exits(0);
-            assert!(text.contains(from));
-            run(&text.replacen(from, to, 1)).exits(1).says(failure);
-        })
-    };
+    let case =
+        |&(name, text, [from, to, failure]): &(&'static str, &'static str, [&'static str; 3])| {
+            test(module_path!(), name, move || {
+                run(text).exits(0);
+                assert!(text.contains(from));
+                run(&text.replacen(from, to, 1)).exits(1).says(failure);
+            })
+        };
     CASES.iter().map(case).collect()
 }

@@ -1,4 +1,5 @@
-//! Tests of the command line. This file is the program under test too, with components that misbehave on purpose.
+//! Tests of the command line. This file is the program under test too, with components that
+//! misbehave on purpose.
 
 mod dumps;
 mod exploring;
@@ -24,7 +25,11 @@ use libtest_mimic::Arguments;
 
 fn main() -> ExitCode {
     if std::env::var_os(support::AS_PROGRAM).is_some() {
-        return widgets::all().into_iter().chain(misfits::all()).fold(Stage::new(), Stage::component).main();
+        return widgets::all()
+            .into_iter()
+            .chain(misfits::all())
+            .fold(Stage::new(), Stage::component)
+            .main();
     }
     let modules = [
         dumps::tests,
@@ -41,5 +46,9 @@ fn main() -> ExitCode {
         sites::tests,
         verdicts::tests,
     ];
-    libtest_mimic::run(&Arguments::from_args(), modules.into_iter().flat_map(|tests| tests()).collect()).exit_code()
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        modules.into_iter().flat_map(|tests| tests()).collect(),
+    )
+    .exit_code()
 }

@@ -10,7 +10,8 @@ use kube::{
 use kubestage::{BoxError, Container, Operator};
 use serde_json::{Value, json};
 
-/// Writes `told` once the map `trigger` is there, and wrongly with another word if it was there from the start.
+/// Writes `told` once the map `trigger` is there, and wrongly with another word if it was there
+/// from the start.
 async fn write_after_trigger<K: Clone + std::fmt::Debug + serde::de::DeserializeOwned>(
     api: Api<K>,
     container: &Container,
@@ -24,7 +25,8 @@ async fn write_after_trigger<K: Clone + std::fmt::Debug + serde::de::Deserialize
     }
     let mut object = object(word);
     object["metadata"] = json!({"name": "told"});
-    api.patch("told", &PatchParams::apply("teller"), &Patch::Apply(object)).await?;
+    api.patch("told", &PatchParams::apply("teller"), &Patch::Apply(object))
+        .await?;
     std::future::pending().await
 }
 
@@ -33,7 +35,8 @@ async fn keep_writing(container: Container, pause: Duration) -> Result<(), BoxEr
     for tick in 0u64.. {
         let data = json!({"tick": tick.to_string()});
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "tick"}, "data": data});
-        maps.patch("tick", &PatchParams::apply("ticker"), &Patch::Apply(map)).await?;
+        maps.patch("tick", &PatchParams::apply("ticker"), &Patch::Apply(map))
+            .await?;
         tokio::time::sleep(pause).await;
     }
     Ok(())
@@ -53,10 +56,18 @@ pub fn all() -> Vec<Operator> {
         Operator::new("exits", |_| async { std::process::exit(1) }),
         Operator::new("heeds-sigterm", |_| async {
             let maps = Api::<ConfigMap>::namespaced(kube::Client::try_default().await?, "default");
-            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?.recv().await;
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?
+                .recv()
+                .await;
             tokio::time::sleep(Duration::from_secs(10)).await;
-            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "farewell"}});
-            maps.patch("farewell", &PatchParams::apply("heeder"), &Patch::Apply(map)).await?;
+            let map =
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "farewell"}});
+            maps.patch(
+                "farewell",
+                &PatchParams::apply("heeder"),
+                &Patch::Apply(map),
+            )
+            .await?;
             Ok(())
         }),
         Operator::new("aborts", |_| async { std::process::abort() }),
@@ -64,11 +75,17 @@ pub fn all() -> Vec<Operator> {
             tracing::error!("the widget is out of reach");
             std::future::pending().await
         }),
-        Operator::new("keeps-writing", |container| keep_writing(container, Duration::from_secs(2))),
+        Operator::new("keeps-writing", |container| {
+            keep_writing(container, Duration::from_secs(2))
+        }),
         // Its account's name has that of a fake in it.
-        Operator::new("my-machine-config", |container| keep_writing(container, Duration::from_secs(2))),
+        Operator::new("my-machine-config", |container| {
+            keep_writing(container, Duration::from_secs(2))
+        }),
         // Named so, it runs in that namespace, beside the accounts of the fake controllers.
-        Operator::new("kube-system", |container| keep_writing(container, Duration::ZERO)),
+        Operator::new("kube-system", |container| {
+            keep_writing(container, Duration::ZERO)
+        }),
         Operator::new("blocks-on-a-map", |container| async move {
             let maps = Api::<ConfigMap>::namespaced(container.client(), "default");
             while maps.get_opt("block").await?.is_none() {
@@ -83,17 +100,36 @@ pub fn all() -> Vec<Operator> {
                 let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": [verb]}]);
                 json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "rules": rules})
             };
-            write_after_trigger(Api::<ClusterRole>::all(container.client()), &container, role).await
+            write_after_trigger(
+                Api::<ClusterRole>::all(container.client()),
+                &container,
+                role,
+            )
+            .await
         }),
         Operator::new("reason-tells-restarts", |container| async move {
             let map = |reason: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"reason": reason}});
-            write_after_trigger(Api::<ConfigMap>::namespaced(container.client(), "default"), &container, map).await
+            write_after_trigger(
+                Api::<ConfigMap>::namespaced(container.client(), "default"),
+                &container,
+                map,
+            )
+            .await
         }),
         Operator::new("writes-its-pid", |container| async move {
-            let metadata = ObjectMeta { name: Some("pid".into()), ..ObjectMeta::default() };
+            let metadata = ObjectMeta {
+                name: Some("pid".into()),
+                ..ObjectMeta::default()
+            };
             let data = Some([("pid".to_owned(), std::process::id().to_string())].into());
-            let map = ConfigMap { metadata, data, ..ConfigMap::default() };
-            Api::namespaced(container.client(), "default").create(&Default::default(), &map).await?;
+            let map = ConfigMap {
+                metadata,
+                data,
+                ..ConfigMap::default()
+            };
+            Api::namespaced(container.client(), "default")
+                .create(&Default::default(), &map)
+                .await?;
             std::future::pending().await
         }),
     ]

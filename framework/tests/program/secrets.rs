@@ -1,4 +1,5 @@
-//! Secrets' values and tokens stay out of all that a run prints and writes, unless they are asked for.
+//! Secrets' values and tokens stay out of all that a run prints and writes, unless they are asked
+//! for.
 
 use std::{fs, path::Path};
 
@@ -26,14 +27,23 @@ pub fn all_text(folder: &Path) -> String {
         path if path.is_dir() => all_text(&path),
         path => fs::read_to_string(path).unwrap(),
     };
-    fs::read_dir(folder).unwrap().map(Result::unwrap).map(read).collect()
+    fs::read_dir(folder)
+        .unwrap()
+        .map(Result::unwrap)
+        .map(read)
+        .collect()
 }
 
 /// Runs a scenario that fails, and sees that only `--show-secrets` lets each of `values` out.
 fn hides(text: &str, values: &[&str]) {
     let folder = scenario(text);
-    let output =
-        |flag: &str| folder.run(&format!("run s.yaml --out out {flag}")).exits(1).text + &all_text(&folder.path("out"));
+    let output = |flag: &str| {
+        folder
+            .run(&format!("run s.yaml --out out {flag}"))
+            .exits(1)
+            .text
+            + &all_text(&folder.path("out"))
+    };
     let hidden = output("");
     let shown = output("--show-secrets");
     for value in values {
@@ -59,17 +69,31 @@ fn a_value_is_hidden_wherever_it_is_copied() {
 
 fn a_short_value_and_a_long_one_are_hidden_too() {
     let long: String = (0..100).map(|number| format!("k{number}x")).collect();
-    for check in ["cel: size(object.data) == 0", "matches: {data: {pin: AAAA}}", "matches: {data: {zkey: AAAA}}"] {
+    for check in [
+        "cel: size(object.data) == 0",
+        "matches: {data: {pin: AAAA}}",
+        "matches: {data: {zkey: AAAA}}",
+    ] {
         let text = format!(
             "steps:\n- apply: {}\n- expect: {{resource: secret/db, {check}}}",
             secret(&format!("pin: Zq7, zkey: {long}"))
         );
-        hides(&text, &["Zq7", &BASE64_STANDARD.encode("Zq7"), &long[..20], &BASE64_STANDARD.encode(&long)[..20]]);
+        hides(
+            &text,
+            &[
+                "Zq7",
+                &BASE64_STANDARD.encode("Zq7"),
+                &long[..20],
+                &BASE64_STANDARD.encode(&long)[..20],
+            ],
+        );
     }
 }
 
 fn a_change_of_a_value_still_shows_in_the_trace() {
-    let steps = ["a: one", "a: two", "a: two, b: one"].map(|data| format!("- apply: {}\n", secret(data))).concat();
+    let steps = ["a: one", "a: two", "a: two, b: one"]
+        .map(|data| format!("- apply: {}\n", secret(data)))
+        .concat();
     let folder = scenario(&format!("steps:\n{steps}- expect: {{resource: secret/db}}"));
     folder.run("run s.yaml --out out").exits(0);
     let trace = folder.read("out/s/trace.jsonl");
@@ -80,8 +104,14 @@ fn a_change_of_a_value_still_shows_in_the_trace() {
 }
 
 fn a_mistake_does_not_show_the_secret_beside_it() {
-    let folder = scenario(&format!("steps:\n- {{apply: {}, nmae: x}}", secret(&format!("password: {PASSWORD}"))));
-    let ran = folder.run("run s.yaml --out out").exits(2).says("did you mean `name`?");
+    let folder = scenario(&format!(
+        "steps:\n- {{apply: {}, nmae: x}}",
+        secret(&format!("password: {PASSWORD}"))
+    ));
+    let ran = folder
+        .run("run s.yaml --out out")
+        .exits(2)
+        .says("did you mean `name`?");
     assert!(!(ran.text + &all_text(&folder.path("out"))).contains(PASSWORD));
 }
 
@@ -92,5 +122,8 @@ fn what_processes_print_is_hidden() {
         secret(&format!("password: {PASSWORD}"))
     );
     hides(&text, &[PASSWORD]);
-    scenario(&text).run("run s.yaml").exits(1).says(r#""token": "[redacted]"#);
+    scenario(&text)
+        .run("run s.yaml")
+        .exits(1)
+        .says(r#""token": "[redacted]"#);
 }

@@ -13,10 +13,13 @@ use tempfile::TempDir;
 pub const AS_PROGRAM: &str = "KUBESTAGE_TEST_AS_PROGRAM";
 
 pub fn test(module: &str, name: &str, body: impl FnOnce() + Send + 'static) -> Trial {
-    Trial::test(format!("{}::{name}", module.trim_start_matches("program::")), || {
-        body();
-        Ok(())
-    })
+    Trial::test(
+        format!("{}::{name}", module.trim_start_matches("program::")),
+        || {
+            body();
+            Ok(())
+        },
+    )
 }
 
 /// Makes a test of each function.
@@ -60,8 +63,13 @@ impl Folder {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.current_dir(&self.0).args(arguments.split_whitespace());
-        command.env(AS_PROGRAM, "1").env("KUBESTAGE_RUN_COMMAND", "kubestage run").env("NO_COLOR", "1");
+        command
+            .current_dir(&self.0)
+            .args(arguments.split_whitespace());
+        command
+            .env(AS_PROGRAM, "1")
+            .env("KUBESTAGE_RUN_COMMAND", "kubestage run")
+            .env("NO_COLOR", "1");
         command
     }
 
@@ -72,7 +80,11 @@ impl Folder {
 
 /// A folder whose `s.yaml` is `scenario`, on a cluster without machines unless it says otherwise.
 pub fn scenario(scenario: &str) -> Folder {
-    let cluster = if scenario.contains("cluster:") { "" } else { "\ncluster: {topology: none}" };
+    let cluster = if scenario.contains("cluster:") {
+        ""
+    } else {
+        "\ncluster: {topology: none}"
+    };
     Folder::new().with("s.yaml", format!("{}{cluster}\n", scenario.trim()))
 }
 
@@ -94,7 +106,11 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, part: &str) -> Self {
-        assert!(self.text.contains(part), "`{part}` is not in:\n{}", self.text);
+        assert!(
+            self.text.contains(part),
+            "`{part}` is not in:\n{}",
+            self.text
+        );
         self
     }
 
@@ -107,13 +123,21 @@ impl Ran {
     /// The text without what any change to the fakes would move: times, and generated names.
     pub fn steady(&self) -> String {
         let masks = [
-            (r"cluster +[0-9hms]+  real +[0-9.]+s", "cluster [time]  real [time]"),
+            (
+                r"cluster +[0-9hms]+  real +[0-9.]+s",
+                "cluster [time]  real [time]",
+            ),
             (r"\b(at|in) [0-9][0-9.hms]*s?\b", "$1 [time]"),
             (r"-[a-z0-9]{8,10}-[a-z0-9]{5}\b", "-[pod]"),
             (r"\.rs:\d+", ".rs:[line]"),
         ];
-        masks.iter().fold(self.text.clone(), |text, (pattern, mask)| {
-            Regex::new(pattern).unwrap().replace_all(&text, *mask).into()
-        })
+        masks
+            .iter()
+            .fold(self.text.clone(), |text, (pattern, mask)| {
+                Regex::new(pattern)
+                    .unwrap()
+                    .replace_all(&text, *mask)
+                    .into()
+            })
     }
 }

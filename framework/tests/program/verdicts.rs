@@ -1,4 +1,5 @@
-//! Verdicts that are easy to get wrong. Each right scenario passes under `--strict`, and has a twin that must not.
+//! Verdicts that are easy to get wrong. Each right scenario passes under `--strict`, and has a twin
+//! that must not.
 
 use libtest_mimic::Trial;
 
@@ -7,10 +8,22 @@ use crate::support::{scenario, test};
 /// What the cases abbreviate.
 const PARTS: [(&str, &str); 11] = [
     ("SNO", "cluster: {topology: sno}"),
-    ("MAP", "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {app: web}}, data: {k: v}}"),
-    ("POD", "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: web}]}}"),
-    ("DEPLOYMENT", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 3, TEMPLATE}}"),
-    ("SET", "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: web}, spec: {replicas: 3, TEMPLATE}}"),
+    (
+        "MAP",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {app: web}}, data: {k: v}}",
+    ),
+    (
+        "POD",
+        "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: web}]}}",
+    ),
+    (
+        "DEPLOYMENT",
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 3, TEMPLATE}}",
+    ),
+    (
+        "SET",
+        "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: web}, spec: {replicas: 3, TEMPLATE}}",
+    ),
     (
         "TEMPLATE",
         "selector: {matchLabels: {app: web}}, \
@@ -34,8 +47,14 @@ const PARTS: [(&str, &str); 11] = [
          spec: {type: object, properties: {size: {type: integer}}}, status: {type: object, \
          x-kubernetes-preserve-unknown-fields: true, properties: {ready: {type: integer}}}}}}",
     ),
-    ("STATUS", "- patch:\n    resource: dial/d\n    subresource: status\n    with:\n      status:"),
-    ("RESIZE", "- patch: {resource: dial/d, with: {spec: {size: 2}}}"),
+    (
+        "STATUS",
+        "- patch:\n    resource: dial/d\n    subresource: status\n    with:\n      status:",
+    ),
+    (
+        "RESIZE",
+        "- patch: {resource: dial/d, with: {spec: {size: 2}}}",
+    ),
 ];
 
 /// A name; a right scenario; and a change to it, from and to, with a part of what is then said.
@@ -46,7 +65,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "SNO\ninvariants:\n- always: {resource: deploy/web, cel: object.status.availableReplicas >= 1}\n\
          - always: {resource: deploy/web, cel: object.status.unavailableReplicas <= 3}\n\
          steps:\n- apply: DEPLOYMENT\n- sleep: 1m\n- sleep: 2m",
-        ["sleep: 2m", "reboot: master-0", "status.availableReplicas is not set"],
+        [
+            "sleep: 2m",
+            "reboot: master-0",
+            "status.availableReplicas is not set",
+        ],
     ),
     (
         "never_reads_a_count_that_goes_as_zero",
@@ -69,19 +92,31 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "an_object_that_never_gets_its_field_is_named",
         "SNO\ninvariants:\n- always: {resource: deploy, cel: object.status.readyReplicas >= 1}\nsteps:\n- apply: DEPLOYMENT\n\
          - {create: DEPLOYMENT, copies: 1}\n- patch: {resource: deploy/web-0, with: {spec: {replicas: 2}}}",
-        ["replicas: 2", "replicas: 0", "Deployment/web-0 in default never kept this invariant"],
+        [
+            "replicas: 2",
+            "replicas: 0",
+            "Deployment/web-0 in default never kept this invariant",
+        ],
     ),
     (
         "zero_false_and_empty_can_be_expected",
         "SNO\nsteps:\n- apply: POD\n- expect: {resource: pod/web, cel: \"size(object.metadata.finalizers) == 0\", \
          matches: {spec: {hostNetwork: false, subdomain: '', containers: [{stdin: false}]}}}",
-        ["stdin: false", "securityContext: {privileged: false}", "has no element for"],
+        [
+            "stdin: false",
+            "securityContext: {privileged: false}",
+            "has no element for",
+        ],
     ),
     (
         "zeros_of_a_status_that_is_yet_to_be_written_do_not_pass",
         "SNO\nimages: {web: {}}\nsteps:\n- apply: DEPLOYMENT\n\
          - expect: {resource: deploy/web, cel: object.status.readyReplicas == object.status.replicas}",
-        ["{web: {}}", "{web: {pullError: denied}}", "did not pass within 5m"],
+        [
+            "{web: {}}",
+            "{web: {pullError: denied}}",
+            "did not pass within 5m",
+        ],
     ),
     (
         "text_that_is_not_set_is_not_yet",
@@ -105,7 +140,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "a_condition_that_goes_breaks_always",
         "invariants:\n- always: {resource: dial/d, conditions: {Ready: 'True'}}\n\
          steps:\nDIALS\nSTATUS {conditions: [{type: Ready, status: 'True'}]}\nSTATUS {ready: null}",
-        ["ready: null", "conditions: null", "it has no Ready condition"],
+        [
+            "ready: null",
+            "conditions: null",
+            "it has no Ready condition",
+        ],
     ),
     (
         "a_named_object_that_goes_breaks_always",
@@ -128,7 +167,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "SNO\nimages: {slow: {run: 3m}}\nsteps:\n- apply: {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {completions: 3, \
          template: {spec: {restartPolicy: Never, containers: [{name: c, image: slow}]}}}}\n\
          - expect: {resource: pods, count: 2}\n- expect: {resource: job/j, conditions: {Complete: 'True'}, within: 1h}",
-        ["\n- expect: {resource: job/j, conditions: {Complete: 'True'}, within: 1h}", "", "only on the way to 3"],
+        [
+            "\n- expect: {resource: job/j, conditions: {Complete: 'True'}, within: 1h}",
+            "",
+            "only on the way to 3",
+        ],
     ),
     (
         "a_falling_count_is_doubted",
@@ -144,7 +187,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "the_state_from_before_a_fault_is_doubted",
         "SNO\nsteps:\n- fault: {type: powerLoss, node: master-0}\n- expect: {resource: nodes, conditions: {Ready: Unknown}}",
-        ["Unknown", "'True'", "already held before the last write or fault"],
+        [
+            "Unknown",
+            "'True'",
+            "already held before the last write or fault",
+        ],
     ),
     (
         "a_short_wait_does_not_hide_the_old_state",
@@ -196,7 +243,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "cel_is_typed_by_the_schema",
         "SNO\ninvariants:\n- never: {resource: nodes, cel: \"object['status'].allocatable.cpu == '0' || object.metadata.generation == 7.0\"}",
-        ["'0'", "0", "no matching overload for '_==_' applied to '(string, int)'"],
+        [
+            "'0'",
+            "0",
+            "no matching overload for '_==_' applied to '(string, int)'",
+        ],
     ),
     (
         "cel_knows_the_fields_behind_a_filter",
@@ -206,22 +257,38 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "all_over_nothing_is_doubted",
         "SNO\nsteps:\n- apply: POD\n- expect: {resource: pod/web, cel: \"object.spec.containers.filter(c, c.name == 'web').all(c, c.image == 'web')\"}",
-        ["name == 'web'", "name == 'wbe'", "has only had an empty list"],
+        [
+            "name == 'web'",
+            "name == 'wbe'",
+            "has only had an empty list",
+        ],
     ),
     (
         "none_of_a_filter_that_selects_nothing_is_doubted",
         "SNO\nsteps:\n- apply: POD\n- expect: {resource: pod/web, cel: \"!object.spec.containers.filter(c, c.name == 'web').exists(c, c.image == 'old')\"}",
-        ["name == 'web'", "name == 'wbe'", "has only had an empty list"],
+        [
+            "name == 'web'",
+            "name == 'wbe'",
+            "has only had an empty list",
+        ],
     ),
     (
         "all_waits_for_a_list_that_is_not_there_yet",
         "SNO\nimages: {web: {}}\nsteps:\n- apply: POD\n- expect: {resource: pod/web, cel: \"object.status.containerStatuses.all(c, c.ready)\"}",
-        ["{web: {}}", "{web: {pullError: denied}}", "did not pass within 5m"],
+        [
+            "{web: {}}",
+            "{web: {pullError: denied}}",
+            "did not pass within 5m",
+        ],
     ),
     (
         "cel_knows_the_choices_of_a_field",
         "SNO\ninvariants:\n- never: {resource: pods, cel: \"object.status.phase == 'Failed'\"}\nsteps: [{apply: POD}]",
-        ["Failed", "Error", "`status.phase` of a Pod is never `Error`"],
+        [
+            "Failed",
+            "Error",
+            "`status.phase` of a Pod is never `Error`",
+        ],
     ),
     (
         "a_pattern_is_typed_too",
@@ -248,23 +315,39 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "text_after_a_separator_is_refused",
         "cluster: {topology: none}\nsteps:\n- expect: {resource: ns/default}\n---\n# the end",
-        ["# the end", "- expect: {resource: cm/a}", "cuts this off from the scenario"],
+        [
+            "# the end",
+            "- expect: {resource: cm/a}",
+            "cuts this off from the scenario",
+        ],
     ),
     (
         "a_value_of_a_variant_is_for_that_variant",
         "values: {a: ns, shared: &anchor {resource: ns}}\nsteps: [{expect: *anchor}]\n\
          variants: {one: {steps: [{expect: {resource: $(a)}}]}, two: {values: {}}}",
-        ["values: {}", "values: {a: cm}", "nothing uses the value `a`"],
+        [
+            "values: {}",
+            "values: {a: cm}",
+            "nothing uses the value `a`",
+        ],
     ),
     (
         "a_value_of_an_include_is_for_that_file",
         "values: {kind: ns}\nsteps:\n- {include: kind.yaml, values: {kind: $(kind)}}",
-        ["{kind: $(kind)}", "{knid: $(kind)}", "nothing uses the value `knid`"],
+        [
+            "{kind: $(kind)}",
+            "{knid: $(kind)}",
+            "nothing uses the value `knid`",
+        ],
     ),
     (
         "an_image_may_be_for_one_variant",
         "SNO\nimages: {web: {run: 1m}}\nsteps: [{expect: {resource: ns}}]\nvariants: {with: {steps: [{apply: POD}]}, without: {}}",
-        ["{web: {run", "{wbe: {run", "no pod has had the image `wbe`; did you mean `web`?"],
+        [
+            "{web: {run",
+            "{wbe: {run",
+            "no pod has had the image `wbe`; did you mean `web`?",
+        ],
     ),
     (
         "a_mock_that_nothing_calls_is_doubted",
@@ -280,7 +363,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "a_component_needs_a_machine",
         "SNO\ncomponents: [logs-an-error]\nsteps: [{expect: {resource: ns}}]",
-        ["SNO", "cluster: {topology: none}", "`logs-an-error` never runs"],
+        [
+            "SNO",
+            "cluster: {topology: none}",
+            "`logs-an-error` never runs",
+        ],
     ),
     (
         "writes_have_a_namespace",
@@ -296,21 +383,33 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "a_namespace_beside_objects_is_for_some_of_them",
         "steps:\n- {apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default}}, namespace: default}\n\
          - expect: {resource: cm/a}",
-        ["namespace: default}\n", "namespace: kube-system}\n", "`namespace` has no effect"],
+        [
+            "namespace: default}\n",
+            "namespace: kube-system}\n",
+            "`namespace` has no effect",
+        ],
     ),
     (
         "a_version_is_read_as_the_server_converts_it",
         "invariants:\n- always: {resource: dials.v1.example.com, matches: {apiVersion: example.com/v1}}\nsteps:\nDIALS\n\
          - patch: {resource: dials.v1.example.com/d, with: {spec: {size: 2}}}\n\
          - expect: {resource: dials.v1.example.com/d, matches: {apiVersion: example.com/v1, spec: {size: 2}}}",
-        ["expect: {resource: dials.v1", "expect: {resource: dials.v2", "apiVersion is \"example.com/v2\""],
+        [
+            "expect: {resource: dials.v1",
+            "expect: {resource: dials.v2",
+            "apiVersion is \"example.com/v2\"",
+        ],
     ),
     (
         "a_built_in_kind_has_versions_too",
         "steps:\n- apply: {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}, \
          spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}\n\
          - expect: {resource: hpa.v1.autoscaling/h, matches: {spec: {targetCPUUtilizationPercentage: 80}}}",
-        ["hpa.v1", "hpa.v2", "no field `spec.targetCPUUtilizationPercentage`"],
+        [
+            "hpa.v1",
+            "hpa.v2",
+            "no field `spec.targetCPUUtilizationPercentage`",
+        ],
     ),
     (
         "a_slip_under_explore_is_doubted",
@@ -320,19 +419,31 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
     (
         "a_slow_loop_is_doubted",
         "SNO\ncomponents: [keeps-writing]\nwaive: [slow-loop]\nsteps: [{expect: {resource: cm/tick}}]",
-        ["waive: [slow-loop]\n", "", "writes ConfigMap/tick in default about every 2s, and does not stop"],
+        [
+            "waive: [slow-loop]\n",
+            "",
+            "writes ConfigMap/tick in default about every 2s, and does not stop",
+        ],
     ),
     (
         "a_slow_loop_is_doubted_whatever_its_author_is_called",
         "SNO\ncomponents: [my-machine-config]\nwaive: [slow-loop]\nsteps: [{expect: {resource: cm/tick}}]",
-        ["waive: [slow-loop]\n", "", "writes ConfigMap/tick in default about every 2s, and does not stop"],
+        [
+            "waive: [slow-loop]\n",
+            "",
+            "writes ConfigMap/tick in default about every 2s, and does not stop",
+        ],
     ),
     // Ordinary tests.
     (
         "several_writes_may_have_several_checks",
         "steps:\n- apply: MAP\n- {create: MAP, copies: 1}\n- label: {resource: cm/web, with: {a: b}}\n\
          - expect: {resource: cm/web, matches: {data: {k: v}}}\n- expect: {resource: cm/web-0}\n- expect: {resource: cm, selector: a=b}",
-        ["\n- expect: {resource: cm, selector: a=b}", "", "already held"],
+        [
+            "\n- expect: {resource: cm, selector: a=b}",
+            "",
+            "already held",
+        ],
     ),
     (
         "what_stayed_as_it_was_may_be_checked_after_a_wait",
@@ -354,7 +465,11 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
         "invariants:\n- always: {resource: cm/web-1, absent: true}\n- never: {resource: secrets}\n\
          - never: {resource: pods, matches: {metadata: {name: stray}}}\n\
          steps:\n- apply: MAP\n- {create: MAP, copies: 1}\n- expect: {resource: cm/other, absent: true, for: 1m}",
-        ["cm/other", "cm/wbe", "did you mean ConfigMap/web in default?"],
+        [
+            "cm/other",
+            "cm/wbe",
+            "did you mean ConfigMap/web in default?",
+        ],
     ),
     (
         "a_bare_never_forbids_its_objects",
@@ -391,16 +506,21 @@ const CASES: &[(&str, &str, [&str; 3])] = &[
 
 pub fn tests() -> Vec<Trial> {
     let run = |text: &str| {
-        let text = PARTS.iter().fold(text.to_owned(), |text, (name, part)| text.replace(name, part));
-        scenario(&text).with("kind.yaml", "- expect: {resource: $(kind)}").run("run s.yaml --strict")
+        let text = PARTS.iter().fold(text.to_owned(), |text, (name, part)| {
+            text.replace(name, part)
+        });
+        scenario(&text)
+            .with("kind.yaml", "- expect: {resource: $(kind)}")
+            .run("run s.yaml --strict")
     };
-    let case = |&(name, text, [from, to, said]): &(&'static str, &'static str, [&'static str; 3])| {
-        test(module_path!(), name, move || {
-            run(text).exits(0);
-            assert!(text.contains(from));
-            let twin = run(&text.replacen(from, to, 1)).says(said);
-            assert!(matches!(twin.code, Some(1 | 2)), "{}", twin.text);
-        })
-    };
+    let case =
+        |&(name, text, [from, to, said]): &(&'static str, &'static str, [&'static str; 3])| {
+            test(module_path!(), name, move || {
+                run(text).exits(0);
+                assert!(text.contains(from));
+                let twin = run(&text.replacen(from, to, 1)).says(said);
+                assert!(matches!(twin.code, Some(1 | 2)), "{}", twin.text);
+            })
+        };
     CASES.iter().map(case).collect()
 }

@@ -20,12 +20,26 @@ use tokio::sync::watch;
 
 /// An object of a kind that is known at compile time.
 pub(crate) trait Object:
-    Resource<DynamicType = ()> + Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
+    Resource<DynamicType = ()>
+    + Clone
+    + PartialEq
+    + Serialize
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
 {
 }
 
 impl<K> Object for K where
-    K: Resource<DynamicType = ()> + Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
+    K: Resource<DynamicType = ()>
+        + Clone
+        + PartialEq
+        + Serialize
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
 {
 }
 
@@ -40,12 +54,21 @@ pub(crate) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub const ALL: Self = Self { namespace: None, name: None };
+    pub const ALL: Self = Self {
+        namespace: None,
+        name: None,
+    };
     /// The operator's own namespace.
-    pub const OWN: Self = Self { namespace: Some(kubestage_openshift::names::NODE_TUNING_NAMESPACE), name: None };
+    pub const OWN: Self = Self {
+        namespace: Some(kubestage_openshift::names::NODE_TUNING_NAMESPACE),
+        name: None,
+    };
 
     pub fn named(self, name: &'a str) -> Self {
-        Self { name: Some(name), ..self }
+        Self {
+            name: Some(name),
+            ..self
+        }
     }
 }
 
@@ -67,7 +90,9 @@ impl<K: Object> Cache<K> {
         changes: &watch::Sender<()>,
     ) -> (Self, BoxFuture<'static, ()>) {
         let objects = Arc::new(RwLock::new(None));
-        let cache = Self { objects: objects.clone() };
+        let cache = Self {
+            objects: objects.clone(),
+        };
         let changes = changes.clone();
         let mut listed = Objects::new();
         let on_event = move |event| {
@@ -87,18 +112,31 @@ impl<K: Object> Cache<K> {
                 }
                 Event::Apply(object) => match typed(&object, trim) {
                     Some(new) => {
-                        let old = objects.get_or_insert_default().insert(key(&object), new.clone());
+                        let old = objects
+                            .get_or_insert_default()
+                            .insert(key(&object), new.clone());
                         old.is_none_or(|old| differs(old, &new))
                     }
                     None => false,
                 },
-                Event::Delete(object) => objects.get_or_insert_default().remove(&key(&object)).is_some(),
+                Event::Delete(object) => objects
+                    .get_or_insert_default()
+                    .remove(&key(&object))
+                    .is_some(),
             };
             if changed {
                 changes.send_replace(());
             }
         };
-        (cache, follow(client.clone(), ApiResource::erase::<K>(&()), scope, Box::new(on_event)))
+        (
+            cache,
+            follow(
+                client.clone(),
+                ApiResource::erase::<K>(&()),
+                scope,
+                Box::new(on_event),
+            ),
+        )
     }
 
     pub fn is_ready(&self) -> bool {
@@ -108,12 +146,19 @@ impl<K: Object> Cache<K> {
     /// The object of a name, where the scope has one namespace at most.
     pub fn get(&self, name: &str) -> Option<Arc<K>> {
         let objects = self.objects.read();
-        let ((found, _), object) = objects.as_ref()?.range((name.to_owned(), String::new())..).next()?;
+        let ((found, _), object) = objects
+            .as_ref()?
+            .range((name.to_owned(), String::new())..)
+            .next()?;
         (found == name).then(|| object.clone())
     }
 
     pub fn list(&self) -> Vec<Arc<K>> {
-        self.objects.read().iter().flat_map(|objects| objects.values().cloned()).collect()
+        self.objects
+            .read()
+            .iter()
+            .flat_map(|objects| objects.values().cloned())
+            .collect()
     }
 }
 
@@ -130,7 +175,15 @@ fn follow(
         None => Api::all_with(client, &resource),
     };
     let field_selector = scope.name.map(|name| format!("metadata.name={name}"));
-    let mut events = watcher(api, watcher::Config { field_selector, ..Default::default() }).default_backoff().boxed();
+    let mut events = watcher(
+        api,
+        watcher::Config {
+            field_selector,
+            ..Default::default()
+        },
+    )
+    .default_backoff()
+    .boxed();
     let feed = async move {
         while let Some(event) = events.next().await {
             match event {
@@ -140,7 +193,9 @@ fn follow(
                     }
                     on_event(event);
                 }
-                Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == 404 => {
+                Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
+                    if status.code == 404 =>
+                {
                     tracing::debug!("the cluster has no {}", resource.plural);
                     on_event(Event::InitDone);
                 }
@@ -152,13 +207,18 @@ fn follow(
 }
 
 fn key(object: &DynamicObject) -> (String, String) {
-    (object.metadata.name.clone().unwrap_or_default(), object.metadata.namespace.clone().unwrap_or_default())
+    (
+        object.metadata.name.clone().unwrap_or_default(),
+        object.metadata.namespace.clone().unwrap_or_default(),
+    )
 }
 
 fn typed<K: Object>(object: &DynamicObject, trim: fn(&mut K)) -> Option<Arc<K>> {
     let mut typed = serde_json::to_string(object)
         .and_then(|json| serde_json::from_str::<K>(&json))
-        .inspect_err(|error| tracing::warn!("ignoring {} {:?}: {error}", K::kind(&()), key(object).0))
+        .inspect_err(|error| {
+            tracing::warn!("ignoring {} {:?}: {error}", K::kind(&()), key(object).0)
+        })
         .ok()?;
     trim(&mut typed);
     Some(Arc::new(typed))
@@ -167,6 +227,8 @@ fn typed<K: Object>(object: &DynamicObject, trim: fn(&mut K)) -> Option<Arc<K>> 
 /// Whether the objects differ in more than their resource version.
 fn differs<K: Object>(old: Arc<K>, new: &K) -> bool {
     let mut old = Arc::unwrap_or_clone(old);
-    old.meta_mut().resource_version.clone_from(&new.meta().resource_version);
+    old.meta_mut()
+        .resource_version
+        .clone_from(&new.meta().resource_version);
     old != *new
 }

@@ -48,7 +48,10 @@ pub trait Host: Send + Sync {
 
     /// Runs a command for a profile's `exec`, and returns what it printed.
     fn exec(&self, program: &str, _args: &[&str]) -> io::Result<String> {
-        Err(io::Error::new(ErrorKind::Unsupported, format!("this host cannot run {program}")))
+        Err(io::Error::new(
+            ErrorKind::Unsupported,
+            format!("this host cannot run {program}"),
+        ))
     }
 }
 
@@ -62,7 +65,10 @@ pub struct LinuxHost {
 impl LinuxHost {
     /// The machine whose `/` is `root`.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), may_exec: true }
+        Self {
+            root: root.into(),
+            may_exec: true,
+        }
     }
 
     /// The same machine, on which a profile's `exec` may or may not start programs.
@@ -74,15 +80,23 @@ impl LinuxHost {
     /// root is refused.
     fn resolve(&self, path: &str) -> io::Result<PathBuf> {
         let relative = Path::new(path.trim_start_matches('/'));
-        if relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        if relative
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        {
             Ok(self.root.join(relative))
         } else {
-            Err(io::Error::new(ErrorKind::InvalidInput, format!("{path} leads outside the root folder")))
+            Err(io::Error::new(
+                ErrorKind::InvalidInput,
+                format!("{path} leads outside the root folder"),
+            ))
         }
     }
 
     fn read_line(&self, path: &str) -> io::Result<String> {
-        let text = self.read_file(path).map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?;
+        let text = self
+            .read_file(path)
+            .map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))?;
         Ok(text.trim().to_owned())
     }
 }
@@ -99,7 +113,9 @@ fn sysctl_path(key: &str) -> String {
 
 impl Host for LinuxHost {
     fn online_cpus(&self) -> io::Result<CpuSet> {
-        self.read_line("/sys/devices/system/cpu/online")?.parse().map_err(io::Error::other)
+        self.read_line("/sys/devices/system/cpu/online")?
+            .parse()
+            .map_err(io::Error::other)
     }
 
     fn kernel_release(&self) -> io::Result<String> {
@@ -115,7 +131,10 @@ impl Host for LinuxHost {
     }
 
     fn set_attribute(&self, path: &str, value: &str) -> io::Result<()> {
-        let mut file = OpenOptions::new().write(true).truncate(true).open(self.resolve(path)?)?;
+        let mut file = OpenOptions::new()
+            .write(true)
+            .truncate(true)
+            .open(self.resolve(path)?)?;
         file.write_all(format!("{value}\n").as_bytes())
     }
 
@@ -137,30 +156,45 @@ impl Host for LinuxHost {
     }
 
     fn list_dir(&self, path: &str) -> io::Result<Vec<String>> {
-        fs::read_dir(self.resolve(path)?)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        fs::read_dir(self.resolve(path)?)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
     }
 
     fn exec(&self, program: &str, args: &[&str]) -> io::Result<String> {
         if !self.may_exec {
-            return Err(io::Error::new(ErrorKind::PermissionDenied, format!("not allowed to run {program}")));
+            return Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                format!("not allowed to run {program}"),
+            ));
         }
         let mut command = Command::new(program);
-        let mut child =
-            command.args(args).current_dir(&self.root).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+        let mut child = command
+            .args(args)
+            .current_dir(&self.root)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let deadline = Instant::now() + EXEC_TIMEOUT;
         let mut pause = Duration::from_millis(5);
         while child.try_wait()?.is_none() {
             if Instant::now() > deadline {
                 child.kill()?;
                 child.wait()?;
-                return Err(io::Error::new(ErrorKind::TimedOut, format!("{program} did not end in {EXEC_TIMEOUT:?}")));
+                return Err(io::Error::new(
+                    ErrorKind::TimedOut,
+                    format!("{program} did not end in {EXEC_TIMEOUT:?}"),
+                ));
             }
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_secs(1));
         }
         let output = child.wait_with_output()?;
         if !output.status.success() {
-            return Err(io::Error::other(format!("{program} ended with {}", output.status)));
+            return Err(io::Error::other(format!(
+                "{program} ended with {}",
+                output.status
+            )));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }

@@ -31,22 +31,41 @@ pub struct Manifest {
 /// release's fields.
 pub fn install(image: &str, release_version: &str) -> Vec<Manifest> {
     const FILES: [(&str, &str); 6] = [
-        ("10-namespace.yaml", include_str!("../manifests/10-namespace.yaml")),
+        (
+            "10-namespace.yaml",
+            include_str!("../manifests/10-namespace.yaml"),
+        ),
         ("30-rbac.yaml", include_str!("../manifests/30-rbac.yaml")),
-        ("40-service.yaml", include_str!("../manifests/40-service.yaml")),
-        ("45-webhook.yaml", include_str!("../manifests/45-webhook.yaml")),
-        ("50-operator.yaml", include_str!("../manifests/50-operator.yaml")),
-        ("60-clusteroperator.yaml", include_str!("../manifests/60-clusteroperator.yaml")),
+        (
+            "40-service.yaml",
+            include_str!("../manifests/40-service.yaml"),
+        ),
+        (
+            "45-webhook.yaml",
+            include_str!("../manifests/45-webhook.yaml"),
+        ),
+        (
+            "50-operator.yaml",
+            include_str!("../manifests/50-operator.yaml"),
+        ),
+        (
+            "60-clusteroperator.yaml",
+            include_str!("../manifests/60-clusteroperator.yaml"),
+        ),
     ];
     let quoted = |text: &str| Value::from(text).to_string();
     let files = FILES.into_iter().map(|(name, text)| Manifest {
         name: name.into(),
-        text: text.replace(r#""@IMAGE@""#, &quoted(image)).replace(r#""@VERSION@""#, &quoted(release_version)),
+        text: text
+            .replace(r#""@IMAGE@""#, &quoted(image))
+            .replace(r#""@VERSION@""#, &quoted(release_version)),
     });
-    let crds = kubestage_openshift::node_tuning_crds().into_iter().map(|crd| Manifest {
-        name: format!("20-{}.crd.yaml", crd.name_any()),
-        text: crate::render::to_yaml(&of_release(&crd, Release::of(release_version))),
-    });
+    let crds = kubestage_openshift::node_tuning_crds()
+        .into_iter()
+        .map(|crd| Manifest {
+            name: format!("20-{}.crd.yaml", crd.name_any()),
+            text: crate::render::to_yaml(&of_release(&crd, Release::of(release_version))),
+        });
     let mut manifests: Vec<_> = files.chain(crds).collect();
     manifests.sort_by(|a, b| a.name.cmp(&b.name));
     manifests
@@ -55,8 +74,11 @@ pub fn install(image: &str, release_version: &str) -> Vec<Manifest> {
 /// The CRD without the fields that came after `release`, and with that release's defaults.
 fn of_release(crd: &CustomResourceDefinition, release: Release) -> Value {
     let mut crd = json!(crd);
-    let fields = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties");
-    let Some(fields) = fields.and_then(Value::as_object_mut).filter(|fields| fields.contains_key("kernelPageSize"))
+    let fields =
+        crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties");
+    let Some(fields) = fields
+        .and_then(Value::as_object_mut)
+        .filter(|fields| fields.contains_key("kernelPageSize"))
     else {
         return crd;
     };

@@ -30,14 +30,26 @@ pub(crate) struct Choice<'a> {
 /// All entries in the order in which they are tried. Those of equal priority keep the order of
 /// `tuneds`, and their position within one.
 pub(crate) fn ranked<T: Borrow<Tuned>>(tuneds: &[T]) -> Vec<&Recommend> {
-    let mut entries: Vec<_> = tuneds.iter().flat_map(|tuned| &tuned.borrow().spec.recommend).collect();
+    let mut entries: Vec<_> = tuneds
+        .iter()
+        .flat_map(|tuned| &tuned.borrow().spec.recommend)
+        .collect();
     entries.sort_by_key(|entry| entry.priority);
     entries
 }
 
 /// The Tuned that `entry` was taken from.
-pub(crate) fn origin<'a, T: Borrow<Tuned>>(entry: &Recommend, tuneds: &'a [T]) -> Option<&'a Tuned> {
-    tuneds.iter().map(Borrow::borrow).find(|tuned| tuned.spec.recommend.iter().any(|its| std::ptr::eq(its, entry)))
+pub(crate) fn origin<'a, T: Borrow<Tuned>>(
+    entry: &Recommend,
+    tuneds: &'a [T],
+) -> Option<&'a Tuned> {
+    tuneds.iter().map(Borrow::borrow).find(|tuned| {
+        tuned
+            .spec
+            .recommend
+            .iter()
+            .any(|its| std::ptr::eq(its, entry))
+    })
 }
 
 /// All profiles, by name. Of two with one name, the earlier Tuned's counts.
@@ -50,27 +62,40 @@ pub(crate) fn profiles<T: Borrow<Tuned>>(tuneds: &[T]) -> Vec<TunedProfile> {
 }
 
 /// The entries that take a node, best first.
-pub(crate) fn choices<'a>(entries: &[&'a Recommend], node: &Candidate) -> impl Iterator<Item = Choice<'a>> {
+pub(crate) fn choices<'a>(
+    entries: &[&'a Recommend],
+    node: &Candidate,
+) -> impl Iterator<Item = Choice<'a>> {
     entries.iter().filter_map(|entry| {
         let unconditional = entry.match_.is_empty() && entry.machine_config_labels.is_none();
         if unconditional || any_matches(&entry.match_, node) {
-            return Some(Choice { entry, config_labels: None });
+            return Some(Choice {
+                entry,
+                config_labels: None,
+            });
         }
         let labels = entry.machine_config_labels.as_ref()?;
         let in_pool = node.pools.iter().any(|pool| pool.selects_config(labels));
-        in_pool.then_some(Choice { entry, config_labels: Some(labels) })
+        in_pool.then_some(Choice {
+            entry,
+            config_labels: Some(labels),
+        })
     })
 }
 
 pub(crate) fn uses_pod_labels(matches: &[Match]) -> bool {
-    matches.iter().any(|rule| rule.type_ == Some(MatchType::Pod) || uses_pod_labels(&rule.match_))
+    matches
+        .iter()
+        .any(|rule| rule.type_ == Some(MatchType::Pod) || uses_pod_labels(&rule.match_))
 }
 
 /// Siblings are alternatives; a nested list must hold as well.
 fn any_matches(matches: &[Match], node: &Candidate) -> bool {
     matches.iter().any(|rule| {
         let has = |labels: &Labels| {
-            labels.get(&rule.label).is_some_and(|found| rule.value.as_ref().is_none_or(|wanted| wanted == found))
+            labels
+                .get(&rule.label)
+                .is_some_and(|found| rule.value.as_ref().is_none_or(|wanted| wanted == found))
         };
         let holds = match rule.type_ {
             Some(MatchType::Pod) => node.pod_labels.iter().any(|labels| has(labels)),
@@ -90,13 +115,22 @@ mod tests {
     /// came by the pool.
     fn pick(recommend: Value) -> Option<(String, bool)> {
         let tuneds: [Tuned; 1] =
-            [serde_json::from_value(json!({"metadata": {}, "spec": {"recommend": recommend}})).unwrap()];
+            [
+                serde_json::from_value(json!({"metadata": {}, "spec": {"recommend": recommend}}))
+                    .unwrap(),
+            ];
         let [_, worker] = MachineConfigPool::built_in();
         let labels = [("disk".into(), "ssd".into())].into();
         let pod = [("app".into(), "db".into())].into();
-        let node = Candidate { labels: &labels, pod_labels: &[&pod], pools: &[&worker] };
+        let node = Candidate {
+            labels: &labels,
+            pod_labels: &[&pod],
+            pools: &[&worker],
+        };
         let entries = ranked(&tuneds);
-        choices(&entries, &node).next().map(|choice| (choice.entry.profile.clone(), choice.config_labels.is_some()))
+        choices(&entries, &node)
+            .next()
+            .map(|choice| (choice.entry.profile.clone(), choice.config_labels.is_some()))
     }
 
     fn takes(matches: Value) -> bool {
@@ -105,7 +139,8 @@ mod tests {
 
     #[test]
     fn the_lowest_priority_wins_and_ties_go_by_position() {
-        let entries = [("c", 9), ("b", 2), ("a", 2)].map(|(name, rank)| json!({"profile": name, "priority": rank}));
+        let entries = [("c", 9), ("b", 2), ("a", 2)]
+            .map(|(name, rank)| json!({"profile": name, "priority": rank}));
         assert_eq!(pick(json!(entries)), Some(("b".into(), false)));
     }
 
@@ -113,9 +148,15 @@ mod tests {
     fn siblings_are_or_and_nesting_is_and() {
         assert!(takes(json!([{"label": "gpu"}, {"label": "disk"}])));
         assert!(!takes(json!([{"label": "disk", "value": "hdd"}])));
-        assert!(takes(json!([{"label": "disk", "match": [{"label": "app", "type": "pod"}]}])));
-        assert!(!takes(json!([{"label": "disk", "match": [{"label": "app"}]}])));
-        assert!(!takes(json!([{"label": "disk", "match": [{"lable": "disk"}]}])));
+        assert!(takes(
+            json!([{"label": "disk", "match": [{"label": "app", "type": "pod"}]}])
+        ));
+        assert!(!takes(
+            json!([{"label": "disk", "match": [{"label": "app"}]}])
+        ));
+        assert!(!takes(
+            json!([{"label": "disk", "match": [{"lable": "disk"}]}])
+        ));
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! What differs between the releases of OpenShift's operator, as named facts.
 //!
-//! The program follows the release in `RELEASE_VERSION`. Without one, or with one before 4.12, it behaves like the last
-//! 4.15. Each fact was read in the `release-4.N` branches of openshift/cluster-node-tuning-operator, and names the commit
-//! or the file. A branch gives the date of a backport and not its z-stream, so the first patch is an estimate.
+//! The program follows the release in `RELEASE_VERSION`. Without one, or with one before 4.12, it
+//! behaves like the last 4.15. Each fact was read in the `release-4.N` branches of
+//! openshift/cluster-node-tuning-operator, and names the commit or the file. A branch gives the
+//! date of a backport and not its z-stream, so the first patch is an estimate.
 
 const OLDEST_MINOR: u32 = 12;
 
@@ -17,25 +18,35 @@ pub(crate) struct Release {
 
 impl Default for Release {
     fn default() -> Self {
-        Self { number: (15, u32::MAX), withholds_realtime_profile: false }
+        Self {
+            number: (15, u32::MAX),
+            withholds_realtime_profile: false,
+        }
     }
 }
 
 impl Release {
     /// The release of a version such as `4.20`, `4.20.3` or `4.20.0-rc.1`.
     pub fn of(version: &str) -> Self {
-        let mut numbers = version.trim_start_matches('v').split(['.', '-', '+']).map(|part| part.parse().ok());
+        let mut numbers = version
+            .trim_start_matches('v')
+            .split(['.', '-', '+'])
+            .map(|part| part.parse().ok());
         match (numbers.next().flatten(), numbers.next().flatten()) {
-            (Some(4), Some(minor)) if minor >= OLDEST_MINOR => {
-                Self { number: (minor, numbers.next().flatten().unwrap_or_default()), ..Self::default() }
-            }
+            (Some(4), Some(minor)) if minor >= OLDEST_MINOR => Self {
+                number: (minor, numbers.next().flatten().unwrap_or_default()),
+                ..Self::default()
+            },
             _ => Self::default(),
         }
     }
 
     pub fn is(self, fact: Fact) -> bool {
         let (minor, patch) = self.number;
-        let is_backported = fact.backports.iter().any(|&(its_minor, first)| its_minor == minor && patch >= first);
+        let is_backported = fact
+            .backports
+            .iter()
+            .any(|&(its_minor, first)| its_minor == minor && patch >= first);
         let has_begun = is_backported || minor >= fact.first_minor;
         has_begun && self.number < fact.end
     }
@@ -55,7 +66,10 @@ pub(crate) struct Switches {
 
 impl Switches {
     pub fn release(&self, version: &str) -> Release {
-        Release { withholds_realtime_profile: self.no_realtime_profile, ..Release::of(version) }
+        Release {
+            withholds_realtime_profile: self.no_realtime_profile,
+            ..Release::of(version)
+        }
     }
 }
 
@@ -70,7 +84,11 @@ pub(crate) struct Fact {
 }
 
 const fn since(first_minor: u32) -> Fact {
-    Fact { first_minor, backports: &[], end: (u32::MAX, 0) }
+    Fact {
+        first_minor,
+        backports: &[],
+        end: (u32::MAX, 0),
+    }
 }
 
 impl Fact {
@@ -79,24 +97,30 @@ impl Fact {
     }
 
     const fn ended_by(self, minor: u32, patch: u32) -> Self {
-        Self { end: (minor, patch), ..self }
+        Self {
+            end: (minor, patch),
+            ..self
+        }
     }
 }
 
 /// The profile's API and its webhook, in `pkg/apis/performanceprofile/v2`.
 impl Fact {
-    /// `spec.hardwareTuning` exists, and `intel_pstate` follows the processor and not the real-time hint (d55e5f69c).
+    /// `spec.hardwareTuning` exists, and `intel_pstate` follows the processor and not the real-time
+    /// hint (d55e5f69c).
     pub const HAS_HARDWARE_TUNING: Self = since(16);
-    /// `spec.kernelPageSize` exists (4c5b2d27e). It reached 4.18 in June 2025. All of 4.18 has it here, so that a file
-    /// for that minor is not refused.
+    /// `spec.kernelPageSize` exists (4c5b2d27e). It reached 4.18 in June 2025. All of 4.18 has it
+    /// here, so that a file for that minor is not refused.
     pub const HAS_KERNEL_PAGE_SIZE: Self = since(18);
-    /// The webhook compares the selected nodes, and takes the page sizes of their architecture (1f39e157a).
+    /// The webhook compares the selected nodes, and takes the page sizes of their architecture
+    /// (1f39e157a).
     pub const WEBHOOK_READS_NODES: Self = since(18);
     /// Huge pages need a `defaultHugepagesSize` (dae717e6e).
     pub const NEEDS_DEFAULT_PAGE_SIZE: Self = since(21);
 }
 
-/// The MachineConfig and the KubeletConfig, in `pkg/performanceprofile/controller` and `assets/performanceprofile`.
+/// The MachineConfig and the KubeletConfig, in `pkg/performanceprofile/controller` and
+/// `assets/performanceprofile`.
 impl Fact {
     /// A profile moves the whole cluster to cgroup v1 (91afc55d6, 158afb285).
     pub const FORCES_CGROUP_V1: Self = since(14).ended_by(16, 0);
@@ -118,7 +142,8 @@ impl Fact {
     pub const RPS_CAN_BE_REFUSED: Self = since(19);
     /// Packets are steered only if `enable-rps` is `"true"` or `"enable"` (1385086c4).
     pub const RPS_IS_OPT_IN: Self = since(20);
-    /// CRI-O runs a command in a container on its first CPU (5fa8e64a9), and makes no subgroup for it (3e3fd11f4).
+    /// CRI-O runs a command in a container on its first CPU (5fa8e64a9), and makes no subgroup for
+    /// it (3e3fd11f4).
     pub const PINS_EXEC: Self = since(22).backported_to(&[(21, 7)]);
     /// CRI-O gives Go programs at least four threads (`configs/99-runtimes.conf`).
     pub const INJECTS_GOMAXPROCS: Self = since(22);
@@ -126,7 +151,8 @@ impl Fact {
     pub const CHOOSES_STALLD_BACKEND: Self = since(22);
     /// The annotation `dra-resource-management` turns the kubelet's own managers off (fe593043d).
     pub const YIELDS_TO_DRA: Self = since(22);
-    /// The other objects wait until the pool's nodes have evaluated the Tuned, to spare a reboot (7a790e5ce).
+    /// The other objects wait until the pool's nodes have evaluated the Tuned, to spare a reboot
+    /// (7a790e5ce).
     pub const AWAITS_KERNEL_ARGUMENTS: Self = since(22);
 }
 
@@ -136,7 +162,8 @@ impl Fact {
     pub const TRUSTS_TSC: Self = since(13);
     /// stalld is stopped without the real-time hint (2d825044a).
     pub const STOPS_STALLD: Self = since(13);
-    /// TuneD's `network-latency` adds more than `skew_tick=1`. Source: TuneD 2.21, c9c8109 and cbcd1df.
+    /// TuneD's `network-latency` adds more than `skew_tick=1`. Source: TuneD 2.21, c9c8109 and
+    /// cbcd1df.
     pub const HAS_TUNED_2_21: Self = since(14);
     /// A profile of its own drops the sysctls that a real-time kernel lacks (19686cd96).
     const HAS_REALTIME_PROFILE: Self = since(14);
@@ -158,13 +185,15 @@ impl Fact {
     pub const AGENT_IS_OCP_TUNED: Self = since(17);
     /// A Tuned's annotation can hold its changes until a reboot (f00595e14, c77c55776).
     pub const DEFERS_UPDATES: Self = since(17);
-    /// Each Tuned has a condition `Valid`, and no Profile changes while a name has two texts (c74a8ec40, 601cbe6ef).
+    /// Each Tuned has a condition `Valid`, and no Profile changes while a name has two texts
+    /// (c74a8ec40, 601cbe6ef).
     pub const VALIDATES_TUNEDS: Self = since(19);
     /// The default Tuned knows masters by the role `control-plane` (df3b43e97).
     pub const MATCHES_CONTROL_PLANE_ROLE: Self = since(20);
     /// `machineConfigLabels` that several pools select degrade the ClusterOperator (1c8b5ffa4).
     pub const REPORTS_SHARED_LABELS: Self = since(21);
-    /// Profiles that are still to be applied show on `Available`, and not as `Progressing` (7a7311bf3).
+    /// Profiles that are still to be applied show on `Available`, and not as `Progressing`
+    /// (7a7311bf3).
     pub const PROGRESSES_ONLY_IN_UPDATES: Self = since(22);
 }
 
@@ -178,13 +207,19 @@ mod tests {
             assert!(Release::of(version).is(Fact::FORCES_CGROUP_V1), "{version}");
         }
         for version in ["4.13.9", "4.16", "v4.20.1", "4.23.0-0.nightly"] {
-            assert!(!Release::of(version).is(Fact::FORCES_CGROUP_V1), "{version}");
+            assert!(
+                !Release::of(version).is(Fact::FORCES_CGROUP_V1),
+                "{version}"
+            );
         }
     }
 
     #[test]
     fn a_backport_starts_at_its_patch() {
         let has = |version| Release::of(version).is(Fact::HAS_VENDOR_PROFILES);
-        assert_eq!(["4.16.29", "4.16.30", "4.17", "4.18"].map(has), [false, true, false, true]);
+        assert_eq!(
+            ["4.16.29", "4.16.30", "4.17", "4.18"].map(has),
+            [false, true, false, true]
+        );
     }
 }

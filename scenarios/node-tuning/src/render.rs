@@ -16,8 +16,12 @@ use std::collections::BTreeSet;
 
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use kubestage_openshift::config::{CgroupMode, FeatureGate, Infrastructure, NodeConfig, NodeConfigSpec};
-use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, MachineConfig, MachineConfigPool};
+use kubestage_openshift::config::{
+    CgroupMode, FeatureGate, Infrastructure, NodeConfig, NodeConfigSpec,
+};
+use kubestage_openshift::machineconfig::{
+    ContainerRuntimeConfig, MachineConfig, MachineConfigPool,
+};
 use kubestage_openshift::performance::{self, latest::PerformanceProfile};
 use kubestage_openshift::tuned::Tuned;
 use kubestage_openshift::{from_manifest, names};
@@ -58,7 +62,10 @@ pub struct Output {
 
 impl Output {
     fn new(file_name: String, object: &impl Serialize) -> Self {
-        Self { file_name, object: json!(object) }
+        Self {
+            file_name,
+            object: json!(object),
+        }
     }
 
     /// The text of its file.
@@ -86,12 +93,22 @@ impl Error {
     fn at(index: usize, inputs: &[Value], cause: impl std::fmt::Display) -> Self {
         let kind = inputs[index]["kind"].as_str().unwrap_or_default();
         let name = &inputs[index]["metadata"]["name"];
-        let object = if name.is_null() { kind.to_owned() } else { format!("{kind} {name}") };
-        Self { input: Some(index), message: format!("{object}: {cause}") }
+        let object = if name.is_null() {
+            kind.to_owned()
+        } else {
+            format!("{kind} {name}")
+        };
+        Self {
+            input: Some(index),
+            message: format!("{object}: {cause}"),
+        }
     }
 
     fn general(message: String) -> Self {
-        Self { input: None, message }
+        Self {
+            input: None,
+            message,
+        }
     }
 }
 
@@ -116,21 +133,37 @@ pub fn render(inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Erro
 }
 
 /// As [`render`], with the objects of a release such as `4.20.0`.
-pub fn render_for(release_version: &str, inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Error> {
+pub fn render_for(
+    release_version: &str,
+    inputs: &[Value],
+    owner_ref: OwnerRef,
+) -> Result<Vec<Output>, Error> {
     render_as(Release::of(release_version), inputs, owner_ref)
 }
 
-pub(crate) fn render_as(release: Release, inputs: &[Value], owner_ref: OwnerRef) -> Result<Vec<Output>, Error> {
+pub(crate) fn render_as(
+    release: Release,
+    inputs: &[Value],
+    owner_ref: OwnerRef,
+) -> Result<Vec<Output>, Error> {
     let cluster = Cluster::read(inputs, release)?;
     let mut outputs = Vec::new();
     if cluster.partitioned {
         for pool in &cluster.pools {
             let config = generate::default_partitioning(&pool.name_any());
-            outputs.push(Output::new(format!("01_{}_workload_pinning_machineconfig.yaml", config.name_any()), &config));
+            outputs.push(Output::new(
+                format!(
+                    "01_{}_workload_pinning_machineconfig.yaml",
+                    config.name_any()
+                ),
+                &config,
+            ));
         }
     }
     for (index, profile) in &cluster.profiles {
-        let rendered = cluster.objects(profile).and_then(|objects| files(profile, objects, owner_ref, release));
+        let rendered = cluster
+            .objects(profile)
+            .and_then(|objects| files(profile, objects, owner_ref, release));
         outputs.extend(rendered.map_err(|cause| Error::at(*index, inputs, cause))?);
     }
     outputs.sort_by(|a, b| a.file_name.cmp(&b.file_name));
@@ -149,34 +182,64 @@ pub fn render_bootcmd_mc(
 ) -> Result<Vec<Output>, Error> {
     let release = Release::of(release_version);
     let cluster = Cluster::read(inputs, release)?;
-    let pool = cluster.pools.iter().find(|pool| pool.name_any() == pool_name);
-    let pool = pool.ok_or_else(|| Error::general(format!("there is no MachineConfigPool named {pool_name:?}")))?;
+    let pool = cluster
+        .pools
+        .iter()
+        .find(|pool| pool.name_any() == pool_name);
+    let pool = pool.ok_or_else(|| {
+        Error::general(format!("there is no MachineConfigPool named {pool_name:?}"))
+    })?;
 
     let mut tuneds: Vec<Tuned> = read(inputs)?.into_iter().map(|(_, tuned)| tuned).collect();
-    let mut own = cluster.profiles.iter().filter(|(_, profile)| pool.selects_node(&profile.spec.node_selector));
+    let mut own = cluster
+        .profiles
+        .iter()
+        .filter(|(_, profile)| pool.selects_node(&profile.spec.node_selector));
     if let Some((index, profile)) = own.next() {
-        let generated = cluster.objects(profile).map_err(|cause| Error::at(*index, inputs, cause))?.tuned;
+        let generated = cluster
+            .objects(profile)
+            .map_err(|cause| Error::at(*index, inputs, cause))?
+            .tuned;
         tuneds.retain(|tuned| tuned.metadata.name != generated.metadata.name);
         tuneds.push(generated);
     }
     if let Some((index, _)) = own.next() {
-        return Err(Error::at(*index, inputs, format!("pool {pool_name} already has a PerformanceProfile")));
+        return Err(Error::at(
+            *index,
+            inputs,
+            format!("pool {pool_name} already has a PerformanceProfile"),
+        ));
     }
     tuneds.sort_by_key(ResourceExt::name_any);
 
     // Take only an entry that selects this pool. The operator would delete the MachineConfig of any
     // other, and the install would never settle.
     let choice = recommend::ranked(&tuneds).into_iter().find_map(|entry| {
-        Some((entry, entry.machine_config_labels.as_ref().filter(|labels| pool.selects_config(labels))?))
+        Some((
+            entry,
+            entry
+                .machine_config_labels
+                .as_ref()
+                .filter(|labels| pool.selects_config(labels))?,
+        ))
     });
-    let Some((entry, labels)) = choice else { return Ok(Vec::new()) };
+    let Some((entry, labels)) = choice else {
+        return Ok(Vec::new());
+    };
     let evaluation = tuned::evaluate(&entry.profile, &recommend::profiles(&tuneds), host, release)
         .map_err(|error| Error::general(format!("TuneD profile {:?}: {error}", entry.profile)))?;
     if evaluation.kernel_args.is_empty() {
         return Ok(Vec::new());
     }
-    let config = generate::kernel_args_config(pool_name, labels, evaluation.kernel_args, release_version);
-    Ok(vec![Output::new(format!("{}_machineconfig_kargs.yaml", entry.profile.replace(['/', '\\'], "-")), &config)])
+    let config =
+        generate::kernel_args_config(pool_name, labels, evaluation.kernel_args, release_version);
+    Ok(vec![Output::new(
+        format!(
+            "{}_machineconfig_kargs.yaml",
+            entry.profile.replace(['/', '\\'], "-")
+        ),
+        &config,
+    )])
 }
 
 /// The cluster that the inputs describe.
@@ -191,13 +254,21 @@ struct Cluster {
 
 impl Cluster {
     fn read(inputs: &[Value], release: Release) -> Result<Self, Error> {
-        let mut pools: Vec<MachineConfigPool> = read(inputs)?.into_iter().map(|(_, pool)| pool).collect();
+        let mut pools: Vec<MachineConfigPool> =
+            read(inputs)?.into_iter().map(|(_, pool)| pool).collect();
         for mut built_in in MachineConfigPool::built_in() {
-            built_in.labels_mut().retain(|key, _| key.starts_with(names::POOL_LABEL_PREFIX));
-            match pools.iter_mut().find(|pool| pool.metadata.name == built_in.metadata.name) {
+            built_in
+                .labels_mut()
+                .retain(|key, _| key.starts_with(names::POOL_LABEL_PREFIX));
+            match pools
+                .iter_mut()
+                .find(|pool| pool.metadata.name == built_in.metadata.name)
+            {
                 // In the cluster it will have this label, and a KubeletConfig needs one to select
                 // it by.
-                Some(pool) if pool.labels().is_empty() => pool.metadata.labels = built_in.metadata.labels,
+                Some(pool) if pool.labels().is_empty() => {
+                    pool.metadata.labels = built_in.metadata.labels
+                }
                 Some(_) => {}
                 None => pools.push(built_in),
             }
@@ -213,7 +284,10 @@ impl Cluster {
                 profile.spec.kernel_page_size = None;
             }
             for field in unknown_fields(&inputs[*index]["spec"], &json!(profile.spec), "spec") {
-                tracing::warn!("PerformanceProfile {:?}: ignoring the unknown field {field}", profile.name_any());
+                tracing::warn!(
+                    "PerformanceProfile {:?}: ignoring the unknown field {field}",
+                    profile.name_any()
+                );
             }
         }
         let machine_configs = machine_configs.iter().map(|(_, config)| config);
@@ -223,13 +297,21 @@ impl Cluster {
             pools,
             runtime_configs: read(inputs)?,
             feature_gate: singleton(inputs)?,
-            partitioned: generate::is_partitioned(release, infrastructure.as_ref(), machine_configs),
+            partitioned: generate::is_partitioned(
+                release,
+                infrastructure.as_ref(),
+                machine_configs,
+            ),
         })
     }
 
     fn objects(&self, profile: &PerformanceProfile) -> Result<Objects, ProfileError> {
         let selector = &profile.spec.node_selector;
-        let matching: Vec<_> = self.pools.iter().filter(|pool| pool.selects_node(selector)).collect();
+        let matching: Vec<_> = self
+            .pools
+            .iter()
+            .filter(|pool| pool.selects_node(selector))
+            .collect();
         let pool = match matching[..] {
             [pool] => pool,
             [] => return Err(ProfileError::NoPool(generate::show(selector))),
@@ -238,7 +320,11 @@ impl Cluster {
         let cluster = ClusterState {
             release: self.release,
             pool,
-            runtime_configs: self.runtime_configs.iter().map(|(_, config)| config).collect(),
+            runtime_configs: self
+                .runtime_configs
+                .iter()
+                .map(|(_, config)| config)
+                .collect(),
             feature_gate: self.feature_gate.as_ref(),
             partitioned: self.partitioned,
         };
@@ -253,9 +339,19 @@ fn files(
     release: Release,
 ) -> Result<Vec<Output>, ProfileError> {
     let name = profile.name_any();
-    let Objects { mut machine_config, mut tuned, mut kubelet_config, mut runtime_class } = objects;
-    let mut node =
-        NodeConfig::new(names::CLUSTER, NodeConfigSpec { cgroup_mode: CgroupMode::V1, ..Default::default() });
+    let Objects {
+        mut machine_config,
+        mut tuned,
+        mut kubelet_config,
+        mut runtime_class,
+    } = objects;
+    let mut node = NodeConfig::new(
+        names::CLUSTER,
+        NodeConfigSpec {
+            cgroup_mode: CgroupMode::V1,
+            ..Default::default()
+        },
+    );
 
     let all: [&mut ObjectMeta; 5] = [
         &mut machine_config.metadata,
@@ -267,7 +363,10 @@ fn files(
     for metadata in all {
         match owner_ref {
             OwnerRef::LabelName => {
-                metadata.labels.get_or_insert_default().insert(WEAK_OWNER.into(), name.clone());
+                metadata
+                    .labels
+                    .get_or_insert_default()
+                    .insert(WEAK_OWNER.into(), name.clone());
             }
             OwnerRef::K8s => {
                 let owner = profile.owner_ref(&()).filter(|owner| !owner.uid.is_empty());
@@ -297,25 +396,42 @@ fn files(
 
 /// The inputs of one kind, with their positions. Of two with one name the first counts, as it does
 /// for the installer.
-fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> Result<Vec<(usize, K)>, Error> {
+fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(
+    inputs: &[Value],
+) -> Result<Vec<(usize, K)>, Error> {
     let kind = K::kind(&());
     let api_version = K::api_version(&());
     let mut seen = BTreeSet::new();
     let mut objects = Vec::new();
-    for (index, input) in inputs.iter().enumerate().filter(|(_, input)| input["kind"] == *kind) {
+    for (index, input) in inputs
+        .iter()
+        .enumerate()
+        .filter(|(_, input)| input["kind"] == *kind)
+    {
         let found = input["apiVersion"].as_str().unwrap_or_default();
         if found != api_version {
             if found.is_empty() || found.starts_with(&*K::group(&())) {
-                return Err(Error::at(index, inputs, format!("apiVersion is {found:?}, and must be {api_version}")));
+                return Err(Error::at(
+                    index,
+                    inputs,
+                    format!("apiVersion is {found:?}, and must be {api_version}"),
+                ));
             }
             continue;
         }
         let object: K = from_manifest(input).map_err(|error| Error::at(index, inputs, error))?;
         let name = object.meta().name.clone().unwrap_or_default();
         // The name ends up in file names and in a TuneD profile.
-        if name.is_empty() || !name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b".-".contains(&c))
+        if name.is_empty()
+            || !name
+                .bytes()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b".-".contains(&c))
         {
-            return Err(Error::at(index, inputs, "metadata.name must be lower-case letters, digits, '-' and '.'"));
+            return Err(Error::at(
+                index,
+                inputs,
+                "metadata.name must be lower-case letters, digits, '-' and '.'",
+            ));
         }
         if seen.insert(name.clone()) {
             objects.push((index, object));
@@ -329,13 +445,23 @@ fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> R
 fn read_profiles(inputs: &[Value]) -> Result<Vec<(usize, PerformanceProfile)>, Error> {
     // Parse with the older type first. The newer one flattens the common fields, so its errors
     // cannot name the field at fault.
-    let positions = read::<performance::PerformanceProfile>(inputs)?.into_iter().map(|(index, _)| index);
-    let read_whole = |index| from_manifest(&inputs[index]).map_err(|error| Error::at(index, inputs, error));
-    positions.map(|index| Ok((index, read_whole(index)?))).collect()
+    let positions = read::<performance::PerformanceProfile>(inputs)?
+        .into_iter()
+        .map(|(index, _)| index);
+    let read_whole =
+        |index| from_manifest(&inputs[index]).map_err(|error| Error::at(index, inputs, error));
+    positions
+        .map(|index| Ok((index, read_whole(index)?)))
+        .collect()
 }
 
-fn singleton<K: Resource<DynamicType = ()> + DeserializeOwned>(inputs: &[Value]) -> Result<Option<K>, Error> {
-    Ok(read::<K>(inputs)?.into_iter().map(|(_, object)| object).find(|object| object.name_any() == names::CLUSTER))
+fn singleton<K: Resource<DynamicType = ()> + DeserializeOwned>(
+    inputs: &[Value],
+) -> Result<Option<K>, Error> {
+    Ok(read::<K>(inputs)?
+        .into_iter()
+        .map(|(_, object)| object)
+        .find(|object| object.name_any() == names::CLUSTER))
 }
 
 /// The fields that were given a value and did not survive parsing.
@@ -347,9 +473,13 @@ fn unknown_fields(given: &Value, parsed: &Value, path: &str) -> Vec<String> {
             .collect(),
         (Value::Array(items), Value::Array(_)) => {
             let items = items.iter().enumerate();
-            items.flat_map(|(i, item)| unknown_fields(item, &parsed[i], &format!("{path}[{i}]"))).collect()
+            items
+                .flat_map(|(i, item)| unknown_fields(item, &parsed[i], &format!("{path}[{i}]")))
+                .collect()
         }
-        (_, Value::Null) if ![json!(null), json!(0), json!(""), json!([])].contains(given) => vec![path.to_owned()],
+        (_, Value::Null) if ![json!(null), json!(0), json!(""), json!([])].contains(given) => {
+            vec![path.to_owned()]
+        }
         _ => Vec::new(),
     }
 }

@@ -29,7 +29,10 @@ pub(crate) struct Error {
 
 impl Error {
     pub fn new(action: String, source: kube::Error) -> Self {
-        Self { action, source: Box::new(source) }
+        Self {
+            action,
+            source: Box::new(source),
+        }
     }
 
     /// Whether the write rested on a cache that was behind, which is routine.
@@ -47,21 +50,45 @@ pub(crate) struct Writer(pub Client);
 
 impl Writer {
     pub fn create<K: Object>(&self, object: &K) -> BoxFuture<'_, Result<(), Error>> {
-        self.send("creating", object, collection(object).create(&post(), body(object)))
+        self.send(
+            "creating",
+            object,
+            collection(object).create(&post(), body(object)),
+        )
     }
 
     pub fn update<K: Object>(&self, object: &K) -> BoxFuture<'_, Result<(), Error>> {
-        self.send("updating", object, collection(object).replace(&object.name_any(), &post(), body(object)))
+        self.send(
+            "updating",
+            object,
+            collection(object).replace(&object.name_any(), &post(), body(object)),
+        )
     }
 
     pub fn update_status<K: Object>(&self, object: &K) -> BoxFuture<'_, Result<(), Error>> {
-        let request = collection(object).replace_subresource("status", &object.name_any(), &post(), body(object));
+        let request = collection(object).replace_subresource(
+            "status",
+            &object.name_any(),
+            &post(),
+            body(object),
+        );
         self.send("updating the status of", object, request)
     }
 
-    pub fn patch<K: Object>(&self, object: &K, merge: serde_json::Value) -> BoxFuture<'_, Result<(), Error>> {
-        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        self.send("patching", object, collection(object).patch(&object.name_any(), &params, &Patch::Merge(merge)))
+    pub fn patch<K: Object>(
+        &self,
+        object: &K,
+        merge: serde_json::Value,
+    ) -> BoxFuture<'_, Result<(), Error>> {
+        let params = PatchParams {
+            field_manager: Some(MANAGER.into()),
+            ..PatchParams::default()
+        };
+        self.send(
+            "patching",
+            object,
+            collection(object).patch(&object.name_any(), &params, &Patch::Merge(merge)),
+        )
     }
 
     /// Does nothing if the object is already on its way out.
@@ -71,7 +98,9 @@ impl Writer {
         }
         let request = collection(object).delete(&object.name_any(), &DeleteParams::background());
         match self.send("deleting", object, request).await {
-            Err(error) if matches!(&*error.source, kube::Error::Api(status) if status.code == 404) => Ok(()),
+            Err(error) if matches!(&*error.source, kube::Error::Api(status) if status.code == 404) => {
+                Ok(())
+            }
             result => result,
         }
     }
@@ -84,7 +113,9 @@ impl Writer {
         wanted: K,
         copy_spec: fn(&mut K, K),
     ) -> Result<(), Error> {
-        let Some(existing) = existing else { return self.create(&wanted).await };
+        let Some(existing) = existing else {
+            return self.create(&wanted).await;
+        };
         let mut updated = existing.clone();
         for (key, value) in wanted.labels() {
             updated.labels_mut().insert(key.clone(), value.clone());
@@ -93,17 +124,36 @@ impl Writer {
             updated.annotations_mut().insert(key.clone(), value.clone());
         }
         copy_spec(&mut updated, wanted);
-        if updated == *existing { Ok(()) } else { self.update(&updated).await }
+        if updated == *existing {
+            Ok(())
+        } else {
+            self.update(&updated).await
+        }
     }
 
-    fn send<K: Object>(&self, verb: &str, object: &K, request: Built) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(self.perform(format!("{verb} {} {}", K::kind(&()), object.name_any()), request))
+    fn send<K: Object>(
+        &self,
+        verb: &str,
+        object: &K,
+        request: Built,
+    ) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.perform(
+            format!("{verb} {} {}", K::kind(&()), object.name_any()),
+            request,
+        ))
     }
 
     async fn perform(&self, action: String, request: Built) -> Result<(), Error> {
         tracing::info!("{action}");
-        let reply = async { self.0.request_text(request.map_err(kube::Error::BuildRequest)?).await };
-        reply.await.map(drop).map_err(|source| Error::new(action, source))
+        let reply = async {
+            self.0
+                .request_text(request.map_err(kube::Error::BuildRequest)?)
+                .await
+        };
+        reply
+            .await
+            .map(drop)
+            .map_err(|source| Error::new(action, source))
     }
 }
 
@@ -112,7 +162,10 @@ fn collection<K: Object>(object: &K) -> Request {
 }
 
 fn post() -> PostParams {
-    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
+    PostParams {
+        field_manager: Some(MANAGER.into()),
+        ..PostParams::default()
+    }
 }
 
 fn body<K: Object>(object: &K) -> Vec<u8> {
@@ -130,7 +183,10 @@ impl Pace {
     const LONGEST: Duration = Duration::from_secs(60);
 
     pub fn new(changes: &watch::Sender<()>) -> Self {
-        Self { changes: changes.subscribe(), backoff: Self::FIRST }
+        Self {
+            changes: changes.subscribe(),
+            backoff: Self::FIRST,
+        }
     }
 
     /// Waits until the next pass is due: at the next change, or after a failure also when its

@@ -15,9 +15,16 @@ use serde_json::Value;
 /// Runs the program in `folder`, and gives its exit code and output.
 fn kubestage(folder: &Path, arguments: &str) -> (Option<i32>, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubestage"));
-    let output =
-        command.current_dir(folder).args(arguments.split_whitespace()).env_remove("KUBESTAGE_SUITE").output().unwrap();
-    (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+    let output = command
+        .current_dir(folder)
+        .args(arguments.split_whitespace())
+        .env_remove("KUBESTAGE_SUITE")
+        .output()
+        .unwrap();
+    (
+        output.status.code(),
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into(),
+    )
 }
 
 /// A scenario that shows a bug carries its quirk's name as a tag.
@@ -25,9 +32,15 @@ fn kubestage(folder: &Path, arguments: &str) -> (Option<i32>, String) {
 fn every_quirk_has_scenarios_that_fail_without_it() {
     for quirk in Quirk::ALL {
         let folder = tempfile::tempdir().unwrap();
-        let (code, text) = kubestage(folder.path(), &format!("run --tag {quirk} --quirk {quirk}=false --out ."));
+        let (code, text) = kubestage(
+            folder.path(),
+            &format!("run --tag {quirk} --quirk {quirk}=false --out ."),
+        );
         assert_eq!(code, Some(1), "{quirk}: {text}");
-        let report: Value = fs::read_to_string(folder.path().join("report.json")).unwrap().parse().unwrap();
+        let report: Value = fs::read_to_string(folder.path().join("report.json"))
+            .unwrap()
+            .parse()
+            .unwrap();
         for run in report["runs"].as_array().unwrap() {
             let cause = &run["failure"]["cause"];
             assert!(
@@ -44,17 +57,30 @@ fn a_scenario_that_shows_a_quirk_links_to_its_report() {
     let mut folders = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("suite")];
     let mut linked = 0;
     while let Some(folder) = folders.pop() {
-        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        for path in fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
             if path.is_dir() {
                 folders.push(path);
                 continue;
             }
             let text = fs::read_to_string(&path).unwrap();
-            let tags: Vec<_> = text.lines().filter(|line| line.contains("tags: [")).collect();
-            for quirk in Quirk::ALL.iter().filter(|quirk| tags.iter().any(|line| line.contains(quirk.name()))) {
+            let tags: Vec<_> = text
+                .lines()
+                .filter(|line| line.contains("tags: ["))
+                .collect();
+            for quirk in Quirk::ALL
+                .iter()
+                .filter(|quirk| tags.iter().any(|line| line.contains(quirk.name())))
+            {
                 // A link to one comment of a report is not required.
                 let report = quirk.report().split('#').next().unwrap();
-                assert!(text.contains(report), "{} should link to {report}", path.display());
+                assert!(
+                    text.contains(report),
+                    "{} should link to {report}",
+                    path.display()
+                );
                 linked += 1;
             }
         }
@@ -65,25 +91,43 @@ fn a_scenario_that_shows_a_quirk_links_to_its_report() {
 /// `cargo xtask kubelet --record` writes those scenarios.
 #[test]
 fn the_fake_kubelet_does_what_real_kubelets_did() {
-    let (code, text) = kubestage(Path::new(env!("CARGO_MANIFEST_DIR")), "run tests/bundled/kubelet");
+    let (code, text) = kubestage(
+        Path::new(env!("CARGO_MANIFEST_DIR")),
+        "run tests/bundled/kubelet",
+    );
     assert_eq!(code, Some(0), "{text}");
 }
 
 #[test]
 fn the_headline_scenarios_replay_in_separate_processes() {
     let folder = tempfile::tempdir().unwrap();
-    let (code, text) = kubestage(folder.path(), "run --tag headline --strict --seed 5 --verify-replay");
+    let (code, text) = kubestage(
+        folder.path(),
+        "run --tag headline --strict --seed 5 --verify-replay",
+    );
     assert_eq!(code, Some(0), "{text}");
 }
 
 #[test]
 fn the_explorer_finds_the_numa_race_that_no_step_provokes() {
     let folder = tempfile::tempdir().unwrap();
-    let (code, text) = kubestage(folder.path(), "explore --filter explore/pods-get-created/4.4 --runs 40");
-    assert!(code == Some(1) && text.contains("FOUND   an invariant was broken; podresources/"), "{text}");
+    let (code, text) = kubestage(
+        folder.path(),
+        "explore --filter explore/pods-get-created/4.4 --runs 40",
+    );
+    assert!(
+        code == Some(1) && text.contains("FOUND   an invariant was broken; podresources/"),
+        "{text}"
+    );
     let (code, text) = kubestage(folder.path(), "run findings/explore");
-    assert!(code == Some(1) && text.contains("numaNodes is [0,1]"), "{text}");
-    let (code, text) = kubestage(folder.path(), "run findings/explore --quirk late-cpu-allocation=false");
+    assert!(
+        code == Some(1) && text.contains("numaNodes is [0,1]"),
+        "{text}"
+    );
+    let (code, text) = kubestage(
+        folder.path(),
+        "run findings/explore --quirk late-cpu-allocation=false",
+    );
     assert_eq!(code, Some(0), "{text}");
 }
 
@@ -95,15 +139,26 @@ fn the_workload_scenarios_pass_on_plain_kubernetes_too() {
         let folder = tempfile::tempdir().unwrap();
         for file in fs::read_dir(&workloads).unwrap().map(Result::unwrap) {
             let text = fs::read_to_string(file.path()).unwrap();
-            let text = text.replacen("cluster:\n", &format!("cluster:\n  kubernetes: '{version}'\n"), 1);
-            let text = text.replacen("cluster: {", &format!("cluster: {{kubernetes: '{version}', "), 1);
+            let text = text.replacen(
+                "cluster:\n",
+                &format!("cluster:\n  kubernetes: '{version}'\n"),
+                1,
+            );
+            let text = text.replacen(
+                "cluster: {",
+                &format!("cluster: {{kubernetes: '{version}', "),
+                1,
+            );
             fs::write(folder.path().join(file.file_name()), text).unwrap();
         }
         let (code, text) = kubestage(folder.path(), "run . --strict");
         assert_eq!(code, Some(0), "{text}");
         let runs = text.lines().filter(|line| line.starts_with("PASS"));
         assert!(
-            runs.clone().count() > 10 && runs.clone().all(|line| line.contains(&format!("Kubernetes {version}"))),
+            runs.clone().count() > 10
+                && runs
+                    .clone()
+                    .all(|line| line.contains(&format!("Kubernetes {version}"))),
             "{text}"
         );
     }
@@ -113,7 +168,10 @@ fn the_workload_scenarios_pass_on_plain_kubernetes_too() {
 fn the_starter_for_plain_kubernetes_passes_on_every_minor() {
     let folder = tempfile::tempdir().unwrap();
     for release in Release::all_plain() {
-        let (code, text) = kubestage(folder.path(), &format!("new on-{} --kubernetes {release}", release.minor()));
+        let (code, text) = kubestage(
+            folder.path(),
+            &format!("new on-{} --kubernetes {release}", release.minor()),
+        );
         assert_eq!(code, Some(0), "{text}");
     }
     let (code, text) = kubestage(folder.path(), "run . --strict");

@@ -9,33 +9,65 @@ use std::{
 
 use crate::kubestage;
 
-const SETTINGS: [(&str, &str); 2] = [("RELEASE_VERSION", "4.16.0"), ("CLUSTER_NODE_TUNED_IMAGE", "agent")];
+const SETTINGS: [(&str, &str); 2] = [
+    ("RELEASE_VERSION", "4.16.0"),
+    ("CLUSTER_NODE_TUNED_IMAGE", "agent"),
+];
 
 fn node_tuning() -> PathBuf {
     let program = Path::new(env!("CARGO_BIN_EXE_kubestage")).with_file_name("node-tuning");
-    assert!(program.exists(), "`cargo test --workspace` builds {}", program.display());
+    assert!(
+        program.exists(),
+        "`cargo test --workspace` builds {}",
+        program.display()
+    );
     program
 }
 
 /// The processes whose command line has `mark`.
 pub fn processes_with(mark: &str) -> Vec<String> {
-    let lines = fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
-    lines.map(|line| String::from_utf8_lossy(&line).into_owned()).filter(|line| line.contains(mark)).collect()
+    let lines = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
+    lines
+        .map(|line| String::from_utf8_lossy(&line).into_owned())
+        .filter(|line| line.contains(mark))
+        .collect()
 }
 
 #[test]
 fn an_outside_operator_gets_a_cluster_a_webhook_and_restarts() {
     let folder = tempfile::tempdir().unwrap();
-    let manifests = Command::new(node_tuning()).arg("manifests").envs(SETTINGS).output().unwrap();
+    let manifests = Command::new(node_tuning())
+        .arg("manifests")
+        .envs(SETTINGS)
+        .output()
+        .unwrap();
     fs::write(folder.path().join("install.yaml"), manifests.stdout).unwrap();
-    fs::write(folder.path().join("outside.yaml"), include_str!("outside.yaml")).unwrap();
+    fs::write(
+        folder.path().join("outside.yaml"),
+        include_str!("outside.yaml"),
+    )
+    .unwrap();
     std::os::unix::fs::symlink(node_tuning(), folder.path().join("node-tuning")).unwrap();
 
-    let (code, text) = kubestage(folder.path(), "run outside.yaml --strict --timeout 3m --out out");
-    assert!(code == Some(0) && text.contains("cannot be replayed"), "{text}");
+    let (code, text) = kubestage(
+        folder.path(),
+        "run outside.yaml --strict --timeout 3m --out out",
+    );
+    assert!(
+        code == Some(0) && text.contains("cannot be replayed"),
+        "{text}"
+    );
     let log = fs::read_to_string(folder.path().join("out/outside/node-tuning.log")).unwrap();
-    assert!(log.contains("is started again") && log.contains("INFO"), "{log}");
-    assert_eq!(processes_with(&folder.path().display().to_string()), [""; 0]);
+    assert!(
+        log.contains("is started again") && log.contains("INFO"),
+        "{log}"
+    );
+    assert_eq!(
+        processes_with(&folder.path().display().to_string()),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -58,7 +90,10 @@ fn a_failure_shows_the_programs_output_and_leaves_none_of_its_children() {
     )
     .unwrap();
     let (code, text) = kubestage(folder.path(), "run s.yaml");
-    assert!(code == Some(2) && text.contains("cannot start `./missing`"), "{text}");
+    assert!(
+        code == Some(2) && text.contains("cannot start `./missing`"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -70,14 +105,20 @@ fn a_run_that_is_out_of_real_time_tells_the_step_that_it_was_in() {
                     steps:\n- expect: {resource: cm/none, within: 1h}";
     fs::write(folder.path().join("s.yaml"), scenario).unwrap();
     let (code, text) = kubestage(folder.path(), "run s.yaml --timeout 5s");
-    assert!(code == Some(1) && text.contains("did not end within 5s") && text.contains("s.yaml:5"), "{text}");
+    assert!(
+        code == Some(1) && text.contains("did not end within 5s") && text.contains("s.yaml:5"),
+        "{text}"
+    );
 }
 
 #[test]
 fn a_paused_cluster_is_served_until_the_interrupt() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("s.yaml"), "cluster: {topology: sno}\nsteps: [{expect: {resource: cm/none}}]")
-        .unwrap();
+    fs::write(
+        folder.path().join("s.yaml"),
+        "cluster: {topology: sno}\nsteps: [{expect: {resource: cm/none}}]",
+    )
+    .unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubestage"));
     let mut paused = command
         .current_dir(&folder)
@@ -85,12 +126,18 @@ fn a_paused_cluster_is_served_until_the_interrupt() {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut lines = BufReader::new(paused.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let path = lines.find_map(|line| Some(line.split_once("KUBECONFIG=")?.1.to_owned())).unwrap();
+    let mut lines = BufReader::new(paused.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let path = lines
+        .find_map(|line| Some(line.split_once("KUBECONFIG=")?.1.to_owned()))
+        .unwrap();
 
     let renewals = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let kubeconfig = kube::config::Kubeconfig::read_from(&path).unwrap();
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default())
+            .await
+            .unwrap();
         let leases = kube::Api::<k8s_openapi::api::coordination::v1::Lease>::namespaced(
             config.try_into().unwrap(),
             "kube-node-lease",
@@ -101,7 +148,10 @@ fn a_paused_cluster_is_served_until_the_interrupt() {
     });
     assert_eq!(renewals[0], renewals[1], "the clock should stand still");
 
-    Command::new("sh").args(["-c", &format!("kill -INT {}", paused.id())]).status().unwrap();
+    Command::new("sh")
+        .args(["-c", &format!("kill -INT {}", paused.id())])
+        .status()
+        .unwrap();
     assert_eq!(paused.wait().unwrap().code(), Some(1));
     assert!(!Path::new(&path).exists());
 }

@@ -1,10 +1,13 @@
-//! A component's manifests may be as untidy as those of OpenShift's own operators, and may use the same annotations.
+//! A component's manifests may be as untidy as those of OpenShift's own operators, and may use the
+//! same annotations.
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, Patch, PatchParams};
-use kubestage::{BoxError, Component, EmulatedCluster, Emulator, ManifestFile, Program, Release, Topology};
+use kubestage::{
+    BoxError, Component, EmulatedCluster, Emulator, ManifestFile, Program, Release, Topology,
+};
 use kubestage_openshift::config::ClusterVersion;
 use serde_json::json;
 
@@ -47,7 +50,10 @@ impl Component for Untidy {
         Ok(vec![
             ManifestFile::new("10-maps.yaml", MANIFESTS),
             ManifestFile::of("20-retired.yaml", &retired)?,
-            ManifestFile::new("image-references", "{apiVersion: image.openshift.io/v1, kind: ImageStream}"),
+            ManifestFile::new(
+                "image-references",
+                "{apiVersion: image.openshift.io/v1, kind: ImageStream}",
+            ),
         ])
     }
 
@@ -57,23 +63,44 @@ impl Component for Untidy {
 }
 
 fn emulator() -> Emulator {
-    Emulator::new().topology(Topology::None).release("4.15.2".parse().unwrap()).component(Untidy)
+    Emulator::new()
+        .topology(Topology::None)
+        .release("4.15.2".parse().unwrap())
+        .component(Untidy)
 }
 
 /// `NAME=VERSION` for each of the component's ConfigMaps.
 async fn versions(cluster: &EmulatedCluster) -> Vec<String> {
-    let all = Api::<ConfigMap>::default_namespaced(cluster.client()).list(&Default::default()).await.unwrap();
-    let describe = |map: ConfigMap| Some(format!("{}={}", map.metadata.name?, map.data?.get("version")?));
+    let all = Api::<ConfigMap>::default_namespaced(cluster.client())
+        .list(&Default::default())
+        .await
+        .unwrap();
+    let describe = |map: ConfigMap| {
+        Some(format!(
+            "{}={}",
+            map.metadata.name?,
+            map.data?.get("version")?
+        ))
+    };
     all.into_iter().filter_map(describe).collect()
 }
 
 #[test]
 fn an_install_takes_what_is_meant_for_this_cluster_and_drops_unknown_fields() {
     emulator().run(async |cluster| {
-        assert_eq!(versions(cluster).await, ["once=4.15.2", "ours=1.28.7", "retired=old", "untidy=4.15.2"]);
-        let version = Api::<ClusterVersion>::all(cluster.client()).get("version").await.unwrap();
+        assert_eq!(
+            versions(cluster).await,
+            ["once=4.15.2", "ours=1.28.7", "retired=old", "untidy=4.15.2"]
+        );
+        let version = Api::<ClusterVersion>::all(cluster.client())
+            .get("version")
+            .await
+            .unwrap();
         let enabled = &version.status.unwrap().other["capabilities"]["enabledCapabilities"];
-        assert!(enabled.as_array().unwrap().contains(&json!("Console")), "{enabled}");
+        assert!(
+            enabled.as_array().unwrap().contains(&json!("Console")),
+            "{enabled}"
+        );
     });
 }
 

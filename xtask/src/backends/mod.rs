@@ -20,7 +20,12 @@ use crate::command::{Background, eventually, find_program, free_port, output};
 use crate::workspace;
 
 const IMAGE: &str = "kubestage-control-plane:local";
-const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const PROGRAMS: [&str; 4] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
 /// Short, with a webhook to call and a DaemonSet that tolerates every taint.
 const SCENARIO: &str = "--filter=tuning/webhook-denials";
 /// One node, with the installer, the Machine Config Operator and node-tuning all at work.
@@ -46,7 +51,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let program = workspace::build("kubestage")?;
     let perform = |check: Check| {
-        let rig = Rig { program: &program, folder: tempfile::tempdir()? };
+        let rig = Rig {
+            program: &program,
+            folder: tempfile::tempdir()?,
+        };
         let done = match check {
             Check::Binaries => binaries(&rig),
             Check::Headlines => headlines(&rig),
@@ -58,9 +66,18 @@ pub fn run(args: &Args) -> Result<()> {
         done.with_context(|| format!("the {check:?} backend"))
     };
     let errors: Vec<String> = std::thread::scope(|scope| {
-        let threads: Vec<_> = args.checks.iter().map(|check| scope.spawn(|| perform(*check))).collect();
-        let results = threads.into_iter().map(|thread| thread.join().expect("a check panicked"));
-        results.filter_map(Result::err).map(|error| format!("{error:#}")).collect()
+        let threads: Vec<_> = args
+            .checks
+            .iter()
+            .map(|check| scope.spawn(|| perform(*check)))
+            .collect();
+        let results = threads
+            .into_iter()
+            .map(|thread| thread.join().expect("a check panicked"));
+        results
+            .filter_map(Result::err)
+            .map(|error| format!("{error:#}"))
+            .collect()
     });
     ensure!(errors.is_empty(), errors.join("\n\n"));
     Ok(())
@@ -72,16 +89,26 @@ pub fn image() -> Result<()> {
     for program in PROGRAMS {
         fs::copy(find_program(program)?, context.path().join(program))?;
     }
-    let mut dockerfile = format!("FROM scratch\nCOPY {} /bin/\nENV PATH=/bin\n", PROGRAMS.join(" "));
+    let mut dockerfile = format!(
+        "FROM scratch\nCOPY {} /bin/\nENV PATH=/bin\n",
+        PROGRAMS.join(" ")
+    );
     // The programs use no shared library, but a position-independent build still needs the dynamic
     // loader.
     let loaders = ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"];
-    if let Some(loader) = loaders.into_iter().find(|loader| Path::new(loader).exists()) {
+    if let Some(loader) = loaders
+        .into_iter()
+        .find(|loader| Path::new(loader).exists())
+    {
         fs::copy(loader, context.path().join("loader"))?;
         dockerfile += &format!("COPY loader {loader}\n");
     }
     fs::write(context.path().join("Dockerfile"), dockerfile)?;
-    output(Command::new("docker").args(["build", "--quiet", "--tag", IMAGE]).arg(context.path()))?;
+    output(
+        Command::new("docker")
+            .args(["build", "--quiet", "--tag", IMAGE])
+            .arg(context.path()),
+    )?;
     println!("built {IMAGE}");
     Ok(())
 }
@@ -90,12 +117,24 @@ pub fn image() -> Result<()> {
 fn empty_image() -> Result<&'static str> {
     const NAME: &str = "kubestage-hollow:local";
     let context = tempfile::tempdir()?;
-    fs::write(context.path().join("Dockerfile"), "FROM scratch\nCOPY Dockerfile /\n")?;
-    output(Command::new("docker").args(["build", "--quiet", "--tag", NAME]).arg(context.path())).map(|_| NAME)
+    fs::write(
+        context.path().join("Dockerfile"),
+        "FROM scratch\nCOPY Dockerfile /\n",
+    )?;
+    output(
+        Command::new("docker")
+            .args(["build", "--quiet", "--tag", NAME])
+            .arg(context.path()),
+    )
+    .map(|_| NAME)
 }
 
 fn binaries(rig: &Rig) -> Result<()> {
-    rig.expect(&["compare", "--backend=binaries", DAY_0], 0, "1 agree, 0 differ, 0 skipped")?;
+    rig.expect(
+        &["compare", "--backend=binaries", DAY_0],
+        0,
+        "1 agree, 0 differ, 0 skipped",
+    )?;
     println!("ok: an install with a profile passes on `binaries`, step by step as on the emulator");
     for program in ["kube-apiserver", "kube-scheduler"] {
         dies(rig, program)?;
@@ -105,7 +144,16 @@ fn binaries(rig: &Rig) -> Result<()> {
 }
 
 fn headlines(rig: &Rig) -> Result<()> {
-    rig.expect(&["compare", "--backend=binaries", "--tag=headline", "--jobs=4"], 0, "4 agree, 0 differ, 0 skipped")?;
+    rig.expect(
+        &[
+            "compare",
+            "--backend=binaries",
+            "--tag=headline",
+            "--jobs=4",
+        ],
+        0,
+        "4 agree, 0 differ, 0 skipped",
+    )?;
     println!("ok: the headline scenarios pass on `binaries`, step by step as on the emulator");
     Ok(())
 }
@@ -113,8 +161,7 @@ fn headlines(rig: &Rig) -> Result<()> {
 /// Kills one of a run's control-plane programs. The run must notice, although its check would pass
 /// if nothing changed any more.
 fn dies(rig: &Rig, program: &str) -> Result<()> {
-    let scenario =
-        "cluster: {topology: none}\nsteps:\n- script: touch started\n- expect: {resource: ns/default, for: 100m}";
+    let scenario = "cluster: {topology: none}\nsteps:\n- script: touch started\n- expect: {resource: ns/default, for: 100m}";
     let _ = fs::remove_file(rig.path("started"));
     let mut command = rig.own(scenario, &["--backend=binaries"])?;
     // Nothing listens there, so a request that went to the proxy would fail.
@@ -123,10 +170,16 @@ fn dies(rig: &Rig, program: &str) -> Result<()> {
         .env_remove("NO_PROXY")
         .env_remove("no_proxy");
     let mut run = Background::start(&mut command, &rig.path("dies.log"))?;
-    eventually("the run to start", || Ok(fs::metadata(rig.path("started"))?))?;
+    eventually("the run to start", || {
+        Ok(fs::metadata(rig.path("started"))?)
+    })?;
     let workers = output(Command::new("pgrep").arg(format!("--parent={}", run.0.id())))?;
-    let victim = output(Command::new("pgrep").args(["--exact", program, "--parent", workers.trim()]))?;
-    kill_process(Pid::from_raw(victim.trim().parse()?).context("no such process")?, Signal::KILL)?;
+    let victim =
+        output(Command::new("pgrep").args(["--exact", program, "--parent", workers.trim()]))?;
+    kill_process(
+        Pid::from_raw(victim.trim().parse()?).context("no such process")?,
+        Signal::KILL,
+    )?;
     let code = run.0.wait()?.code();
     let said = fs::read_to_string(rig.path("dies.log"))?;
     ensure!(
@@ -138,15 +191,34 @@ fn dies(rig: &Rig, program: &str) -> Result<()> {
 
 fn container(rig: &Rig) -> Result<()> {
     image()?;
-    let containers =
-        || output(Command::new("docker").args(["ps", "--all", "--quiet", "--filter=label=io.kubestage.program"]));
+    let containers = || {
+        output(Command::new("docker").args([
+            "ps",
+            "--all",
+            "--quiet",
+            "--filter=label=io.kubestage.program",
+        ]))
+    };
     let before = containers()?;
     let options = ["run", "--backend=container", "--image", IMAGE, SCENARIO];
     rig.expect(&options, 0, "1 passed")?;
     ensure!(containers()? == before, "a run left containers behind");
 
-    rig.expect(&["run", "--backend=container", "--image", empty_image()?, SCENARIO], 3, "cannot start etcd")?;
-    ensure!(containers()? == before, "a container that could not start was left behind");
+    rig.expect(
+        &[
+            "run",
+            "--backend=container",
+            "--image",
+            empty_image()?,
+            SCENARIO,
+        ],
+        3,
+        "cannot start etcd",
+    )?;
+    ensure!(
+        containers()? == before,
+        "a container that could not start was left behind"
+    );
 
     let mut run = Background::start(&mut rig.command(&options), &rig.path("interrupted.log"))?;
     eventually("a container to start", || {
@@ -154,9 +226,17 @@ fn container(rig: &Rig) -> Result<()> {
         Ok(())
     })?;
     kill_process(Pid::from_child(&run.0), Signal::INT)?;
-    ensure!(run.0.wait()?.code() == Some(130), "the run did not report its interruption");
-    ensure!(containers()? == before, "an interrupted run left containers behind");
-    println!("ok: a scenario passes on `container`, and leaves nothing behind even when it breaks or is interrupted");
+    ensure!(
+        run.0.wait()?.code() == Some(130),
+        "the run did not report its interruption"
+    );
+    ensure!(
+        containers()? == before,
+        "an interrupted run left containers behind"
+    );
+    println!(
+        "ok: a scenario passes on `container`, and leaves nothing behind even when it breaks or is interrupted"
+    );
     Ok(())
 }
 
@@ -165,7 +245,11 @@ fn container(rig: &Rig) -> Result<()> {
 fn kind(rig: &Rig) -> Result<()> {
     let clusters = || output(Command::new(find_program("kind")?).args(["get", "clusters"]));
     let before = clusters()?;
-    rig.expect(&["run", "--backend=kind", "--image", empty_image()?, SCENARIO], 3, "docker run --name kubestage-")?;
+    rig.expect(
+        &["run", "--backend=kind", "--image", empty_image()?, SCENARIO],
+        3,
+        "docker run --name kubestage-",
+    )?;
     ensure!(clusters()? == before, "a kind cluster was left behind");
     println!("ok: kind takes the options and the configuration, up to starting its node");
     Ok(())
@@ -185,7 +269,10 @@ impl Rig<'_> {
     /// The command that runs on the bundled suite.
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.program);
-        command.args(args).args(["--strict", "--timeout=15m"]).arg(workspace::root().join("scenarios/suite"));
+        command
+            .args(args)
+            .args(["--strict", "--timeout=15m"])
+            .arg(workspace::root().join("scenarios/suite"));
         command
     }
 
@@ -193,7 +280,10 @@ impl Rig<'_> {
     fn own(&self, scenario: &str, args: &[&str]) -> Result<Command> {
         fs::write(self.path("own.yaml"), scenario)?;
         let mut command = Command::new(self.program);
-        command.current_dir(&self.folder).args(["run", "own.yaml", "--timeout=15m"]).args(args);
+        command
+            .current_dir(&self.folder)
+            .args(["run", "own.yaml", "--timeout=15m"])
+            .args(args);
         Ok(command)
     }
 
@@ -207,6 +297,10 @@ fn expect(command: &mut Command, code: i32, phrase: &str) -> Result<String> {
     let ended = command.output()?;
     let said = String::from_utf8_lossy(&ended.stdout) + String::from_utf8_lossy(&ended.stderr);
     let as_expected = ended.status.code() == Some(code) && said.contains(phrase);
-    ensure!(as_expected, "expected exit code {code} and {phrase:?} from {command:?}, got {}:\n{said}", ended.status);
+    ensure!(
+        as_expected,
+        "expected exit code {code} and {phrase:?} from {command:?}, got {}:\n{said}",
+        ended.status
+    );
     Ok(said.into_owned())
 }

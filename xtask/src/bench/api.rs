@@ -31,7 +31,11 @@ pub fn run(kubestage: &Path) -> Result<()> {
         warm(&find_program("kube-apiserver")?)?;
         let started = Instant::now();
         let plane = ControlPlane::start()?;
-        measure(started.elapsed(), &[&plane.etcd, &plane.apiserver], &plane.kubeconfig())?
+        measure(
+            started.elapsed(),
+            &[&plane.etcd, &plane.apiserver],
+            &plane.kubeconfig(),
+        )?
     };
     let ours = {
         warm(kubestage)?;
@@ -40,11 +44,18 @@ pub fn run(kubestage: &Path) -> Result<()> {
         measure(took, &[&server], &folder.path().join("kubeconfig"))?
     };
     println!("| Work | etcd and kube-apiserver | kubestage | Times better |\n|---|---|---|---|");
-    let row =
-        |name: &str, real: f64, ours: f64, ratio: f64| println!("| {name} | {real:.0} | {ours:.0} | {ratio:.1} |");
+    let row = |name: &str, real: f64, ours: f64, ratio: f64| {
+        println!("| {name} | {real:.0} | {ours:.0} | {ratio:.1} |")
+    };
     let costs = [
-        ("start to ready, ms", [&real, &ours].map(|figures| figures.start.as_secs_f64() * 1e3)),
-        ("idle memory, MiB", [&real, &ours].map(|figures| figures.idle_bytes as f64 / f64::from(1 << 20))),
+        (
+            "start to ready, ms",
+            [&real, &ours].map(|figures| figures.start.as_secs_f64() * 1e3),
+        ),
+        (
+            "idle memory, MiB",
+            [&real, &ours].map(|figures| figures.idle_bytes as f64 / f64::from(1 << 20)),
+        ),
     ];
     for (name, [real, ours]) in costs {
         row(name, real, ours, real / ours);
@@ -62,7 +73,10 @@ fn warm(program: &Path) -> Result<()> {
 
 fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Result<Figures> {
     std::thread::sleep(SETTLE);
-    let idle_bytes = processes.iter().map(|process| usage::resident(process.0.id())).sum();
+    let idle_bytes = processes
+        .iter()
+        .map(|process| usage::resident(process.0.id()))
+        .sum();
     let maps = ConfigMaps::of(kubeconfig)?;
     maps.fill()?;
     let mut rates = Vec::new();
@@ -70,7 +84,11 @@ fn measure(start: Duration, processes: &[&Background], kubeconfig: &Path) -> Res
         let report = output(&mut maps.wrk(16, 5, &script)?)?;
         rates.push(load::figure(&report, "Requests/sec:")?);
     }
-    Ok(Figures { start, idle_bytes, rates })
+    Ok(Figures {
+        start,
+        idle_bytes,
+        rates,
+    })
 }
 
 /// wrk's script for each kind of [`WORK`]. Without a script, it lists the collection.

@@ -29,9 +29,17 @@ pub fn run() -> Result<()> {
     workspace::succeed(cargo_in(copy).args(["fetch", "--locked"]))?;
 
     println!("| Work | Result |\n|---|---|");
-    let install = measure(cargo_in(copy).args(["install", "--locked", "--path=scenarios", "--root=installed"]))?;
+    let install = measure(cargo_in(copy).args([
+        "install",
+        "--locked",
+        "--path=scenarios",
+        "--root=installed",
+    ]))?;
     println!("| `cargo install` | {} |", install.in_minutes());
-    println!("| The program | {:.1} MB |", fs::metadata(copy.join("installed/bin/kubestage"))?.len() as f64 / 1e6);
+    println!(
+        "| The program | {:.1} MB |",
+        fs::metadata(copy.join("installed/bin/kubestage"))?.len() as f64 / 1e6
+    );
 
     let first = measure(cargo_in(copy).args(["xtask", "e2e"]))?;
     println!("| The first `cargo xtask e2e` | {} |", first.in_minutes());
@@ -39,9 +47,15 @@ pub fn run() -> Result<()> {
     let reruns = [("one headline", &one_run[..]), ("the whole suite", &[])];
     for (number, (name, options)) in reruns.into_iter().enumerate() {
         let source = fs::read_to_string(copy.join(CHANGED_FILE))?;
-        fs::write(copy.join(CHANGED_FILE), format!("{source}/// A change.\npub fn change_{number}() {{}}\n"))?;
+        fs::write(
+            copy.join(CHANGED_FILE),
+            format!("{source}/// A change.\npub fn change_{number}() {{}}\n"),
+        )?;
         let again = measure(cargo_in(copy).args(["xtask", "e2e"]).args(options))?;
-        println!("| After a change to node-tuning, with {name} | {:.1} s |", again.real.as_secs_f64());
+        println!(
+            "| After a change to node-tuning, with {name} | {:.1} s |",
+            again.real.as_secs_f64()
+        );
     }
     Ok(())
 }
@@ -49,7 +63,10 @@ pub fn run() -> Result<()> {
 /// cargo with the settings of a fresh machine.
 fn cargo_in(checkout: &Path) -> Command {
     let mut cargo = workspace::cargo();
-    cargo.current_dir(checkout).env("CARGO_TARGET_DIR", checkout.join("target")).env_remove("CARGO_INCREMENTAL");
+    cargo
+        .current_dir(checkout)
+        .env("CARGO_TARGET_DIR", checkout.join("target"))
+        .env_remove("CARGO_INCREMENTAL");
     cargo.env("CARGO_TERM_QUIET", "true").stdout(Stdio::null());
     cargo
 }
@@ -70,5 +87,8 @@ fn measure(command: &mut Command) -> Result<Times> {
     let before = usage::processor_time_of_children()?;
     let started = Instant::now();
     workspace::succeed(command)?;
-    Ok(Times { processor: usage::processor_time_of_children()? - before, real: started.elapsed() })
+    Ok(Times {
+        processor: usage::processor_time_of_children()? - before,
+        real: started.elapsed(),
+    })
 }

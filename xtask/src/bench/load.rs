@@ -27,7 +27,12 @@ pub struct ConfigMaps {
 impl ConfigMaps {
     pub fn of(kubeconfig: &Path) -> Result<Self> {
         let config: Value = serde_json::from_slice(&fs::read(kubeconfig)?)?;
-        let text = |pointer| config.pointer(pointer).and_then(Value::as_str).context("an incomplete kubeconfig");
+        let text = |pointer| {
+            config
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .context("an incomplete kubeconfig")
+        };
         let collection = Resource::new("v1", "configmaps").collection("default");
         Ok(Self {
             kubeconfig: kubeconfig.to_owned(),
@@ -41,12 +46,25 @@ impl ConfigMaps {
     pub fn fill(&self) -> Result<()> {
         let file = self.folder.path().join("maps.json");
         let data = json!({"pad": "x".repeat(OBJECT_BYTES)});
-        let map =
-            |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": data});
-        fs::write(&file, (0..OBJECTS).map(|n| format!("{}\n", map(n))).collect::<String>())?;
+        let map = |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": data});
+        fs::write(
+            &file,
+            (0..OBJECTS)
+                .map(|n| format!("{}\n", map(n)))
+                .collect::<String>(),
+        )?;
         let mut kubectl = Command::new("kubectl");
-        kubectl.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.folder.path());
-        output(kubectl.args(["create", "--validate=false", "-f"]).arg(&file)).map(drop)
+        kubectl
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
+            .arg("--cache-dir")
+            .arg(self.folder.path());
+        output(
+            kubectl
+                .args(["create", "--validate=false", "-f"])
+                .arg(&file),
+        )
+        .map(drop)
     }
 
     /// wrk, with a Lua script, aimed at the collection.
@@ -54,8 +72,19 @@ impl ConfigMaps {
         let file = self.folder.path().join("script.lua");
         let mut wrk = Command::new("wrk");
         fs::write(&file, script)?;
-        wrk.args(["-t1", "--timeout=1m", &format!("-c{connections}"), &format!("-d{seconds}s"), "-s"]).arg(file);
-        wrk.args(["-H", &format!("Authorization: Bearer {}", self.token), &self.url]);
+        wrk.args([
+            "-t1",
+            "--timeout=1m",
+            &format!("-c{connections}"),
+            &format!("-d{seconds}s"),
+            "-s",
+        ])
+        .arg(file);
+        wrk.args([
+            "-H",
+            &format!("Authorization: Bearer {}", self.token),
+            &self.url,
+        ]);
         Ok(wrk)
     }
 }
@@ -63,6 +92,10 @@ impl ConfigMaps {
 /// The number after `label` in what wrk printed. It is an error if any request failed.
 pub fn figure(report: &str, label: &str) -> Result<f64> {
     let complete = !report.contains("Non-2xx") && !report.contains("Socket errors");
-    let found = report.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok());
-    found.filter(|_| complete).with_context(|| format!("some requests failed:\n{report}"))
+    let found = report
+        .lines()
+        .find_map(|line| line.strip_prefix(label)?.trim().parse().ok());
+    found
+        .filter(|_| complete)
+        .with_context(|| format!("some requests failed:\n{report}"))
 }

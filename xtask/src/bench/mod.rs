@@ -69,7 +69,11 @@ pub fn run(args: &Args) -> Result<()> {
         Some(program) => Ok(std::path::absolute(program)?),
         None => workspace::build_as_installed("kubestage"),
     };
-    for section in if args.sections.is_empty() { Section::value_variants() } else { &args.sections } {
+    for section in if args.sections.is_empty() {
+        Section::value_variants()
+    } else {
+        &args.sections
+    } {
         match section {
             Section::Api => api::run(&kubestage()?),
             Section::Start => start::run(&kubestage()?),

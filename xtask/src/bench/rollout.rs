@@ -19,12 +19,21 @@ pub fn run(kubestage: &Path) -> Result<()> {
     for (workers, repeats) in [(10, 5), (100, 5), (1000, 1)] {
         let cost = usage::of_scenario(kubestage, &rollout(workers), repeats)?;
         let ratios = smaller.map_or_else(|| " | ".to_owned(), |smaller| cost.ratios(&smaller));
-        println!("| A rollout to {workers} workers | {} | {ratios} |", cost.cells());
+        println!(
+            "| A rollout to {workers} workers | {} | {ratios} |",
+            cost.cells()
+        );
         smaller = Some(cost);
     }
-    for (name, components) in [("", json!([])), (", with node-tuning", json!(["node-tuning"]))] {
+    for (name, components) in [
+        ("", json!([])),
+        (", with node-tuning", json!(["node-tuning"])),
+    ] {
         let cost = usage::of_scenario(kubestage, &idle(&components), 3)?;
-        println!("| {IDLE_DAYS} idle days on one node{name} | {} | | |", cost.cells());
+        println!(
+            "| {IDLE_DAYS} idle days on one node{name} | {} | | |",
+            cost.cells()
+        );
     }
     Ok(())
 }

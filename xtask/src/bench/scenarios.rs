@@ -19,19 +19,36 @@ pub fn run(kubestage: &Path) -> Result<()> {
     let median = |args: &[&str]| usage::median_seconds(Command::new(kubestage).args(args), REPEATS);
     println!("| Work | Result |\n|---|---|");
     for name in HEADLINES {
-        println!("| `{name}` | {:.2} s |", median(&["run", "--exact", "--filter", name])?);
+        println!(
+            "| `{name}` | {:.2} s |",
+            median(&["run", "--exact", "--filter", name])?
+        );
     }
     let listed = output(Command::new(kubestage).arg("list"))?;
     let suite_runs = listed.lines().filter(|line| line.contains('/')).count();
     let suite = median(&["run"])?;
     let per_hundred = 100.0 * suite / suite_runs as f64;
-    println!("| The whole suite, {suite_runs} runs | {suite:.1} s, or {per_hundred:.1} s for each 100 |");
+    println!(
+        "| The whole suite, {suite_runs} runs | {suite:.1} s, or {per_hundred:.1} s for each 100 |"
+    );
 
     let findings = tempfile::tempdir()?;
     let runs = EXPLORED_RUNS.to_string();
     let out = findings.path().to_string_lossy();
-    let explore = ["explore", "--exact", "--filter", HEADLINES[0], "--runs", &runs, "--out", &out];
+    let explore = [
+        "explore",
+        "--exact",
+        "--filter",
+        HEADLINES[0],
+        "--runs",
+        &runs,
+        "--out",
+        &out,
+    ];
     let seconds = usage::median_seconds(Command::new(kubestage).args(explore), 1)?;
-    println!("| `explore` on the first | {:.1} runs a second |", f64::from(EXPLORED_RUNS) / seconds);
+    println!(
+        "| `explore` on the first | {:.1} runs a second |",
+        f64::from(EXPLORED_RUNS) / seconds
+    );
     Ok(())
 }

@@ -15,15 +15,23 @@ use crate::command::Background;
 const REPEATS: usize = 11;
 const TIMEOUT: Duration = Duration::from_secs(60);
 const CLUSTERS: [(&str, &[&str]); 3] = [
-    ("Kubernetes 1.34, no nodes", &["--kubernetes=1.34", "--topology=none"]),
-    ("Kubernetes 1.34, three nodes", &["--kubernetes=1.34", "--topology=compact"]),
+    (
+        "Kubernetes 1.34, no nodes",
+        &["--kubernetes=1.34", "--topology=none"],
+    ),
+    (
+        "Kubernetes 1.34, three nodes",
+        &["--kubernetes=1.34", "--topology=compact"],
+    ),
     ("OpenShift, three nodes", &["--topology=compact"]),
 ];
 
 pub fn run(kubestage: &Path) -> Result<()> {
     println!("| Cluster | Ready after |\n|---|---|");
     for (name, options) in CLUSTERS {
-        let mut times = (0..REPEATS).map(|_| measure(kubestage, options)).collect::<Result<Vec<_>>>()?;
+        let mut times = (0..REPEATS)
+            .map(|_| measure(kubestage, options))
+            .collect::<Result<Vec<_>>>()?;
         times.sort();
         println!("| {name} | {} ms |", times[REPEATS / 2].as_millis());
     }
@@ -41,11 +49,18 @@ fn measure(kubestage: &Path, options: &[&str]) -> Result<Duration> {
 pub fn timed(kubestage: &Path, options: &[&str], folder: &Path) -> Result<(Background, Duration)> {
     let kubeconfig = folder.join("kubeconfig");
     let mut serve = Command::new(kubestage);
-    serve.args(["serve", "--kubeconfig"]).arg(&kubeconfig).args(options);
+    serve
+        .args(["serve", "--kubeconfig"])
+        .arg(&kubeconfig)
+        .args(options);
     let started = Instant::now();
     let server = Background::start(&mut serve, &folder.join("serve.log"))?;
     while !kubeconfig.exists() {
-        ensure!(started.elapsed() < TIMEOUT, "`kubestage serve {}` did not become ready", options.join(" "));
+        ensure!(
+            started.elapsed() < TIMEOUT,
+            "`kubestage serve {}` did not become ready",
+            options.join(" ")
+        );
         std::thread::sleep(Duration::from_micros(200));
     }
     Ok((server, started.elapsed()))

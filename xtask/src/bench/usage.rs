@@ -40,7 +40,10 @@ fn of_run(command: &mut Command) -> Result<Cost> {
     loop {
         if let Some(status) = child.try_wait()? {
             ensure!(status.success(), "{command:?} ended with {status}");
-            return Ok(Cost { time: started.elapsed(), peak_bytes });
+            return Ok(Cost {
+                time: started.elapsed(),
+                peak_bytes,
+            });
         }
         peak_bytes = peak_bytes.max(peak(child.id()));
         std::thread::sleep(Duration::from_millis(10));
@@ -59,7 +62,9 @@ pub fn of_scenario(kubestage: &Path, scenario: &serde_json::Value, repeats: usiz
 
 /// Runs a command so many times, and gives the cost of the run whose time is the median.
 pub fn median_of_runs(command: &mut Command, repeats: usize) -> Result<Cost> {
-    let mut costs = (0..repeats).map(|_| of_run(command)).collect::<Result<Vec<_>>>()?;
+    let mut costs = (0..repeats)
+        .map(|_| of_run(command))
+        .collect::<Result<Vec<_>>>()?;
     costs.sort_by_key(|cost| cost.time);
     Ok(costs.swap_remove(repeats / 2))
 }
@@ -82,9 +87,18 @@ pub fn processor_time_of_children() -> Result<Duration> {
     let stat = fs::read_to_string("/proc/self/stat")?;
     // `cutime` and `cstime` are fields 16 and 17. Field 2 is the program's name in brackets, which
     // may have spaces, so count from its end.
-    let fields = stat.rsplit_once(')').map_or("", |(_, rest)| rest).split_whitespace();
-    let ticks: u64 = fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
-    Ok(Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
+    let fields = stat
+        .rsplit_once(')')
+        .map_or("", |(_, rest)| rest)
+        .split_whitespace();
+    let ticks: u64 = fields
+        .skip(13)
+        .take(2)
+        .map(str::parse::<u64>)
+        .sum::<Result<_, _>>()?;
+    Ok(Duration::from_secs_f64(
+        ticks as f64 / rustix::param::clock_ticks_per_second() as f64,
+    ))
 }
 
 /// The bytes that a process has resident.
@@ -95,13 +109,16 @@ pub fn resident(pid: u32) -> u64 {
 /// The most bytes that a process and its children have had resident.
 pub fn peak(pid: u32) -> u64 {
     let children: String = of_threads(pid, "children").collect();
-    let children = children.split_whitespace().filter_map(|child| child.parse().ok());
+    let children = children
+        .split_whitespace()
+        .filter_map(|child| child.parse().ok());
     status(pid, "VmHWM:") + children.map(peak).sum::<u64>()
 }
 
 /// The processor time of the threads that a process has now.
 pub fn processor_time(pid: u32) -> Duration {
-    let nanoseconds = of_threads(pid, "schedstat").filter_map(|text| text.split(' ').next()?.parse::<u64>().ok());
+    let nanoseconds =
+        of_threads(pid, "schedstat").filter_map(|text| text.split(' ').next()?.parse::<u64>().ok());
     Duration::from_nanos(nanoseconds.sum())
 }
 
@@ -109,12 +126,21 @@ pub fn processor_time(pid: u32) -> Duration {
 /// ended.
 fn status(pid: u32, field: &str) -> u64 {
     let status = fs::read_to_string(folder(pid).join("status")).unwrap_or_default();
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    let kib = status.lines().find_map(|line| {
+        line.strip_prefix(field)?
+            .trim()
+            .strip_suffix(" kB")?
+            .parse::<u64>()
+            .ok()
+    });
     kib.unwrap_or_default() * 1024
 }
 
 fn of_threads(pid: u32, file: &str) -> impl Iterator<Item = String> {
-    let threads = fs::read_dir(folder(pid).join("task")).into_iter().flatten().flatten();
+    let threads = fs::read_dir(folder(pid).join("task"))
+        .into_iter()
+        .flatten()
+        .flatten();
     threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
 }
 

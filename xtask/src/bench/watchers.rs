@@ -20,14 +20,20 @@ const HEAD_START: Duration = Duration::from_secs(3);
 pub fn run(kubestage: &Path) -> Result<()> {
     let few = measure(kubestage, 50)?;
     let many = measure(kubestage, 500)?;
-    println!("| Watchers | CPU seconds | Peak MiB | Time ratio | Memory ratio |\n|---|---|---|---|---|");
+    println!(
+        "| Watchers | CPU seconds | Peak MiB | Time ratio | Memory ratio |\n|---|---|---|---|---|"
+    );
     println!("| 50 | {} | | |", cells(&few));
     println!("| 500 | {} | {} |", cells(&many), many.ratios(&few));
     Ok(())
 }
 
 fn cells(cost: &Cost) -> String {
-    format!("{:.2} | {:.0}", cost.time.as_secs_f64(), cost.peak_bytes as f64 / f64::from(1 << 20))
+    format!(
+        "{:.2} | {:.0}",
+        cost.time.as_secs_f64(),
+        cost.peak_bytes as f64 / f64::from(1 << 20)
+    )
 }
 
 /// The server's CPU time and peak memory for sending every new object to every watcher.
@@ -41,6 +47,12 @@ fn measure(kubestage: &Path, watchers: usize) -> Result<Cost> {
     let before = usage::processor_time(pid);
     maps.fill()?;
     let received = load::figure(&watching.join().expect("wrk's thread panicked")?, "bytes:")?;
-    ensure!(received > (watchers * OBJECTS * OBJECT_BYTES) as f64, "the watchers got only {received} bytes");
-    Ok(Cost { time: usage::processor_time(pid) - before, peak_bytes: usage::peak(pid) })
+    ensure!(
+        received > (watchers * OBJECTS * OBJECT_BYTES) as f64,
+        "the watchers got only {received} bytes"
+    );
+    Ok(Cost {
+        time: usage::processor_time(pid) - before,
+        peak_bytes: usage::peak(pid),
+    })
 }

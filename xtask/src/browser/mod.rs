@@ -19,11 +19,18 @@ pub fn run() -> Result<()> {
         .current_dir(&folder)
         .args(["run", "page.yaml", "--out", "."])
         .output()?;
-    ensure!(ran.status.code() == Some(1), "one of the two runs should fail:\n{}", String::from_utf8_lossy(&ran.stdout));
+    ensure!(
+        ran.status.code() == Some(1),
+        "one of the two runs should fail:\n{}",
+        String::from_utf8_lossy(&ran.stdout)
+    );
 
     let page = folder.path().join("report.html");
     let driver = format!("<script>{}</script></body>", include_str!("drive.js"));
-    fs::write(&page, fs::read_to_string(&page)?.replace("</body>", &driver))?;
+    fs::write(
+        &page,
+        fs::read_to_string(&page)?.replace("</body>", &driver),
+    )?;
     let mut chromium = Command::new(find_program("chromium")?);
     // The page is the one just written, and containers seldom allow a sandbox.
     chromium.args([
@@ -32,8 +39,19 @@ pub fn run() -> Result<()> {
         "--disable-background-networking",
         "--host-resolver-rules=MAP * ~NOTFOUND",
     ]);
-    chromium.args(["--window-size=1400,1000", "--virtual-time-budget=5000", "--dump-dom"]);
-    let dom = output(chromium.arg(format!("--user-data-dir={}", folder.path().join("profile").display())).arg(&page))?;
+    chromium.args([
+        "--window-size=1400,1000",
+        "--virtual-time-budget=5000",
+        "--dump-dom",
+    ]);
+    let dom = output(
+        chromium
+            .arg(format!(
+                "--user-data-dir={}",
+                folder.path().join("profile").display()
+            ))
+            .arg(&page),
+    )?;
     let verdict = dom
         .split("<title>")
         .nth(1)

@@ -53,14 +53,25 @@ pub struct GoField {
 impl GoField {
     /// The comma-separated parts of one key of the struct tag.
     pub fn tag(&self, key: &str) -> Vec<&str> {
-        let value = self.tag.split_once(&format!("{key}:\"")).and_then(|(_, rest)| rest.split('"').next());
-        value.map(|value| value.split(',').collect()).unwrap_or_default()
+        let value = self
+            .tag
+            .split_once(&format!("{key}:\""))
+            .and_then(|(_, rest)| rest.split('"').next());
+        value
+            .map(|value| value.split(',').collect())
+            .unwrap_or_default()
     }
 }
 
 /// The little-endian number of `size` bytes at `at`.
 fn number(bytes: &[u8], at: usize, size: usize) -> Option<usize> {
-    Some(bytes.get(at..at + size)?.iter().rev().fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
+    Some(
+        bytes
+            .get(at..at + size)?
+            .iter()
+            .rev()
+            .fold(0, |sum, byte| sum << 8 | usize::from(*byte)),
+    )
 }
 
 /// The address of an ELF section, and its place in the file.
@@ -73,7 +84,10 @@ fn section(elf: &[u8], wanted: &str) -> Option<(usize, Range<usize>)> {
     let names = number(elf, header(names_index) + 24, 8)?;
     (1..count).find_map(|index| {
         let at = header(index);
-        let name = elf.get(names + number(elf, at, 4)?..)?.split(|byte| *byte == 0).next()?;
+        let name = elf
+            .get(names + number(elf, at, 4)?..)?
+            .split(|byte| *byte == 0)
+            .next()?;
         let address = number(elf, at + 16, 8)?;
         let start = number(elf, at + 24, 8)?;
         let size = number(elf, at + 32, 8)?;
@@ -83,11 +97,19 @@ fn section(elf: &[u8], wanted: &str) -> Option<(usize, Range<usize>)> {
 
 impl GoTypes {
     pub fn load(elf: &[u8]) -> Result<Self> {
-        ensure!(elf.starts_with(b"\x7fELF\x02\x01"), "not a 64-bit little-endian Linux program");
-        let (base, range) = section(elf, ".data.rel.ro").or_else(|| section(elf, ".rodata")).context("no type data")?;
+        ensure!(
+            elf.starts_with(b"\x7fELF\x02\x01"),
+            "not a 64-bit little-endian Linux program"
+        );
+        let (base, range) = section(elf, ".data.rel.ro")
+            .or_else(|| section(elf, ".rodata"))
+            .context("no type data")?;
         let mut data = elf[range].to_vec();
         // A position-independent program leaves its pointers for the loader to fill in.
-        for relocation in section(elf, ".rela").map_or(&[][..], |(_, range)| &elf[range]).chunks_exact(24) {
+        for relocation in section(elf, ".rela")
+            .map_or(&[][..], |(_, range)| &elf[range])
+            .chunks_exact(24)
+        {
             let at = number(relocation, 0, 8).and_then(|address| address.checked_sub(base));
             if let Some(pointer) = at.and_then(|at| data.get_mut(at..at + 8)) {
                 pointer.copy_from_slice(&relocation[16..]);
@@ -105,8 +127,15 @@ impl GoTypes {
     fn string(&self, at: usize) -> Option<(&str, usize)> {
         let low = number(&self.data, at, 1)?;
         let high = number(&self.data, at + 1, 1)?;
-        let (length, start) = if low < 0x80 { (low, at + 1) } else { (low & 0x7f | high << 7, at + 2) };
-        Some((str::from_utf8(self.data.get(start..start + length)?).ok()?, start + length))
+        let (length, start) = if low < 0x80 {
+            (low, at + 1)
+        } else {
+            (low & 0x7f | high << 7, at + 2)
+        };
+        Some((
+            str::from_utf8(self.data.get(start..start + length)?).ok()?,
+            start + length,
+        ))
     }
 
     /// The name whose offset is stored at `offset_at`. A name starts with a byte of flags.
@@ -124,11 +153,19 @@ impl GoTypes {
 
     /// A Kubernetes struct's name as OpenAPI spells it: `io.k8s.api.apps.v1.Deployment`.
     pub fn openapi_name(&self, id: usize) -> Option<String> {
-        if self.data[id + FLAGS_AT] & HAS_PACKAGE == 0 || !matches!(self.kind(id), Ok(GoType::Struct)) {
+        if self.data[id + FLAGS_AT] & HAS_PACKAGE == 0
+            || !matches!(self.kind(id), Ok(GoType::Struct))
+        {
             return None;
         }
-        let package = self.name_at(id + HEADER_SIZE + 32)?.strip_prefix("k8s.io/")?;
-        Some(format!("io.k8s.{}.{}", package.replace('/', "."), self.short_name(id)?))
+        let package = self
+            .name_at(id + HEADER_SIZE + 32)?
+            .strip_prefix("k8s.io/")?;
+        Some(format!(
+            "io.k8s.{}.{}",
+            package.replace('/', "."),
+            self.short_name(id)?
+        ))
     }
 
     /// Every Kubernetes struct, by its OpenAPI name.
@@ -137,11 +174,16 @@ impl GoTypes {
         // tried.
         let offsets = (0..self.data.len() - 128).step_by(8);
         let candidates = offsets.filter(|id| self.data[id + KIND_AT] & KIND_MASK == STRUCT_KIND);
-        candidates.filter_map(|id| Some((self.openapi_name(id)?, id))).collect()
+        candidates
+            .filter_map(|id| Some((self.openapi_name(id)?, id)))
+            .collect()
     }
 
     pub fn kind(&self, id: usize) -> Result<GoType> {
-        let part = |index: usize| self.pointer(id + HEADER_SIZE + index * 8).context("a broken type");
+        let part = |index: usize| {
+            self.pointer(id + HEADER_SIZE + index * 8)
+                .context("a broken type")
+        };
         Ok(match self.data[id + KIND_AT] & KIND_MASK {
             1 => GoType::Scalar("bool"),
             5 => GoType::Scalar("int32"),
@@ -167,7 +209,11 @@ impl GoTypes {
         let name = self.pointer(entry)?;
         let flags = self.data[name];
         let (text, end) = self.string(name + 1)?;
-        let tag = if flags & HAS_TAG != 0 { self.string(end)?.0 } else { "" };
+        let tag = if flags & HAS_TAG != 0 {
+            self.string(end)?.0
+        } else {
+            ""
+        };
         Some(GoField {
             name: text.to_owned(),
             is_embedded: flags & IS_EMBEDDED != 0,

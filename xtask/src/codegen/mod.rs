@@ -44,7 +44,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let plane = ControlPlane::start()?;
     let version = get(&plane, "/version")?;
-    ensure!(version["minor"] == "34", "kube-apiserver is {}, not 1.34", version["gitVersion"]);
+    ensure!(
+        version["minor"] == "34",
+        "kube-apiserver is {}, not 1.34",
+        version["gitVersion"]
+    );
 
     let mut resources = Vec::new();
     let mut schemas = BTreeMap::new();
@@ -58,7 +62,11 @@ pub fn run(args: &Args) -> Result<()> {
     let mut objects = Vec::new();
     for path in INITIAL {
         let list = get(&plane, path)?;
-        objects.extend(items(&list["items"]).iter().map(|object| json!([path, initial_object(object)])));
+        objects.extend(
+            items(&list["items"])
+                .iter()
+                .map(|object| json!([path, initial_object(object)])),
+        );
     }
 
     let go = GoTypes::load(&fs::read(find_program("kube-apiserver")?)?)?;
@@ -106,17 +114,28 @@ fn resources_at(plane: &ControlPlane, path: &str) -> Result<Vec<Value>> {
 /// The OpenAPI schemas of what is served under `path`, by name.
 fn schemas_at(plane: &ControlPlane, path: &str) -> Result<Vec<(String, Value)>> {
     let document = get(plane, &format!("/openapi/v3{path}"))?;
-    let schemas = document["components"]["schemas"].as_object().context("no schemas")?;
-    Ok(schemas.iter().map(|(name, schema)| (name.clone(), without_descriptions(schema))).collect())
+    let schemas = document["components"]["schemas"]
+        .as_object()
+        .context("no schemas")?;
+    Ok(schemas
+        .iter()
+        .map(|(name, schema)| (name.clone(), without_descriptions(schema)))
+        .collect())
 }
 
 /// Writes one table, or with `--check` compares it with the committed one.
 fn write_table(args: &Args, name: &str, lines: &[Value]) -> Result<()> {
     let folder = workspace::root().join("emulator/apiserver/generated");
     let file = folder.join(name);
-    let contents = lines.iter().map(|line| format!("{line}\n")).collect::<String>();
+    let contents = lines
+        .iter()
+        .map(|line| format!("{line}\n"))
+        .collect::<String>();
     if args.check {
-        ensure!(fs::read_to_string(&file)? == contents, "{name} is out of date: run `cargo xtask codegen`");
+        ensure!(
+            fs::read_to_string(&file)? == contents,
+            "{name} is out of date: run `cargo xtask codegen`"
+        );
     } else {
         fs::create_dir_all(&folder)?;
         fs::write(&file, contents)?;
@@ -134,9 +153,14 @@ fn text(value: &Value) -> &str {
 }
 
 fn without_descriptions(value: &Value) -> Value {
-    let Value::Object(map) = value else { return value.clone() };
-    let kept = map.iter().filter(|(key, value)| !(*key == "description" && value.is_string()));
-    kept.map(|(key, value)| (key.clone(), without_descriptions(value))).collect()
+    let Value::Object(map) = value else {
+        return value.clone();
+    };
+    let kept = map
+        .iter()
+        .filter(|(key, value)| !(*key == "description" && value.is_string()));
+    kept.map(|(key, value)| (key.clone(), without_descriptions(value)))
+        .collect()
 }
 
 /// The schema of what a resource or subresource takes. Options such as `PodExecOptions` have none.
@@ -147,7 +171,9 @@ fn type_of_resource(resource: &Value, schemas: &BTreeMap<String, Value>) -> Opti
         None => group_version.split_once('/').unwrap_or(("", group_version)),
     };
     let wanted = json!({"group": group, "version": version, "kind": resource["kind"]});
-    let found = schemas.iter().find(|(_, schema)| items(&schema["x-kubernetes-group-version-kind"]).contains(&wanted));
+    let found = schemas
+        .iter()
+        .find(|(_, schema)| items(&schema["x-kubernetes-group-version-kind"]).contains(&wanted));
     found.map(|(name, _)| name.clone())
 }
 
@@ -155,7 +181,9 @@ fn type_of_resource(resource: &Value, schemas: &BTreeMap<String, Value>) -> Opti
 fn initial_object(object: &Value) -> Value {
     let mut object = without_descriptions(object);
     if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.retain(|key, _| ["name", "namespace", "labels", "annotations"].contains(&key.as_str()));
+        metadata.retain(|key, _| {
+            ["name", "namespace", "labels", "annotations"].contains(&key.as_str())
+        });
     }
     if let Some(fields) = object.as_object_mut() {
         fields.remove("status");
@@ -167,15 +195,22 @@ fn initial_object(object: &Value) -> Value {
 fn type_table(go: &GoTypes, schemas: &BTreeMap<String, Value>) -> Result<Vec<Value>> {
     let structs = go.structs();
     let mut names: Vec<String> = schemas.keys().cloned().collect();
-    names.extend(["PartialObjectMetadata", "PartialObjectMetadataList"].map(|name| format!("{META}.{name}")));
+    names.extend(
+        ["PartialObjectMetadata", "PartialObjectMetadataList"].map(|name| format!("{META}.{name}")),
+    );
     names.sort();
     let mut lines = Vec::new();
     for name in names {
         let schema = schemas.get(&name).unwrap_or(&Value::Null);
-        if special_type(&name).is_some() || name.ends_with(".Patch") || name.ends_with(".WatchEvent") {
+        if special_type(&name).is_some()
+            || name.ends_with(".Patch")
+            || name.ends_with(".WatchEvent")
+        {
             continue;
         }
-        let id = *structs.get(&name).with_context(|| format!("kube-apiserver has no Go type for {name}"))?;
+        let id = *structs
+            .get(&name)
+            .with_context(|| format!("kube-apiserver has no Go type for {name}"))?;
         let mut fields = Vec::new();
         collect_fields(go, id, Some(&[]), schema, &mut fields).with_context(|| name.clone())?;
         let mut definition = json!({"fields": fields});
@@ -209,7 +244,9 @@ fn type_expression(go: &GoTypes, id: usize) -> Result<String> {
         (_, Some("ExtraValue" | "Verbs")) => "wrappedStrings".to_owned(),
         (GoType::Scalar(name), _) => name.to_owned(),
         (GoType::Pointer(inner), _) => type_expression(go, inner)?,
-        (GoType::Slice(item), _) => format!("[]{}", type_expression(go, item)?).replace("[]byte", "bytes"),
+        (GoType::Slice(item), _) => {
+            format!("[]{}", type_expression(go, item)?).replace("[]byte", "bytes")
+        }
         (GoType::Map(value), _) => format!("{{}}{}", type_expression(go, value)?),
         (GoType::Struct, _) => {
             let name = go.openapi_name(id).context("a struct without a name")?;
@@ -220,11 +257,22 @@ fn type_expression(go: &GoTypes, id: usize) -> Result<String> {
 
 /// Lists a struct's fields as JSON sees them. Protobuf nests inlined structs, so a field has a path
 /// of numbers.
-fn collect_fields(go: &GoTypes, id: usize, outer: Option<&[u32]>, schema: &Value, out: &mut Vec<Value>) -> Result<()> {
+fn collect_fields(
+    go: &GoTypes,
+    id: usize,
+    outer: Option<&[u32]>,
+    schema: &Value,
+    out: &mut Vec<Value>,
+) -> Result<()> {
     for field in go.fields(id).context("unreadable fields")? {
         let tag = field.tag("json");
-        let number = field.tag("protobuf").get(1).and_then(|number| number.parse().ok());
-        let path = outer.zip(number).map(|(outer, number)| [outer, &[number]].concat());
+        let number = field
+            .tag("protobuf")
+            .get(1)
+            .and_then(|number| number.parse().ok());
+        let path = outer
+            .zip(number)
+            .map(|(outer, number)| [outer, &[number]].concat());
         let name = tag.first().copied().unwrap_or_default();
         // A field without a JSON name is an inlined struct.
         if name.is_empty() {
@@ -233,7 +281,8 @@ fn collect_fields(go: &GoTypes, id: usize, outer: Option<&[u32]>, schema: &Value
         }
         let mut entry = json!({"name": name, "type": type_expression(go, field.of_type)?});
         let property = &schema["properties"][name];
-        let is_zero = [json!(null), json!(0), json!(""), json!(false), json!({})].contains(&property["default"]);
+        let is_zero = [json!(null), json!(0), json!(""), json!(false), json!({})]
+            .contains(&property["default"]);
         let when_empty = if tag.contains(&"omitzero") {
             Some("omitZero")
         } else if tag.contains(&"omitempty") {
@@ -246,11 +295,21 @@ fn collect_fields(go: &GoTypes, id: usize, outer: Option<&[u32]>, schema: &Value
             ("protobuf", json!(path)),
             ("pointer", json!(is_pointer.then_some(true))),
             ("empty", json!(when_empty)),
-            ("default", if is_zero { Value::Null } else { property["default"].clone() }),
+            (
+                "default",
+                if is_zero {
+                    Value::Null
+                } else {
+                    property["default"].clone()
+                },
+            ),
             ("listType", property["x-kubernetes-list-type"].clone()),
             ("listKeys", property["x-kubernetes-list-map-keys"].clone()),
             ("mapType", property["x-kubernetes-map-type"].clone()),
-            ("patchStrategy", property["x-kubernetes-patch-strategy"].clone()),
+            (
+                "patchStrategy",
+                property["x-kubernetes-patch-strategy"].clone(),
+            ),
             ("patchKey", property["x-kubernetes-patch-merge-key"].clone()),
         ] {
             if !value.is_null() {

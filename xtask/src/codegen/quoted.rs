@@ -13,15 +13,29 @@ use super::go_types::{GoField, GoType, GoTypes};
 use super::special_type;
 
 /// The types of `meta.k8s.io` that occur inside objects. They are their own internal types.
-const SHARED: [&str; 5] = ["Condition", "LabelSelector", "LabelSelectorRequirement", "ObjectMeta", "OwnerReference"];
+const SHARED: [&str; 5] = [
+    "Condition",
+    "LabelSelector",
+    "LabelSelectorRequirement",
+    "ObjectMeta",
+    "OwnerReference",
+];
 
-pub fn table<'a>(go: &GoTypes, served_names: impl Iterator<Item = &'a String>) -> Result<Vec<Value>> {
+pub fn table<'a>(
+    go: &GoTypes,
+    served_names: impl Iterator<Item = &'a String>,
+) -> Result<Vec<Value>> {
     let structs = go.structs();
     let mut lines = Vec::new();
     for name in served_names {
-        let Some(internal) = internal_name(name).and_then(|internal| structs.get(&internal)) else { continue };
+        let Some(internal) = internal_name(name).and_then(|internal| structs.get(&internal)) else {
+            continue;
+        };
         let served = flat_fields(go, structs[name], "")?;
-        let paths: BTreeMap<_, _> = served.into_iter().map(|(field, path)| (field.name, path)).collect();
+        let paths: BTreeMap<_, _> = served
+            .into_iter()
+            .map(|(field, path)| (field.name, path))
+            .collect();
         let mut fields = Vec::new();
         for (field, _) in flat_fields(go, *internal, "")? {
             let tag = field.tag("json");
@@ -29,8 +43,16 @@ pub fn table<'a>(go: &GoTypes, served_names: impl Iterator<Item = &'a String>) -
             // The few fields that the served type keeps elsewhere are under the same name there.
             let guess = field.name[..1].to_lowercase() + &field.name[1..];
             let is_omitted_if_empty = tag.contains(&"omitempty") || tag.contains(&"omitzero");
-            let zero = if is_omitted_if_empty { json!("omitted") } else { zero_of(go, field.of_type)? };
-            fields.push(json!([shown, paths.get(&field.name).unwrap_or(&guess), zero]));
+            let zero = if is_omitted_if_empty {
+                json!("omitted")
+            } else {
+                zero_of(go, field.of_type)?
+            };
+            fields.push(json!([
+                shown,
+                paths.get(&field.name).unwrap_or(&guess),
+                zero
+            ]));
         }
         lines.push(json!([name, fields]));
     }
@@ -52,7 +74,12 @@ fn internal_name(served: &str) -> Option<String> {
 fn flat_fields(go: &GoTypes, id: usize, prefix: &str) -> Result<Vec<(GoField, String)>> {
     let mut flat = Vec::new();
     for field in go.fields(id).context("unreadable fields")? {
-        let key = field.tag("json").first().copied().unwrap_or_default().to_owned();
+        let key = field
+            .tag("json")
+            .first()
+            .copied()
+            .unwrap_or_default()
+            .to_owned();
         if !field.is_embedded || !matches!(go.kind(field.of_type), Ok(GoType::Struct)) {
             flat.push((field, format!("{prefix}{key}")));
         } else if key.is_empty() {
@@ -70,12 +97,14 @@ fn zero_of(go: &GoTypes, id: usize) -> Result<Value> {
         Ok(GoType::Scalar("string")) => json!(""),
         Ok(GoType::Scalar("bool")) => json!(false),
         Ok(GoType::Scalar(_)) => json!(0),
-        Ok(GoType::Struct) => match special_type(&go.openapi_name(id).context("a struct without a name")?) {
-            Some("quantity") => json!("0"),
-            Some("intOrString") => json!(0),
-            Some(_) => Value::Null,
-            None => json!({}),
-        },
+        Ok(GoType::Struct) => {
+            match special_type(&go.openapi_name(id).context("a struct without a name")?) {
+                Some("quantity") => json!("0"),
+                Some("intOrString") => json!(0),
+                Some(_) => Value::Null,
+                None => json!({}),
+            }
+        }
         _ => Value::Null,
     })
 }

@@ -15,11 +15,18 @@ use crate::command::output;
 use crate::workspace;
 
 /// What is escaped when a path becomes a URL.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_');
-const FAILING: &str = "cluster: {topology: none}\nsteps:\n- expect: {resource: ns/absent, within: 1s}\n";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_');
+const FAILING: &str =
+    "cluster: {topology: none}\nsteps:\n- expect: {resource: ns/absent, within: 1s}\n";
 
 pub(super) fn check(releases: &Path) -> Result<()> {
-    let runner = Runner { folder: tempfile::tempdir()? };
+    let runner = Runner {
+        folder: tempfile::tempdir()?,
+    };
     output(&mut runner.install(releases))?;
     output(&mut runner.run("", "--strict\n--tag=headline\n")?)?;
     workspace::expect_headlines_to_pass(&fs::read_to_string(runner.path("summary"))?)?;
@@ -28,9 +35,16 @@ pub(super) fn check(releases: &Path) -> Result<()> {
     // The name would break a script that lets the shell expand its inputs.
     fs::write(runner.path("a $(scenario).yaml"), FAILING)?;
     let failed = runner.run("a $(scenario).yaml\r\n", "")?.output()?;
-    ensure!(failed.status.code() == Some(1), "a failing scenario ended the Action with {}", failed.status);
+    ensure!(
+        failed.status.code() == Some(1),
+        "a failing scenario ended the Action with {}",
+        failed.status
+    );
     let junit = fs::read_to_string(runner.path("reports/junit.xml"))?;
-    ensure!(junit.contains("<failure"), "the Action's report has no failure");
+    ensure!(
+        junit.contains("<failure"),
+        "the Action's report has no failure"
+    );
     println!("ok: a failing scenario fails the Action, and is in its report");
 
     refuses_another_archive(&runner, releases)
@@ -40,9 +54,20 @@ fn refuses_another_archive(runner: &Runner, releases: &Path) -> Result<()> {
     let copy = runner.path("releases");
     output(Command::new("cp").arg("-r").arg(releases).arg(&copy))?;
     // An archive that is longer by one zero still unpacks, so only its checksum can tell.
-    output(Command::new("find").arg(&copy).args(["-name", "*.tar.gz", "-exec", "truncate", "--size=+1", "{}", "+"]))?;
+    output(Command::new("find").arg(&copy).args([
+        "-name",
+        "*.tar.gz",
+        "-exec",
+        "truncate",
+        "--size=+1",
+        "{}",
+        "+",
+    ]))?;
     let refused = runner.install(&copy).output()?;
-    ensure!(!refused.status.success(), "the Action installed an archive that does not match its checksum");
+    ensure!(
+        !refused.status.success(),
+        "the Action installed an archive that does not match its checksum"
+    );
     println!("ok: the Action refuses an archive that does not match its checksum");
     Ok(())
 }
@@ -69,15 +94,27 @@ impl Runner {
 
     fn install(&self, releases: &Path) -> Command {
         let mut command = self.step("install.sh");
-        command.env("RELEASES", format!("file://{}", utf8_percent_encode(&releases.to_string_lossy(), ESCAPED)));
+        command.env(
+            "RELEASES",
+            format!(
+                "file://{}",
+                utf8_percent_encode(&releases.to_string_lossy(), ESCAPED)
+            ),
+        );
         command
     }
 
     fn run(&self, scenarios: &str, options: &str) -> Result<Command> {
         let installed = fs::read_to_string(self.path("path"))?;
         let mut command = self.step("run.sh");
-        command.env("PATH", format!("{}:{}", installed.trim(), std::env::var("PATH")?));
-        command.env("SCENARIOS", scenarios).env("OPTIONS", options).env("REPORTS", "reports");
+        command.env(
+            "PATH",
+            format!("{}:{}", installed.trim(), std::env::var("PATH")?),
+        );
+        command
+            .env("SCENARIOS", scenarios)
+            .env("OPTIONS", options)
+            .env("REPORTS", "reports");
         Ok(command)
     }
 }

@@ -15,7 +15,11 @@ use crate::command::output;
 const NEWEST_MINOR: u32 = 34;
 
 pub(super) fn check(program: &Path) -> Result<()> {
-    let versions = output(Command::new("readelf").args(["--version-info", "--wide"]).arg(program))?;
+    let versions = output(
+        Command::new("readelf")
+            .args(["--version-info", "--wide"])
+            .arg(program),
+    )?;
     let needed = newest_minor(&versions).context("readelf lists no version of glibc")?;
     ensure!(
         needed <= NEWEST_MINOR,
@@ -27,7 +31,12 @@ pub(super) fn check(program: &Path) -> Result<()> {
 
 /// The highest N of all `GLIBC_2.N` in the text.
 fn newest_minor(versions: &str) -> Option<u32> {
-    let minor = |rest: &str| rest.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok();
+    let minor = |rest: &str| {
+        rest.split(|it: char| !it.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
     versions.split("GLIBC_2.").skip(1).filter_map(minor).max()
 }
 

@@ -18,12 +18,18 @@ const TAG: &str = concat!("kubestage:", env!("CARGO_PKG_VERSION"));
 /// `.tar.gz`.
 pub(super) fn build(contents: &Path, base: Option<&str>, saved: &Path) -> Result<()> {
     let mut build = Command::new("docker");
-    build.args(["build", "--quiet", "--tag", TAG, "--file"]).arg(workspace::root().join("scenarios/Dockerfile"));
+    build
+        .args(["build", "--quiet", "--tag", TAG, "--file"])
+        .arg(workspace::root().join("scenarios/Dockerfile"));
     build.args(base.map(|base| format!("--build-arg=BASE={base}")));
     output(build.arg(contents))?;
 
     let uncompressed = saved.with_extension("");
-    output(Command::new("docker").args(["save", TAG, "--output"]).arg(&uncompressed))?;
+    output(
+        Command::new("docker")
+            .args(["save", TAG, "--output"])
+            .arg(&uncompressed),
+    )?;
     output(Command::new("gzip").arg(&uncompressed))?;
     Ok(())
 }
@@ -40,11 +46,18 @@ pub(super) fn check(saved: &Path) -> Result<()> {
     let run = |options: &[&str], arguments: &[&str]| {
         let mut docker = Command::new("docker");
         docker.args(["run", "--rm", "--network=none"]).args(options);
-        output(docker.args([TAG, "run", "--strict", "--tag=headline"]).args(arguments))
+        output(
+            docker
+                .args([TAG, "run", "--strict", "--tag=headline"])
+                .args(arguments),
+        )
     };
     workspace::expect_headlines_to_pass(&run(&[], &[])?)?;
     run(&[&user, &volume], &["--out=reports"])?;
-    ensure!(fs::exists(work.path().join("reports/report.html"))?, "the image wrote no report to its volume");
+    ensure!(
+        fs::exists(work.path().join("reports/report.html"))?,
+        "the image wrote no report to its volume"
+    );
     println!("ok: the headlines pass in the image {TAG}");
     Ok(())
 }

@@ -54,7 +54,9 @@ pub fn run(args: &Args) -> Result<()> {
     fs::write(contents.join("THIRD-PARTY-LICENSES"), notices)?;
     let archive = release.join(format!("{name}.tar.gz"));
     let mut tar = Command::new("tar");
-    tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&archive).arg(&name);
+    tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"])
+        .arg(&archive)
+        .arg(&name);
     output(tar.current_dir(&staging))?;
     write_checksum(&archive)?;
 
@@ -86,6 +88,11 @@ fn gather(program: &Path, folder: &Path) -> Result<()> {
 /// Writes `FILE.sha256`, which `sha256sum --check` reads in the folder of both.
 fn write_checksum(file: &Path) -> Result<()> {
     let mut checksum = Command::new("sha256sum");
-    checksum.current_dir(file.parent().unwrap_or(file)).args(file.file_name());
-    Ok(fs::write(file.with_added_extension("sha256"), output(&mut checksum)?)?)
+    checksum
+        .current_dir(file.parent().unwrap_or(file))
+        .args(file.file_name());
+    Ok(fs::write(
+        file.with_added_extension("sha256"),
+        output(&mut checksum)?,
+    )?)
 }

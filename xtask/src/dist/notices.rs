@@ -45,9 +45,20 @@ pub(super) fn text(target: &str) -> Result<String> {
     let mut notices = "kubestage contains these crates.\n\n".to_owned();
     let mut crates_by_text = BTreeMap::<String, Vec<String>>::new();
     for linked in linked_crates(target)? {
-        writeln!(notices, "{}: {}", linked.label(), linked.license.as_deref().unwrap_or("see its text"))?;
-        for file in licence_files(linked.manifest_path.parent().context("a manifest is in a folder")?)? {
-            let text = fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        writeln!(
+            notices,
+            "{}: {}",
+            linked.label(),
+            linked.license.as_deref().unwrap_or("see its text")
+        )?;
+        for file in licence_files(
+            linked
+                .manifest_path
+                .parent()
+                .context("a manifest is in a folder")?,
+        )? {
+            let text = fs::read_to_string(&file)
+                .with_context(|| format!("cannot read {}", file.display()))?;
             crates_by_text.entry(text).or_default().push(linked.label());
         }
     }
@@ -59,11 +70,24 @@ pub(super) fn text(target: &str) -> Result<String> {
 
 fn linked_crates(target: &str) -> Result<Vec<Crate>> {
     let mut tree = workspace::cargo();
-    tree.args(["tree", "--locked", "--package=kubestage-scenarios", "--target", target]);
+    tree.args([
+        "tree",
+        "--locked",
+        "--package=kubestage-scenarios",
+        "--target",
+        target,
+    ]);
     let tree = output(tree.args(["--edges=normal,no-proc-macro", "--prefix=none"]))?;
 
-    let metadata = ["metadata", "--locked", "--format-version=1", "--filter-platform", target];
-    let Metadata { mut packages } = serde_json::from_str(&output(workspace::cargo().args(metadata))?)?;
+    let metadata = [
+        "metadata",
+        "--locked",
+        "--format-version=1",
+        "--filter-platform",
+        target,
+    ];
+    let Metadata { mut packages } =
+        serde_json::from_str(&output(workspace::cargo().args(metadata))?)?;
     packages.retain(|package| tree.lines().any(|line| line == package.label()));
     Ok(packages)
 }
@@ -75,7 +99,9 @@ fn licence_files(folder: &Path) -> Result<Vec<PathBuf>> {
     for entry in WalkDir::new(folder).sort_by_file_name() {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().to_uppercase();
-        let is_named_so = STARTS_OF_FILE_NAMES.iter().any(|start| name.starts_with(start));
+        let is_named_so = STARTS_OF_FILE_NAMES
+            .iter()
+            .any(|start| name.starts_with(start));
         let is_source = name.ends_with(".RS");
         if entry.file_type().is_file() && is_named_so && !is_source {
             files.push(entry.into_path());
@@ -88,8 +114,13 @@ fn licence_files(folder: &Path) -> Result<Vec<PathBuf>> {
 mod tests {
     #[test]
     fn the_notices_have_what_the_program_links_and_not_what_only_builds_or_tests_it() {
-        let notices = super::text(&format!("{}-unknown-linux-gnu", std::env::consts::ARCH)).unwrap();
-        let lists = |name: &str| notices.lines().any(|line| line.starts_with(&format!("{name} v")));
+        let notices =
+            super::text(&format!("{}-unknown-linux-gnu", std::env::consts::ARCH)).unwrap();
+        let lists = |name: &str| {
+            notices
+                .lines()
+                .any(|line| line.starts_with(&format!("{name} v")))
+        };
         assert!(lists("tokio") && lists("ring"));
         assert!(!lists("serde_derive") && !lists("proptest") && !lists("kubestage-apiserver"));
         assert!(notices.contains("Tokio Contributors"));

@@ -20,12 +20,20 @@ pub fn build(target: &str) -> Result<PathBuf> {
 
     let mut suite = Command::new(counting_program);
     // With `%m`, all the runs' processes add to one file.
-    suite.env("LLVM_PROFILE_FILE", counts_of_runs.path().join("%m.profraw"));
+    suite.env(
+        "LLVM_PROFILE_FILE",
+        counts_of_runs.path().join("%m.profraw"),
+    );
     output(suite.args(["run", "--strict"]).current_dir(&counts_of_runs))?;
 
     let merged = tempfile::tempdir()?;
     let counts = merged.path().join("kubestage.profdata");
-    output(Command::new(llvm_profdata).args(["merge", "--output"]).arg(&counts).arg(counts_of_runs.path()))?;
+    output(
+        Command::new(llvm_profdata)
+            .args(["merge", "--output"])
+            .arg(&counts)
+            .arg(counts_of_runs.path()),
+    )?;
     build_with_flag(target, &format!("-Cprofile-use={}", counts.display()))
 }
 
@@ -33,14 +41,26 @@ fn build_with_flag(target: &str, rustc_flag: &str) -> Result<PathBuf> {
     let mut cargo = workspace::cargo();
     cargo.env("CARGO_ENCODED_RUSTFLAGS", rustc_flag);
     // With a named target, the flag is kept from build scripts and macros.
-    let options = ["--package=kubestage-scenarios", "--profile=prebuilt", "--locked", "--target", target];
+    let options = [
+        "--package=kubestage-scenarios",
+        "--profile=prebuilt",
+        "--locked",
+        "--target",
+        target,
+    ];
     workspace::build_with(cargo, "kubestage", &options)
 }
 
 /// Only the one that comes with the compiler is sure to write the format that the compiler reads.
 fn find_llvm_profdata() -> Result<PathBuf> {
     let libraries = output(Command::new("rustc").args(["--print", "target-libdir"]))?;
-    let program = Path::new(libraries.trim()).with_file_name("bin").join("llvm-profdata");
-    ensure!(program.exists(), "{} is missing; `rustup component add llvm-tools` installs it", program.display());
+    let program = Path::new(libraries.trim())
+        .with_file_name("bin")
+        .join("llvm-profdata");
+    ensure!(
+        program.exists(),
+        "{} is missing; `rustup component add llvm-tools` installs it",
+        program.display()
+    );
     Ok(program)
 }

@@ -16,9 +16,14 @@ const NIC: &str = "example.com/nic";
 
 /// The race, for a kubelet of this version. Only the first two cases have pods that come together.
 pub fn races(minor: u32) -> Vec<Case> {
-    let together = vec![Step::Create(vec![pod("a", 2, 0), pod("b", 2, 0)]), Step::Create(vec![pod("c", 3, 0)])];
+    let together = vec![
+        Step::Create(vec![pod("a", 2, 0), pod("b", 2, 0)]),
+        Step::Create(vec![pod("c", 3, 0)]),
+    ];
     let with_devices = vec![Step::Create(vec![pod("a", 2, 1), pod("b", 2, 1)])];
-    let in_turn = [pod("a", 2, 0), pod("b", 3, 0), pod("c", 2, 0)].map(|pod| Step::Create(vec![pod])).into();
+    let in_turn = [pod("a", 2, 0), pod("b", 3, 0), pod("c", 2, 0)]
+        .map(|pod| Step::Create(vec![pod]))
+        .into();
     let case = |(name, steps)| Case {
         name: format!("race-1-{minor}-{name}"),
         minor,
@@ -27,13 +32,22 @@ pub fn races(minor: u32) -> Vec<Case> {
         settings: settings(),
         steps,
     };
-    [("together", together), ("with-devices", with_devices), ("in-turn", in_turn)].map(case).into()
+    [
+        ("together", together),
+        ("with-devices", with_devices),
+        ("in-turn", in_turn),
+    ]
+    .map(case)
+    .into()
 }
 
 /// After a reboot the first pod is refused at its second container, and the next pod finds the
 /// first one's CPUs taken.
 pub fn refused_halfway() -> Case {
-    let first = pod_of("a", json!({"containers": [container("first", 2, 0), container("second", 1, 1)]}));
+    let first = pod_of(
+        "a",
+        json!({"containers": [container("first", 2, 0), container("second", 1, 1)]}),
+    );
     let steps = vec![
         Step::Create(vec![first]),
         Step::Create(vec![pod("b", 2, 0)]),
@@ -63,8 +77,19 @@ fn container(name: &str, cpus: u32, nics: u32) -> Value {
 }
 
 fn hardware() -> Hardware {
-    let devices = vec![Devices { name: NIC, count: 2, numa_node: Some(0) }];
-    Hardware { cpus: 8, sockets: 2, numa_nodes: 2, threads_per_core: 1, devices, hugepages: None }
+    let devices = vec![Devices {
+        name: NIC,
+        count: 2,
+        numa_node: Some(0),
+    }];
+    Hardware {
+        cpus: 8,
+        sockets: 2,
+        numa_nodes: 2,
+        threads_per_core: 1,
+        devices,
+        hugepages: None,
+    }
 }
 
 fn settings() -> Value {
@@ -83,16 +108,28 @@ pub fn check_races(played: &[(&Case, &Outcome)]) -> Result<()> {
             anyhow::bail!("in {}, the kubelet did not start", case.name)
         };
         let spans_nodes = |placement: &Placement| {
-            let mut nodes =
-                placement.cpus.iter().flat_map(|cpus| cpus.iter()).map(|cpu| case.hardware.numa_node_of(cpu));
-            nodes.next().is_some_and(|first| nodes.any(|node| node != first))
+            let mut nodes = placement
+                .cpus
+                .iter()
+                .flat_map(|cpus| cpus.iter())
+                .map(|cpu| case.hardware.numa_node_of(cpu));
+            nodes
+                .next()
+                .is_some_and(|first| nodes.any(|node| node != first))
         };
         let spills = after_steps
             .iter()
             .flatten()
             .any(|pod| matches!(&pod.state, State::Running(all) if all.iter().any(spans_nodes)));
-        let came_together = case.steps.iter().any(|step| matches!(step, Step::Create(pods) if pods.len() > 1));
-        let told = if spills { "a pod spans two NUMA nodes" } else { "no pod spans two NUMA nodes" };
+        let came_together = case
+            .steps
+            .iter()
+            .any(|step| matches!(step, Step::Create(pods) if pods.len() > 1));
+        let told = if spills {
+            "a pod spans two NUMA nodes"
+        } else {
+            "no pod spans two NUMA nodes"
+        };
         ensure!(
             spills == (came_together && case.minor < 18),
             "{}: {told}, which is not what is known of it",

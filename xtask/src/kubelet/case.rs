@@ -147,6 +147,13 @@ pub fn tally(played: &[(&Case, &Outcome)]) -> String {
             *counts.entry(result).or_default() += 1;
         }
     }
-    let counts: Vec<_> = counts.iter().map(|(result, count)| format!("{count} {result}")).collect();
-    format!("the real kubelet's results in {} random cases: {}", played.len(), counts.join(", "))
+    let counts: Vec<_> = counts
+        .iter()
+        .map(|(result, count)| format!("{count} {result}"))
+        .collect();
+    format!(
+        "the real kubelet's results in {} random cases: {}",
+        played.len(),
+        counts.join(", ")
+    )
 }

@@ -279,12 +279,16 @@ pub struct ListContainers {
 
 impl Wrapper {
     pub fn of<M: Message>(parts: impl IntoIterator<Item = M>) -> Self {
-        Self { parts: parts.into_iter().map(|part| part.encode_to_vec()).collect() }
+        Self {
+            parts: parts.into_iter().map(|part| part.encode_to_vec()).collect(),
+        }
     }
 }
 
 impl Text {
     pub fn of(value: impl Into<String>) -> Self {
-        Self { value: value.into() }
+        Self {
+            value: value.into(),
+        }
     }
 }

@@ -81,32 +81,55 @@ async fn serve(stream: UnixStream, seen_as: String, service: Arc<dyn Service>) -
     let answer = hyper::service::service_fn(move |request: Request<Incoming>| {
         let service = service.clone();
         async move {
-            let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
+            let method = request
+                .uri()
+                .path()
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .to_owned();
             let body = request.into_body().collect().await?.to_bytes();
-            let reply = service.call(&method, body.slice(PREFIX.min(body.len())..)).await?;
+            let reply = service
+                .call(&method, body.slice(PREFIX.min(body.len())..))
+                .await?;
             let body = StreamBody::new(frames(reply).map(Ok::<_, Infallible>));
-            anyhow::Ok(Response::builder().header("content-type", CONTENT_TYPE).body(body)?)
+            anyhow::Ok(
+                Response::builder()
+                    .header("content-type", CONTENT_TYPE)
+                    .body(body)?,
+            )
         }
     });
     let connection = TokioIo::new(with_valid_authority(stream, seen_as));
-    Ok(hyper::server::conn::http2::Builder::new(TokioExecutor::new()).serve_connection(connection, answer).await?)
+    Ok(
+        hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+            .serve_connection(connection, answer)
+            .await?,
+    )
 }
 
 fn frames(reply: Reply) -> futures::stream::BoxStream<'static, Frame<Bytes>> {
     let status = |code: u16| {
-        Frame::trailers(HeaderMap::from_iter([(http::HeaderName::from_static("grpc-status"), code.into())]))
+        Frame::trailers(HeaderMap::from_iter([(
+            http::HeaderName::from_static("grpc-status"),
+            code.into(),
+        )]))
     };
     match reply {
-        Reply::One(message) => futures::stream::iter([Frame::data(framed(&message)), status(OK)]).boxed(),
-        Reply::Stream(message) => {
-            futures::stream::iter([Frame::data(framed(&message))]).chain(futures::stream::pending()).boxed()
+        Reply::One(message) => {
+            futures::stream::iter([Frame::data(framed(&message)), status(OK)]).boxed()
         }
+        Reply::Stream(message) => futures::stream::iter([Frame::data(framed(&message))])
+            .chain(futures::stream::pending())
+            .boxed(),
         Reply::NotFound => futures::stream::iter([status(NOT_FOUND)]).boxed(),
     }
 }
 
 fn framed(message: &[u8]) -> Bytes {
-    [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat().into()
+    [&[0][..], &(message.len() as u32).to_be_bytes(), message]
+        .concat()
+        .into()
 }
 
 /// The stream, with letters wherever the client has written `path`. See [`SOCKET_SUFFIX`].
@@ -114,7 +137,10 @@ fn with_valid_authority(stream: UnixStream, path: String) -> impl AsyncRead + As
     let (reader, writer) = stream.into_split();
     let chunks = ReaderStream::new(reader).map_ok(move |chunk| {
         let mut chunk = Vec::from(chunk);
-        if let Some(at) = chunk.windows(path.len()).position(|bytes| bytes == path.as_bytes()) {
+        if let Some(at) = chunk
+            .windows(path.len())
+            .position(|bytes| bytes == path.as_bytes())
+        {
             chunk[at..at + path.len()].fill(b'x');
         }
         Bytes::from(chunk)
@@ -125,12 +151,26 @@ fn with_valid_authority(stream: UnixStream, path: String) -> impl AsyncRead + As
 /// Makes one call, whose answer says nothing but that it has worked.
 pub async fn call(socket: &Path, method: &str, message: &impl Message) -> Result<()> {
     let stream = TokioIo::new(UnixStream::connect(socket).await?);
-    let (mut sender, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await?;
     tokio::spawn(connection);
-    let request = Request::post(format!("http://localhost/{method}")).header("content-type", CONTENT_TYPE);
-    let response = sender.send_request(request.body(Full::new(framed(&message.encode_to_vec())))?).await?;
+    let request =
+        Request::post(format!("http://localhost/{method}")).header("content-type", CONTENT_TYPE);
+    let response = sender
+        .send_request(request.body(Full::new(framed(&message.encode_to_vec())))?)
+        .await?;
     let (head, body) = response.into_parts();
-    let trailers = body.collect().await?.trailers().cloned().unwrap_or(head.headers);
-    ensure!(trailers.get("grpc-status").is_some_and(|status| status == "0"), "{method} failed: {trailers:?}");
+    let trailers = body
+        .collect()
+        .await?
+        .trailers()
+        .cloned()
+        .unwrap_or(head.headers);
+    ensure!(
+        trailers
+            .get("grpc-status")
+            .is_some_and(|status| status == "0"),
+        "{method} failed: {trailers:?}"
+    );
     Ok(())
 }

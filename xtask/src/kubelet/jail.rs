@@ -41,7 +41,9 @@ pub fn rerun_off_the_network() -> Result<Command> {
     command.args(["--unshare-user", "--unshare-net", "--die-with-parent"]);
     // Mapping root into a further user namespace needs this.
     command.args(["--uid", "0", "--cap-add", "CAP_SETFCAP", "--"]);
-    command.arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
+    command
+        .arg(std::env::current_exe()?)
+        .args(std::env::args_os().skip(1));
     Ok(command)
 }
 
@@ -57,19 +59,41 @@ pub struct Jail<'a> {
 impl Jail<'_> {
     pub fn command(&self, program: &Path) -> Result<Command> {
         let mut command = Command::new(find_program("bwrap")?);
-        command.args(["--ro-bind", "/", "/", "--dev", "/dev", "--dev-bind", "/dev/null", "/dev/kmsg"]);
+        command.args([
+            "--ro-bind",
+            "/",
+            "/",
+            "--dev",
+            "/dev",
+            "--dev-bind",
+            "/dev/null",
+            "/dev/kmsg",
+        ]);
         command.args(["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"]);
-        command.args(["--tmpfs", "/run", "--tmpfs", "/var/lib", "--tmpfs", "/var/log", "--chdir", "/run"]);
+        command.args([
+            "--tmpfs", "/run", "--tmpfs", "/var/lib", "--tmpfs", "/var/log", "--chdir", "/run",
+        ]);
         command.arg("--bind").arg(self.folder).arg(OWN_FOLDER);
-        command.arg("--ro-bind").arg(self.runtime_socket).arg(runtime_endpoint());
+        command
+            .arg("--ro-bind")
+            .arg(self.runtime_socket)
+            .arg(runtime_endpoint());
         for (source, path) in self.views {
             command.arg("--ro-bind").arg(source).arg(path);
         }
-        command.args(["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--die-with-parent"]);
+        command.args([
+            "--unshare-user",
+            "--unshare-pid",
+            "--unshare-ipc",
+            "--unshare-uts",
+            "--die-with-parent",
+        ]);
         command.args(["--uid", "1", "--gid", "1", "--cap-drop", "ALL", "--"]);
         // The kubelet must be root, and free to mount. A further user namespace gives it both, and
         // locks the mounts above.
-        command.args(["unshare", "--user", "--map-root-user", "--mount"]).arg(program);
+        command
+            .args(["unshare", "--user", "--map-root-user", "--mount"])
+            .arg(program);
         Ok(command)
     }
 }
@@ -86,10 +110,25 @@ pub fn check() -> Result<()> {
     let outside = scratch.path().join("outside");
     fs::create_dir(&folder)?;
     fs::write(&outside, "")?;
-    let mut shell = Jail { folder: &folder, runtime_socket: &outside, views: &[] }.command(Path::new("sh"))?;
-    let writable = output(shell.args(["-c", TRIALS, "sh"]).arg(&outside)).context("cannot make the kubelet's jail")?;
-    ensure!(folder.join("written").exists(), "the jail's own folder cannot be written to");
-    ensure!(outside.exists(), "a file outside the jail was deleted from within");
-    ensure!(writable.is_empty(), "these could be written to from within the jail:\n{writable}");
+    let mut shell = Jail {
+        folder: &folder,
+        runtime_socket: &outside,
+        views: &[],
+    }
+    .command(Path::new("sh"))?;
+    let writable = output(shell.args(["-c", TRIALS, "sh"]).arg(&outside))
+        .context("cannot make the kubelet's jail")?;
+    ensure!(
+        folder.join("written").exists(),
+        "the jail's own folder cannot be written to"
+    );
+    ensure!(
+        outside.exists(),
+        "a file outside the jail was deleted from within"
+    );
+    ensure!(
+        writable.is_empty(),
+        "these could be written to from within the jail:\n{writable}"
+    );
     Ok(())
 }

@@ -37,16 +37,29 @@ pub fn write(root: &Path, hardware: &Hardware, boot_id: &str) -> Result<Vec<(Pat
     files.numa_nodes(hardware)?;
     files.hugepages(HUGEPAGES, hardware, hardware.numa_nodes)?;
     let kibibytes = MEMORY_GIB << 20;
-    let memory = ["MemTotal", "MemFree", "MemAvailable"].map(|line| format!("{line}: {kibibytes} kB\n")).concat();
-    files.put("proc/meminfo", format!("{memory}SwapTotal: 0 kB\nSwapFree: 0 kB"))?;
+    let memory = ["MemTotal", "MemFree", "MemAvailable"]
+        .map(|line| format!("{line}: {kibibytes} kB\n"))
+        .concat();
+    files.put(
+        "proc/meminfo",
+        format!("{memory}SwapTotal: 0 kB\nSwapFree: 0 kB"),
+    )?;
 
-    let mut paths = [CPUS, NODES, HUGEPAGES, "proc/cpuinfo", "proc/meminfo"].map(str::to_owned).to_vec();
-    for (name, value) in KERNEL_SETTINGS.into_iter().chain([("kernel/random/boot_id", boot_id)]) {
+    let mut paths = [CPUS, NODES, HUGEPAGES, "proc/cpuinfo", "proc/meminfo"]
+        .map(str::to_owned)
+        .to_vec();
+    for (name, value) in KERNEL_SETTINGS
+        .into_iter()
+        .chain([("kernel/random/boot_id", boot_id)])
+    {
         let path = format!("proc/sys/{name}");
         files.put(&path, value)?;
         paths.push(path);
     }
-    let mut views: Vec<_> = paths.iter().map(|path| (root.join(path), format!("/{path}"))).collect();
+    let mut views: Vec<_> = paths
+        .iter()
+        .map(|path| (root.join(path), format!("/{path}")))
+        .collect();
     // An old kubelet looks for the CPUs there.
     views.push((root.join(CPUS), "/sys/bus/cpu/devices".to_owned()));
     Ok(views)
@@ -74,7 +87,10 @@ impl Files<'_> {
             self.put(&format!("{folder}/topology/core_id"), core)?;
             self.put(&format!("{folder}/topology/physical_package_id"), socket)?;
             fs::create_dir(self.0.join(&folder).join("cache"))?;
-            symlink(format!("/{NODES}/node{node}"), self.0.join(format!("{folder}/node{node}")))?;
+            symlink(
+                format!("/{NODES}/node{node}"),
+                self.0.join(format!("{folder}/node{node}")),
+            )?;
             cpuinfo += &format!(
                 "processor\t: {cpu}\nvendor_id\t: GenuineIntel\ncpu MHz\t\t: 2000.000\nphysical id\t: {socket}\ncore id\t\t: {core}\n\n"
             );
@@ -88,19 +104,30 @@ impl Files<'_> {
         let socket_of = |node: u32| node * hardware.sockets / count;
         for node in 0..count {
             let folder = format!("{NODES}/node{node}");
-            let cpus: CpuSet = (0..hardware.cpus).filter(|cpu| hardware.numa_node_of(*cpu) == node).collect();
+            let cpus: CpuSet = (0..hardware.cpus)
+                .filter(|cpu| hardware.numa_node_of(*cpu) == node)
+                .collect();
             self.put(&format!("{folder}/cpulist"), &cpus)?;
             for cpu in cpus.iter() {
-                symlink(format!("../../cpu/cpu{cpu}"), self.0.join(format!("{folder}/cpu{cpu}")))?;
+                symlink(
+                    format!("../../cpu/cpu{cpu}"),
+                    self.0.join(format!("{folder}/cpu{cpu}")),
+                )?;
             }
             let kibibytes = (MEMORY_GIB << 20) / u64::from(count);
-            self.put(&format!("{folder}/meminfo"), format!("Node {node} MemTotal: {kibibytes} kB"))?;
+            self.put(
+                &format!("{folder}/meminfo"),
+                format!("Node {node} MemTotal: {kibibytes} kB"),
+            )?;
             let distance = |other| match other {
                 _ if other == node => "10",
                 _ if socket_of(other) == socket_of(node) => "12",
                 _ => "32",
             };
-            self.put(&format!("{folder}/distance"), (0..count).map(distance).collect::<Vec<_>>().join(" "))?;
+            self.put(
+                &format!("{folder}/distance"),
+                (0..count).map(distance).collect::<Vec<_>>().join(" "),
+            )?;
             self.hugepages(&format!("{folder}/hugepages"), hardware, 1)?;
         }
         Ok(())
@@ -109,8 +136,14 @@ impl Files<'_> {
     /// The hugepages of so many NUMA `nodes`.
     fn hugepages(&self, folder: &str, hardware: &Hardware, nodes: u32) -> Result<()> {
         for (size, name) in PAGE_SIZES {
-            let pages = hardware.hugepages.filter(|pages| pages.size == size).map_or(0, |pages| pages.on_each_node);
-            self.put(&format!("{folder}/{name}/nr_hugepages"), pages * u64::from(nodes))?;
+            let pages = hardware
+                .hugepages
+                .filter(|pages| pages.size == size)
+                .map_or(0, |pages| pages.on_each_node);
+            self.put(
+                &format!("{folder}/{name}/nr_hugepages"),
+                pages * u64::from(nodes),
+            )?;
         }
         Ok(())
     }

@@ -75,7 +75,10 @@ pub fn run(args: &Args) -> Result<()> {
     let ours = Command::new(program).arg("run").arg(&folder).output()?;
     let said = String::from_utf8_lossy(&ours.stdout) + String::from_utf8_lossy(&ours.stderr);
     workspace::print_all_but_passes(&said);
-    ensure!(ours.status.success(), "the fake kubelet differs from the real one, as each failure above shows");
+    ensure!(
+        ours.status.success(),
+        "the fake kubelet differs from the real one, as each failure above shows"
+    );
     println!("ok: the fake kubelet did what the real one did, in every case");
     Ok(())
 }
@@ -85,7 +88,10 @@ fn empty(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     for file in fs::read_dir(folder)? {
         let path = file?.path();
-        if path.extension().is_some_and(|extension| extension == "json") {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+        {
             fs::remove_file(path)?;
         }
     }
@@ -105,18 +111,33 @@ fn ask_real_kubelets(args: &Args, folder: &Path) -> Result<()> {
     let old = args.race.clone().map(Kubelet::at).transpose()?;
     let mut cases: Vec<(Case, &Kubelet)> = Vec::new();
     if let Some(old) = &old {
-        cases.extend(by_hand::races(current.minor).into_iter().map(|case| (case, &current)));
+        cases.extend(
+            by_hand::races(current.minor)
+                .into_iter()
+                .map(|case| (case, &current)),
+        );
         if jail::has_cgroup_v1() {
-            cases.extend(by_hand::races(old.minor).into_iter().map(|case| (case, old)));
+            cases.extend(
+                by_hand::races(old.minor)
+                    .into_iter()
+                    .map(|case| (case, old)),
+            );
         } else {
-            println!("SKIPPED: the race on kubelet 1.{}, which needs a machine with cgroup v1", old.minor);
+            println!(
+                "SKIPPED: the race on kubelet 1.{}, which needs a machine with cgroup v1",
+                old.minor
+            );
         }
     }
     let races = cases.len();
     cases.push((by_hand::refused_halfway(), &current));
-    cases.extend((0..args.cases).map(|offset| (generate::case(args.seed.wrapping_add(offset)), &current)));
+    cases.extend(
+        (0..args.cases).map(|offset| (generate::case(args.seed.wrapping_add(offset)), &current)),
+    );
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcomes = runtime.block_on(play_all(args, &cases))?;
     let mut played: Vec<(&Case, &Outcome)> = Vec::new();
     for ((case, _), outcome) in cases.iter().zip(&outcomes) {
@@ -126,9 +147,15 @@ fn ask_real_kubelets(args: &Args, folder: &Path) -> Result<()> {
         }
     }
     for (case, outcome) in &played {
-        fs::write(folder.join(format!("{}.json", case.name)), format!("{}\n", scenario::of(case, outcome)))?;
+        fs::write(
+            folder.join(format!("{}.json", case.name)),
+            format!("{}\n", scenario::of(case, outcome)),
+        )?;
     }
-    ensure!(played.len() == cases.len(), "the rig could not play every case on a real kubelet");
+    ensure!(
+        played.len() == cases.len(),
+        "the rig could not play every case on a real kubelet"
+    );
     by_hand::check_races(&played[..races])?;
     println!("{}", case::tally(&played[races + 1..]));
     Ok(())
@@ -137,8 +164,12 @@ fn ask_real_kubelets(args: &Args, folder: &Path) -> Result<()> {
 /// Gives the outcomes in the order of the cases.
 async fn play_all(args: &Args, cases: &[(Case, &Kubelet)]) -> Result<Vec<Result<Outcome>>> {
     let rig = Rig::start(&args.out).await?;
-    let play = async |(index, (case, kubelet)): (usize, &(Case, &Kubelet))| (index, rig.play(case, kubelet).await);
-    let played = futures::stream::iter(cases.iter().enumerate()).map(play).buffer_unordered(args.jobs.get());
+    let play = async |(index, (case, kubelet)): (usize, &(Case, &Kubelet))| {
+        (index, rig.play(case, kubelet).await)
+    };
+    let played = futures::stream::iter(cases.iter().enumerate())
+        .map(play)
+        .buffer_unordered(args.jobs.get());
     let by_index: BTreeMap<_, _> = played.collect().await;
     Ok(by_index.into_values().collect())
 }

@@ -80,12 +80,27 @@ pub async fn register(folder: &Path, devices: &[Devices], boot: usize) -> Result
     let mut servers = Vec::new();
     for (index, resource) in resources.into_iter().enumerate() {
         let own = devices.iter().filter(|it| it.name == resource);
-        let places = own.flat_map(|it| std::iter::repeat_n(it.numa_node, it.count as usize)).collect();
+        let places = own
+            .flat_map(|it| std::iter::repeat_n(it.numa_node, it.count as usize))
+            .collect();
         let endpoint = format!("{boot}-{index}{SOCKET_SUFFIX}");
         let seen_as = format!("{OWN_FOLDER}/device-plugins/{endpoint}");
-        servers.push(Server::start(&folder.join(&endpoint), seen_as, Arc::new(Plugin { resource, places }))?);
-        let registration = Registration { version: "v1beta1".into(), endpoint, resource: resource.into() };
-        grpc::call(&folder.join("kubelet.sock"), "v1beta1.Registration/Register", &registration).await?;
+        servers.push(Server::start(
+            &folder.join(&endpoint),
+            seen_as,
+            Arc::new(Plugin { resource, places }),
+        )?);
+        let registration = Registration {
+            version: "v1beta1".into(),
+            endpoint,
+            resource: resource.into(),
+        };
+        grpc::call(
+            &folder.join("kubelet.sock"),
+            "v1beta1.Registration/Register",
+            &registration,
+        )
+        .await?;
     }
     Ok(servers)
 }
@@ -94,9 +109,15 @@ pub async fn register(folder: &Path, devices: &[Devices], boot: usize) -> Result
 pub fn given(variables: &[Variable]) -> Vec<(String, Option<u32>)> {
     let mut devices = Vec::new();
     for Variable { name, value } in variables {
-        let Some(resource) = name.strip_prefix(VARIABLE) else { continue };
+        let Some(resource) = name.strip_prefix(VARIABLE) else {
+            continue;
+        };
         let node_of = |id: &str| id.split_once("-on-")?.1.parse().ok();
-        devices.extend(value.split(',').map(|id| (resource.to_owned(), node_of(id))));
+        devices.extend(
+            value
+                .split(',')
+                .map(|id| (resource.to_owned(), node_of(id))),
+        );
     }
     devices.sort();
     devices
@@ -104,11 +125,14 @@ pub fn given(variables: &[Variable]) -> Vec<(String, Option<u32>)> {
 
 impl Plugin {
     fn devices(&self) -> impl Iterator<Item = Device> {
-        self.places.iter().enumerate().map(|(number, place)| Device {
-            id: place.map_or(number.to_string(), |node| format!("{number}-on-{node}")),
-            health: "Healthy".into(),
-            topology: place.map(|node| Wrapper::of([NumaNode { id: node.into() }])),
-        })
+        self.places
+            .iter()
+            .enumerate()
+            .map(|(number, place)| Device {
+                id: place.map_or(number.to_string(), |node| format!("{number}-on-{node}")),
+                health: "Healthy".into(),
+                topology: place.map(|node| Wrapper::of([NumaNode { id: node.into() }])),
+            })
     }
 }
 
@@ -120,7 +144,12 @@ impl Service for Plugin {
         Box::pin(async move {
             Ok(match method {
                 "ListAndWatch" => Reply::Stream(Wrapper::of(self.devices()).encode_to_vec()),
-                "Allocate" => Reply::of(&Wrapper::of(Allocation::decode(request)?.containers.into_iter().map(grant))),
+                "Allocate" => Reply::of(&Wrapper::of(
+                    Allocation::decode(request)?
+                        .containers
+                        .into_iter()
+                        .map(grant),
+                )),
                 _ => Reply::empty(),
             })
         })

@@ -34,7 +34,8 @@ fn cluster(case: &Case) -> Value {
         return json!({"kubernetes": format!("1.{}", case.minor), "nodes": [worker]});
     }
     let api_version = "machineconfiguration.openshift.io/v1";
-    let pool = json!({"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}});
+    let pool =
+        json!({"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}});
     let mut day0 = vec![json!({
         "apiVersion": api_version,
         "kind": "KubeletConfig",
@@ -55,7 +56,10 @@ fn cluster(case: &Case) -> Value {
 
 fn steps(case: &Case, outcome: &Outcome) -> Vec<Value> {
     let (allocatable, after_steps) = match outcome {
-        Outcome::Ran { allocatable, after_steps } => (allocatable, after_steps),
+        Outcome::Ran {
+            allocatable,
+            after_steps,
+        } => (allocatable, after_steps),
         Outcome::Exited(words) => {
             let log = format!("failed to run Kubelet: {}$", regex::escape(words));
             return vec![
@@ -64,8 +68,7 @@ fn steps(case: &Case, outcome: &Outcome) -> Vec<Value> {
             ];
         }
     };
-    let offers =
-        json!({"expect": {"resource": format!("node/{NODE}"), "matches": {"status": {"allocatable": allocatable}}}});
+    let offers = json!({"expect": {"resource": format!("node/{NODE}"), "matches": {"status": {"allocatable": allocatable}}}});
     let mut steps = vec![offers.clone()];
     for (step, states) in case.steps.iter().zip(after_steps) {
         let mut is_a_race = false;
@@ -76,7 +79,11 @@ fn steps(case: &Case, outcome: &Outcome) -> Vec<Value> {
                 steps.push(json!({"sleep": "40s"}));
             }
             Step::Delete(name) => steps.push(json!({"delete": format!("pod/{name}")})),
-            Step::Reboot => steps.extend([json!({"reboot": NODE}), json!({"sleep": "4m"}), offers.clone()]),
+            Step::Reboot => steps.extend([
+                json!({"reboot": NODE}),
+                json!({"sleep": "4m"}),
+                offers.clone(),
+            ]),
         }
         steps.extend(states.iter().map(|state| check(case, state, is_a_race)));
     }
@@ -93,9 +100,10 @@ fn bound(pod: &Pod) -> Pod {
 /// not name the pod.
 fn check(case: &Case, pod: &PodState, is_a_race: bool) -> Value {
     let (kind, matches) = match &pod.state {
-        State::Running(placements) => {
-            ("podresources", json!({"containers": placements.iter().map(|it| container(case, it)).collect::<Vec<_>>()}))
-        }
+        State::Running(placements) => (
+            "podresources",
+            json!({"containers": placements.iter().map(|it| container(case, it)).collect::<Vec<_>>()}),
+        ),
         State::Succeeded => ("pods", json!({"status": {"phase": "Succeeded"}})),
         State::Failed { reason, message } => (
             "pods",
@@ -105,7 +113,8 @@ fn check(case: &Case, pod: &PodState, is_a_race: bool) -> Value {
     if is_a_race {
         return json!({"expect": {"resource": kind, "where": {"matches": matches}, "count": 1, "within": "1s"}});
     }
-    let mut check = json!({"resource": format!("{kind}/{}", pod.name), "matches": matches, "within": "1s"});
+    let mut check =
+        json!({"resource": format!("{kind}/{}", pod.name), "matches": matches, "within": "1s"});
     if let State::Running(placements) = &pod.state {
         // A list matches one that has more elements, so the lengths are checked too.
         let lengths = |it: &Placement| format!("[{}, {}]", it.memory_nodes.len(), it.devices.len());
@@ -119,7 +128,10 @@ fn check(case: &Case, pod: &PodState, is_a_race: bool) -> Value {
 /// What a refusal's message must match. OpenShift's own pods use some of a node's memory and the
 /// real kubelet has none of them, so there the amount in use may be any.
 fn wording(case: &Case, reason: &str, message: &str) -> Value {
-    match message.split_once("used: ").filter(|_| case.on_openshift && reason == "OutOfmemory") {
+    match message
+        .split_once("used: ")
+        .filter(|_| case.on_openshift && reason == "OutOfmemory")
+    {
         Some((before, after)) => {
             let after = after.trim_start_matches(|c: char| c.is_ascii_digit());
             json!({"regex": format!("^{}used: [0-9]+{}$", regex::escape(before), regex::escape(after))})
@@ -129,7 +141,10 @@ fn wording(case: &Case, reason: &str, message: &str) -> Value {
 }
 
 fn container(case: &Case, placement: &Placement) -> Value {
-    let devices = placement.devices.iter().map(|(resource, node)| json!({"resource": resource, "numaNode": node}));
+    let devices = placement
+        .devices
+        .iter()
+        .map(|(resource, node)| json!({"resource": resource, "numaNode": node}));
     let mut container = json!({
         "name": placement.name,
         "memoryNumaNodes": placement.memory_nodes.iter().collect::<Vec<_>>(),
@@ -141,7 +156,11 @@ fn container(case: &Case, placement: &Placement) -> Value {
     if let Some(cpus) = &placement.cpus {
         // With the shared pool used up, the runtime is given an empty cpuset, which holds a
         // container to nothing.
-        let cpus = if cpus.is_empty() { &CpuSet::first(case.hardware.cpus) } else { cpus };
+        let cpus = if cpus.is_empty() {
+            &CpuSet::first(case.hardware.cpus)
+        } else {
+            cpus
+        };
         container["cpus"] = cpus.to_string().into();
     }
     container

@@ -23,7 +23,11 @@ pub fn greeter(kubectl: &Path) -> Result<Vec<u8>> {
     let greeting = |text: &str| ("srv/greeting".to_owned(), 0o644, text.into());
     let lower = tar(&[
         ("usr/bin/kubectl".to_owned(), 0o755, fs::read(kubectl)?),
-        (LOADER.to_owned(), 0o755, fs::read(Path::new("/").join(LOADER))?),
+        (
+            LOADER.to_owned(),
+            0o755,
+            fs::read(Path::new("/").join(LOADER))?,
+        ),
         greeting("from the lower layer"),
     ])?;
     let upper = tar(&[greeting("from the upper layer")])?;
@@ -45,7 +49,10 @@ pub fn greeter(kubectl: &Path) -> Result<Vec<u8>> {
     let configuration = layout.add_blob("config.v1+json", configuration.to_string().into());
     let manifest = json!({"schemaVersion": 2, "config": configuration, "layers": layers});
     let manifest = layout.add_blob("manifest.v1+json", manifest.to_string().into());
-    layout.add_json("index.json", &json!({"schemaVersion": 2, "manifests": [manifest]}));
+    layout.add_json(
+        "index.json",
+        &json!({"schemaVersion": 2, "manifests": [manifest]}),
+    );
     layout.add_json("oci-layout", &json!({"imageLayoutVersion": "1.0.0"}));
     tar(&layout.files)
 }
@@ -60,18 +67,25 @@ impl Layout {
     /// to them.
     fn add_blob(&mut self, media_type: &str, contents: Vec<u8>) -> Value {
         let digest = ring::digest::digest(&ring::digest::SHA256, &contents);
-        let hex = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat();
+        let hex = digest
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<Vec<_>>()
+            .concat();
         let descriptor = json!({
             "mediaType": format!("application/vnd.oci.image.{media_type}"),
             "digest": format!("sha256:{hex}"),
             "size": contents.len(),
         });
-        self.files.push((format!("blobs/sha256/{hex}"), 0o644, contents));
+        self.files
+            .push((format!("blobs/sha256/{hex}"), 0o644, contents));
         descriptor
     }
 
     fn add_json(&mut self, path: &str, contents: &Value) {
-        self.files.push((path.to_owned(), 0o644, contents.to_string().into()));
+        self.files
+            .push((path.to_owned(), 0o644, contents.to_string().into()));
     }
 }
 

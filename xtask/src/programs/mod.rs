@@ -26,7 +26,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let python = &args.python;
-    ensure!(python.join("bin/kopf").is_file(), "{} has no kopf; .ci/run shows how to install it", python.display());
+    ensure!(
+        python.join("bin/kopf").is_file(),
+        "{} has no kopf; .ci/run shows how to install it",
+        python.display()
+    );
     let kubectl = find_program("kubectl")?;
     let controller_manager = find_program("kube-controller-manager")?;
 
@@ -38,16 +42,25 @@ pub fn run(args: &Args) -> Result<()> {
     bench.add(python, "python")?;
     bench.write("archive/greeter.tar", &archive::greeter(&kubectl)?)?;
 
-    check(&bench).with_context(|| format!("the programs, scenarios and reports are kept in {}", bench.keep().display()))
+    check(&bench).with_context(|| {
+        format!(
+            "the programs, scenarios and reports are kept in {}",
+            bench.keep().display()
+        )
+    })
 }
 
 fn check(bench: &Workbench) -> Result<()> {
     all_pass(bench, "archive").context("an image archive")?;
     println!("ok: kubectl runs from an image archive, and sees only the image's files");
     commands_are_judged(bench).context("kubectl in commands and scripts")?;
-    println!("ok: a command starts after the install, feels an outage, and is caught in a hot loop");
+    println!(
+        "ok: a command starts after the install, feels an outage, and is caught in a hot loop"
+    );
     all_pass(bench, "controller-manager").context("kube-controller-manager")?;
-    println!("ok: kube-controller-manager runs a CronJob, and its second copy takes over from a lost leader");
+    println!(
+        "ok: kube-controller-manager runs a CronJob, and its second copy takes over from a lost leader"
+    );
     kopf_timer_fires(bench).context("a kopf operator")?;
     println!("ok: a kopf timer fires on time, and fails a check that it never does");
     node_tuning_passes(bench).context("the node-tuning executable")?;
@@ -64,8 +77,15 @@ fn commands_are_judged(bench: &Workbench) -> Result<()> {
     let runs = bench.run(&["commands"])?;
     named(&runs, "commands/after-the-install")?.passed()?;
     named(&runs, "commands/outage")?.passed()?;
-    let failure = named(&runs, "commands/hot-loop")?.failure.as_ref().context("the hot loop passed")?;
-    ensure!(failure.cause == "hotLoop", "the hot loop failed for another reason: {}", failure.summary);
+    let failure = named(&runs, "commands/hot-loop")?
+        .failure
+        .as_ref()
+        .context("the hot loop passed")?;
+    ensure!(
+        failure.cause == "hotLoop",
+        "the hot loop failed for another reason: {}",
+        failure.summary
+    );
     Ok(())
 }
 
@@ -73,8 +93,15 @@ fn kopf_timer_fires(bench: &Workbench) -> Result<()> {
     println!("kopf/timer/never is meant to fail.");
     let runs = bench.run(&["kopf"])?;
     named(&runs, "kopf/timer/on-time")?.passed()?;
-    let failure = named(&runs, "kopf/timer/never")?.failure.as_ref().context("`never` passed over the timer")?;
-    ensure!(failure.cause == "invariant", "`never` failed for another reason: {}", failure.summary);
+    let failure = named(&runs, "kopf/timer/never")?
+        .failure
+        .as_ref()
+        .context("`never` passed over the timer")?;
+    ensure!(
+        failure.cause == "invariant",
+        "`never` failed for another reason: {}",
+        failure.summary
+    );
     Ok(())
 }
 
@@ -93,5 +120,7 @@ fn node_tuning_passes(bench: &Workbench) -> Result<()> {
 }
 
 fn named<'a>(runs: &'a [Run], name: &str) -> Result<&'a Run> {
-    runs.iter().find(|run| run.name == name).with_context(|| format!("{name} was not run"))
+    runs.iter()
+        .find(|run| run.name == name)
+        .with_context(|| format!("{name} was not run"))
 }

@@ -43,14 +43,21 @@ pub struct Failure {
 
 impl Run {
     pub fn passed(&self) -> Result<()> {
-        ensure!(self.verdict == "passed", "the verdict of {} is `{}`", self.name, self.verdict);
+        ensure!(
+            self.verdict == "passed",
+            "the verdict of {} is `{}`",
+            self.name,
+            self.verdict
+        );
         Ok(())
     }
 }
 
 impl Workbench {
     pub fn new(kubestage: &Path) -> Result<Self> {
-        let bench = Self { folder: tempfile::tempdir()? };
+        let bench = Self {
+            folder: tempfile::tempdir()?,
+        };
         create_open_folder(bench.folder.path())?;
         create_open_folder(&bench.folder.path().join("bin"))?;
         bench.add(kubestage, KUBESTAGE)?;
@@ -59,7 +66,9 @@ impl Workbench {
 
     /// Copies a file or a folder to `name`.
     pub fn add(&self, source: &Path, name: &str) -> Result<()> {
-        let copied = source.canonicalize().and_then(|source| copy(&source, &self.folder.path().join(name)));
+        let copied = source
+            .canonicalize()
+            .and_then(|source| copy(&source, &self.folder.path().join(name)));
         copied.with_context(|| format!("cannot copy {}", source.display()))
     }
 
@@ -77,23 +86,40 @@ impl Workbench {
     /// Runs scenarios with the output showing, and sees that they kept virtual time. The caller
     /// judges the verdicts.
     pub fn run(&self, arguments: &[&str]) -> Result<Vec<Run>> {
-        let out = tempfile::Builder::new().prefix("reports-").tempdir_in(&self.folder)?.keep();
+        let out = tempfile::Builder::new()
+            .prefix("reports-")
+            .tempdir_in(&self.folder)?
+            .keep();
         let mut command = Command::new(self.folder.path().join(KUBESTAGE));
-        command.current_dir(&self.folder).env_clear().env("PATH", "/usr/bin:/bin");
-        command.args(["run", "--strict", "--out"]).arg(&out).args(arguments);
+        command
+            .current_dir(&self.folder)
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin");
+        command
+            .args(["run", "--strict", "--out"])
+            .arg(&out)
+            .args(arguments);
         if rustix::process::geteuid().is_root() {
             std::os::unix::fs::chown(&out, Some(NOBODY), Some(NOBODY))?;
             command.uid(NOBODY).gid(NOBODY);
         }
         let status = command.status().context("cannot start kubestage")?;
         // With 1 a scenario failed, and the report says which.
-        ensure!(matches!(status.code(), Some(0 | 1)), "kubestage ended with {status}");
+        ensure!(
+            matches!(status.code(), Some(0 | 1)),
+            "kubestage ended with {status}"
+        );
 
         let file = out.join("report.json");
         ensure!(fs::metadata(&file)?.uid() != 0, "kubestage ran as root");
         let Report { runs } = serde_json::from_slice(&fs::read(file)?)?;
         for run in &runs {
-            ensure!(run.clock == "virtual", "{} ran on the {} clock", run.name, run.clock);
+            ensure!(
+                run.clock == "virtual",
+                "{} ran on the {} clock",
+                run.name,
+                run.clock
+            );
         }
         Ok(runs)
     }
@@ -115,7 +141,10 @@ fn copy(source: &Path, target: &Path) -> std::io::Result<()> {
     }
     fs::copy(source, target)?;
     let is_executable = metadata.mode() & 0o100 != 0;
-    fs::set_permissions(target, Permissions::from_mode(if is_executable { 0o755 } else { 0o644 }))
+    fs::set_permissions(
+        target,
+        Permissions::from_mode(if is_executable { 0o755 } else { 0o644 }),
+    )
 }
 
 fn create_open_folder(folder: &Path) -> std::io::Result<()> {

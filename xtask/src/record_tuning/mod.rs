@@ -33,25 +33,36 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     if !args.isolated {
         let mut again = Command::new("unshare");
-        again.args(["--user", "--map-root-user", "--net"]).arg(std::env::current_exe()?);
+        again
+            .args(["--user", "--map-root-user", "--net"])
+            .arg(std::env::current_exe()?);
         return workspace::succeed(again.args(std::env::args_os().skip(1)).arg("--isolated"));
     }
-    let operator = args.operator.canonicalize().with_context(|| format!("cannot find {}", args.operator.display()))?;
+    let operator = args
+        .operator
+        .canonicalize()
+        .with_context(|| format!("cannot find {}", args.operator.display()))?;
     let cases = workspace::root().join("scenarios/node-tuning/tests/cases");
     render::record(&operator, &cases.join("render"))?;
     if let Some(crd) = &args.crd {
         workspace::succeed(Command::new("ip").args(["link", "set", "lo", "up"]))?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         runtime.block_on(webhook::record(&operator, crd, &cases.join("webhook.json")))?;
     }
     Ok(())
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text =
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     serde_saphyr::from_str(&text).with_context(|| format!("cannot parse {}", path.display()))
 }
 
 fn write(path: &Path, value: &impl Serialize) -> Result<()> {
-    Ok(fs::write(path, serde_json::to_string_pretty(value)? + "\n")?)
+    Ok(fs::write(
+        path,
+        serde_json::to_string_pretty(value)? + "\n",
+    )?)
 }

@@ -21,8 +21,13 @@ pub fn record(operator: &Path, folder: &Path) -> Result<()> {
         let case = entry?.path();
         if case.is_dir() {
             let file = case.join("expected.json");
-            let mut expected = if file.exists() { read(&file)? } else { json!({}) };
-            expected["objects"] = objects(operator, &case).with_context(|| case.display().to_string())?;
+            let mut expected = if file.exists() {
+                read(&file)?
+            } else {
+                json!({})
+            };
+            expected["objects"] =
+                objects(operator, &case).with_context(|| case.display().to_string())?;
             write(&file, &expected)?;
             count += 1;
         }
@@ -34,22 +39,40 @@ pub fn record(operator: &Path, folder: &Path) -> Result<()> {
 fn objects(operator: &Path, case: &Path) -> Result<Value> {
     let inputs = tempfile::tempdir()?;
     let outputs = tempfile::tempdir()?;
-    for name in ["inputs.yaml", "profile.yaml"].into_iter().filter(|name| case.join(name).exists()) {
+    for name in ["inputs.yaml", "profile.yaml"]
+        .into_iter()
+        .filter(|name| case.join(name).exists())
+    {
         fs::copy(case.join(name), inputs.path().join(name))?;
     }
     let mut render = Command::new(operator);
     // Variables would override the flags.
     render.env_clear().arg("render");
-    output(render.arg("--asset-input-dir").arg(inputs.path()).arg("--asset-output-dir").arg(outputs.path()))?;
+    output(
+        render
+            .arg("--asset-input-dir")
+            .arg(inputs.path())
+            .arg("--asset-output-dir")
+            .arg(outputs.path()),
+    )?;
 
-    let mut names = fs::read_dir(&outputs)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
+    let mut names = fs::read_dir(&outputs)?
+        .map(|entry| Ok(entry?.file_name()))
+        .collect::<Result<Vec<_>>>()?;
     names.sort();
-    names.iter().map(|name| facts(&name.to_string_lossy(), &read(&outputs.path().join(name))?)).collect()
+    names
+        .iter()
+        .map(|name| facts(&name.to_string_lossy(), &read(&outputs.path().join(name))?))
+        .collect()
 }
 
 /// `value`, or `empty` if the field is absent.
 fn or(value: &Value, empty: Value) -> Value {
-    if value.is_null() { empty } else { value.clone() }
+    if value.is_null() {
+        empty
+    } else {
+        value.clone()
+    }
 }
 
 fn facts(file: &str, object: &Value) -> Result<Value> {
@@ -63,7 +86,9 @@ fn facts(file: &str, object: &Value) -> Result<Value> {
         }
         Some("MachineConfig") => machine_config_facts(spec)?,
         Some("Node") => json!({"spec": spec}),
-        Some("RuntimeClass") => json!({"handler": object["handler"], "scheduling": object["scheduling"]}),
+        Some("RuntimeClass") => {
+            json!({"handler": object["handler"], "scheduling": object["scheduling"]})
+        }
         Some("Tuned") => tuned_facts(object)?,
         other => bail!("{file} has the unexpected kind {other:?}"),
     };
@@ -79,10 +104,16 @@ fn facts(file: &str, object: &Value) -> Result<Value> {
 
 /// Go writes out many of the kubelet's settings that nobody set.
 fn without_zero_values(value: &Value) -> Value {
-    let Value::Object(fields) = value else { return value.clone() };
+    let Value::Object(fields) = value else {
+        return value.clone();
+    };
     let zero_values = [json!(null), json!(0), json!(""), json!("0s"), json!({})];
-    let fields = fields.iter().map(|(key, value)| (key, without_zero_values(value)));
-    fields.filter(|(_, value)| !zero_values.contains(value)).collect()
+    let fields = fields
+        .iter()
+        .map(|(key, value)| (key, without_zero_values(value)));
+    fields
+        .filter(|(_, value)| !zero_values.contains(value))
+        .collect()
 }
 
 fn machine_config_facts(spec: &Value) -> Result<Value> {
@@ -97,7 +128,9 @@ fn machine_config_facts(spec: &Value) -> Result<Value> {
         files.push(json!({"path": file.path, "mode": file.mode.map(|mode| format!("{mode:04o}"))}));
         for line in file.text()?.lines() {
             match line.split_once(" = ") {
-                Some(("infra_ctr_cpuset", cpus)) => facts["crioInfraCpuset"] = cpus.trim_matches('"').into(),
+                Some(("infra_ctr_cpuset", cpus)) => {
+                    facts["crioInfraCpuset"] = cpus.trim_matches('"').into()
+                }
                 Some(("net.core.rps_default_mask", mask)) => facts["rpsDefaultMask"] = mask.into(),
                 _ => {}
             }
@@ -120,11 +153,18 @@ fn machine_config_facts(spec: &Value) -> Result<Value> {
 }
 
 fn tuned_facts(tuned: &Value) -> Result<Value> {
-    let profiles = tuned["spec"]["profile"].as_array().context("a Tuned has no profiles")?;
+    let profiles = tuned["spec"]["profile"]
+        .as_array()
+        .context("a Tuned has no profiles")?;
     let names: Vec<_> = profiles.iter().map(|profile| &profile["name"]).collect();
-    let text = tuned["spec"]["profile"][0]["data"].as_str().context("a profile has no data")?;
+    let text = tuned["spec"]["profile"][0]["data"]
+        .as_str()
+        .context("a profile has no data")?;
     let mut net = Vec::new();
-    for section in text.split("\n[").filter(|section| section.starts_with("net")) {
+    for section in text
+        .split("\n[")
+        .filter(|section| section.starts_with("net"))
+    {
         let mut facts = json!({"section": section.split(']').next()});
         for (key, value) in section.lines().filter_map(|line| line.split_once('=')) {
             if ["channels", "devices_udev_regex"].contains(&key) {
@@ -134,5 +174,7 @@ fn tuned_facts(tuned: &Value) -> Result<Value> {
         net.push(facts);
     }
     let namespace = &tuned["metadata"]["namespace"];
-    Ok(json!({"namespace": namespace, "profileNames": names, "recommend": tuned["spec"]["recommend"], "net": net}))
+    Ok(
+        json!({"namespace": namespace, "profileNames": names, "recommend": tuned["spec"]["recommend"], "net": net}),
+    )
 }

@@ -78,12 +78,15 @@ fn node_size(rng: &mut Rng) -> Value {
 }
 
 fn small_pod(rng: &mut Rng, name: &str) -> Value {
-    let namespace = if chance(rng, 85) { "cases" } else { "cases-other" };
+    let namespace = if chance(rng, 85) {
+        "cases"
+    } else {
+        "cases-other"
+    };
     let labels = json!({"app": pick(rng, &["p", "p", "q"]), "rev": pick(rng, &["1", "2"])});
     let mut container = json!({"name": "c", "image": "i"});
     if chance(rng, 75) {
-        container["resources"]["requests"] =
-            json!({"cpu": pick(rng, &["50m", "250m", "500m"]), "memory": pick(rng, &["128Mi", "512Mi", "1Gi"])});
+        container["resources"]["requests"] = json!({"cpu": pick(rng, &["50m", "250m", "500m"]), "memory": pick(rng, &["128Mi", "512Mi", "1Gi"])});
     }
     json!({"metadata": {"name": name, "namespace": namespace, "labels": labels}, "spec": {"containers": [container]}})
 }
@@ -150,7 +153,13 @@ impl Draft {
             pods.push(pod);
         }
         let pod = small_pod(&mut rng, "subject");
-        Self { rng, has_newer_fields, nodes, pods, pod }
+        Self {
+            rng,
+            has_newer_fields,
+            nodes,
+            pods,
+            pod,
+        }
     }
 
     fn resources(&mut self) {
@@ -178,8 +187,14 @@ impl Draft {
 
     fn devices(&mut self) {
         let rng = &mut self.rng;
-        let (resource, unit) =
-            pick(rng, &[("example.com/nic", ""), ("hugepages-1Gi", "Gi"), ("ephemeral-storage", "Gi")]);
+        let (resource, unit) = pick(
+            rng,
+            &[
+                ("example.com/nic", ""),
+                ("hugepages-1Gi", "Gi"),
+                ("ephemeral-storage", "Gi"),
+            ],
+        );
         for node in &mut self.nodes {
             if chance(rng, 70) {
                 node["status"]["allocatable"][resource] = format!("{}{unit}", rng.u8(1..=3)).into();
@@ -188,7 +203,10 @@ impl Draft {
         for pod in self.pods.iter_mut().chain([&mut self.pod]) {
             // Huge pages are accepted only beside CPU or memory.
             let limits = json!({resource: format!("{}{unit}", rng.u8(1..=2)), "cpu": "100m"});
-            push(&mut pod["spec"]["containers"], json!({"name": "d", "image": "i", "resources": {"limits": limits}}));
+            push(
+                &mut pod["spec"]["containers"],
+                json!({"name": "d", "image": "i", "resources": {"limits": limits}}),
+            );
         }
     }
 
@@ -198,7 +216,8 @@ impl Draft {
             for key in ["t", "u"] {
                 if chance(rng, 65) {
                     let effect = pick(rng, &["NoSchedule", "NoExecute"]);
-                    let taint = json!({"key": key, "value": pick(rng, &["", "x"]), "effect": effect});
+                    let taint =
+                        json!({"key": key, "value": pick(rng, &["", "x"]), "effect": effect});
                     push(&mut node["spec"]["taints"], taint);
                 }
             }
@@ -212,7 +231,10 @@ impl Draft {
             json!({"operator": "Exists", "effect": "NoExecute"}),
             json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}),
         ];
-        push(&mut self.pod["spec"]["tolerations"], pick(rng, &tolerations));
+        push(
+            &mut self.pod["spec"]["tolerations"],
+            pick(rng, &tolerations),
+        );
     }
 
     fn soft_taints(&mut self) {
@@ -220,17 +242,26 @@ impl Draft {
         for node in &mut self.nodes {
             for key in ["v", "w"] {
                 if chance(rng, 40) {
-                    push(&mut node["spec"]["taints"], json!({"key": key, "effect": "PreferNoSchedule"}));
+                    push(
+                        &mut node["spec"]["taints"],
+                        json!({"key": key, "effect": "PreferNoSchedule"}),
+                    );
                 }
             }
         }
         if chance(rng, 30) {
-            push(&mut self.pod["spec"]["tolerations"], json!({"key": "v", "operator": "Exists"}));
+            push(
+                &mut self.pod["spec"]["tolerations"],
+                json!({"key": "v", "operator": "Exists"}),
+            );
         }
     }
 
     fn require_nodes(&mut self, term: Value) {
-        push(&mut self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"], term);
+        push(
+            &mut self.pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"],
+            term,
+        );
     }
 
     fn node_selector(&mut self) {
@@ -238,7 +269,9 @@ impl Draft {
             self.pod["spec"]["nodeSelector"] = json!({ZONE: pick(&mut self.rng, &["a", "b"])});
         }
         for _ in 0..self.rng.u8(1..=2) {
-            let rules: Vec<_> = (0..self.rng.u8(1..=2)).map(|_| label_rule(&mut self.rng)).collect();
+            let rules: Vec<_> = (0..self.rng.u8(1..=2))
+                .map(|_| label_rule(&mut self.rng))
+                .collect();
             self.require_nodes(json!({"matchExpressions": rules}));
         }
     }
@@ -248,7 +281,9 @@ impl Draft {
             let name = pick(rng, &["n0", "n0", "n1", "n1", "missing"]);
             json!({"key": "metadata.name", "operator": pick(rng, &["In", "In", "NotIn"]), "values": [name]})
         };
-        let rules: Vec<_> = (0..pick(&mut self.rng, &[1, 1, 2])).map(|_| rule(&mut self.rng)).collect();
+        let rules: Vec<_> = (0..pick(&mut self.rng, &[1, 1, 2]))
+            .map(|_| rule(&mut self.rng))
+            .collect();
         self.require_nodes(json!({"matchFields": rules}));
     }
 
@@ -256,7 +291,10 @@ impl Draft {
         for _ in 0..self.rng.u8(1..=3) {
             let preference = json!({"matchExpressions": [label_rule(&mut self.rng)]});
             let term = json!({"weight": self.rng.u8(1..=100), "preference": preference});
-            push(&mut self.pod["spec"]["affinity"]["nodeAffinity"][PREFERRED], term);
+            push(
+                &mut self.pod["spec"]["affinity"]["nodeAffinity"][PREFERRED],
+                term,
+            );
         }
     }
 
@@ -294,7 +332,10 @@ impl Draft {
     }
 
     fn soft_pod_affinity(&mut self) {
-        self.add_pod_terms(PREFERRED, |rng, term| json!({"weight": rng.u8(1..=100), "podAffinityTerm": term}));
+        self.add_pod_terms(
+            PREFERRED,
+            |rng, term| json!({"weight": rng.u8(1..=100), "podAffinityTerm": term}),
+        );
     }
 
     fn spread(&mut self, when_unsatisfiable: &str) {
@@ -312,13 +353,15 @@ impl Draft {
                 _ => {}
             }
         }
-        push(&mut self.pod["spec"]["topologySpreadConstraints"], constraint);
+        push(
+            &mut self.pod["spec"]["topologySpreadConstraints"],
+            constraint,
+        );
     }
 
     /// Pods of one ReplicaSet, which the scheduler spreads by default.
     fn replicas(&mut self) {
-        let owner =
-            json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": true});
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": true});
         let mut chosen = vec![&mut self.pod];
         for pod in &mut self.pods {
             if chance(&mut self.rng, 70) {

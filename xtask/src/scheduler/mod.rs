@@ -65,7 +65,10 @@ struct Recorded {
 
 pub fn run(args: &Args) -> Result<()> {
     if args.generate {
-        return Ok(fs::write(folder().join(RANDOM_CASES), one_a_line(&generate::cases())?)?);
+        return Ok(fs::write(
+            folder().join(RANDOM_CASES),
+            one_a_line(&generate::cases())?,
+        )?);
     }
     let version = version()?;
     let mut cases: Vec<Case> = read(&folder().join(RANDOM_CASES))?;
@@ -75,17 +78,33 @@ pub fn run(args: &Args) -> Result<()> {
         cases.truncate(generate::CASES_FOR_ALL_VERSIONS);
     }
     let file = folder().join(format!("verdicts/{version}.json"));
-    let before: Vec<Recorded> = if args.record && !file.exists() { Vec::new() } else { read(&file)? };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let before: Vec<Recorded> = if args.record && !file.exists() {
+        Vec::new()
+    } else {
+        read(&file)?
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let verdicts = runtime.block_on(ask_real_scheduler(&version, &cases))?;
     if args.record {
         record(&file, &cases, verdicts, &before)?;
-        println!("recorded {} verdicts of kube-scheduler {version}", cases.len());
+        println!(
+            "recorded {} verdicts of kube-scheduler {version}",
+            cases.len()
+        );
         return Ok(());
     }
     let failures = disagreements(&cases, &verdicts, &before);
-    ensure!(failures.is_empty(), "kube-scheduler {version} and its recording disagree:\n{}", failures.join("\n"));
-    println!("kube-scheduler {version} gave the recorded verdict in all {} cases", cases.len());
+    ensure!(
+        failures.is_empty(),
+        "kube-scheduler {version} and its recording disagree:\n{}",
+        failures.join("\n")
+    );
+    println!(
+        "kube-scheduler {version} gave the recorded verdict in all {} cases",
+        cases.len()
+    );
     Ok(())
 }
 
@@ -93,9 +112,17 @@ async fn ask_real_scheduler(version: &str, cases: &[Case]) -> Result<Vec<Verdict
     let mut scheduler = RealScheduler::start(version, cases).await?;
     let mut verdicts = Vec::new();
     for case in cases {
-        verdicts.push(scheduler.judge(case).await.with_context(|| format!("case {}", case.name))?);
+        verdicts.push(
+            scheduler
+                .judge(case)
+                .await
+                .with_context(|| format!("case {}", case.name))?,
+        );
     }
-    ensure!(scheduler.has_logged_scores(), "kube-scheduler {version} logged no scores in a known form");
+    ensure!(
+        scheduler.has_logged_scores(),
+        "kube-scheduler {version} logged no scores in a known form"
+    );
     Ok(verdicts)
 }
 
@@ -108,7 +135,11 @@ fn record(file: &Path, cases: &[Case], verdicts: Vec<Verdict>, before: &[Recorde
     let mut lines = Vec::new();
     for (case, verdict) in cases.iter().zip(verdicts) {
         let differs = find(before, case).and_then(|recorded| recorded.differs.clone());
-        lines.push(Recorded { case: case.name.clone(), verdict, differs });
+        lines.push(Recorded {
+            case: case.name.clone(),
+            verdict,
+            differs,
+        });
     }
     Ok(fs::write(file, one_a_line(&lines)?)?)
 }
@@ -131,7 +162,11 @@ fn folder() -> PathBuf {
 /// The version of the kube-scheduler on `PATH`, such as `1.34.3`.
 fn version() -> Result<String> {
     let shown = output(Command::new(find_program("kube-scheduler")?).arg("--version"))?;
-    match shown.trim().strip_prefix("Kubernetes v").and_then(|version| version.split(['-', '+']).next()) {
+    match shown
+        .trim()
+        .strip_prefix("Kubernetes v")
+        .and_then(|version| version.split(['-', '+']).next())
+    {
         Some(version) => Ok(version.to_owned()),
         None => bail!("kube-scheduler --version printed {shown:?}"),
     }
@@ -143,7 +178,10 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
 }
 
 fn one_a_line(items: &[impl Serialize]) -> Result<String> {
-    let lines = items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+    let lines = items
+        .iter()
+        .map(serde_json::to_string)
+        .collect::<Result<Vec<_>, _>>()?;
     Ok(format!("[\n{}\n]\n", lines.join(",\n")))
 }
 
@@ -154,7 +192,10 @@ mod tests {
     #[test]
     fn the_random_cases_are_all_that_the_seed_gives() {
         let kept: Vec<serde_json::Value> = read(&folder().join(RANDOM_CASES)).unwrap();
-        assert!(kept == generate::cases(), "run `cargo xtask scheduler --generate`, and record again");
+        assert!(
+            kept == generate::cases(),
+            "run `cargo xtask scheduler --generate`, and record again"
+        );
     }
 
     #[test]
@@ -164,11 +205,25 @@ mod tests {
             let path = entry.unwrap().path();
             let verdicts: Vec<Recorded> = read(&path).unwrap();
             let figure = |placed: bool| {
-                let chosen = verdicts.iter().filter(|it| matches!(it.verdict, Verdict::Nodes(_)) == placed);
-                format!("{} of {}", chosen.clone().filter(|it| it.differs.is_none()).count(), chosen.count())
+                let chosen = verdicts
+                    .iter()
+                    .filter(|it| matches!(it.verdict, Verdict::Nodes(_)) == placed);
+                format!(
+                    "{} of {}",
+                    chosen.clone().filter(|it| it.differs.is_none()).count(),
+                    chosen.count()
+                )
             };
-            let row = format!("| {} | {} | {} |", path.file_stem().unwrap().display(), figure(false), figure(true));
-            assert!(page.contains(&row), "docs/nodes.md should have the row {row}");
+            let row = format!(
+                "| {} | {} | {} |",
+                path.file_stem().unwrap().display(),
+                figure(false),
+                figure(true)
+            );
+            assert!(
+                page.contains(&row),
+                "docs/nodes.md should have the row {row}"
+            );
         }
     }
 }

@@ -24,7 +24,8 @@ use crate::control_plane::ControlPlane;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How a node's total is logged: up to Kubernetes 1.20, and since.
-const SCORE_LINE: &str = r#"(?:Host |final score for pod".* node=")([^" ]+)(?: => Score |" score=)(-?[0-9]+)"#;
+const SCORE_LINE: &str =
+    r#"(?:Host |final score for pod".* node=")([^" ]+)(?: => Score |" score=)(-?[0-9]+)"#;
 
 pub struct RealScheduler {
     client: Client,
@@ -39,9 +40,14 @@ pub struct RealScheduler {
 
 impl RealScheduler {
     pub async fn start(version: &str, cases: &[Case]) -> Result<Self> {
-        let minor: u32 = version.split('.').nth(1).context("the version has no minor")?.parse()?;
+        let minor: u32 = version
+            .split('.')
+            .nth(1)
+            .context("the version has no minor")?
+            .parse()?;
         // Nodes and pods are to be stored as the cases give them.
-        let mut flags = vec!["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass"];
+        let mut flags =
+            vec!["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass"];
         // Old versions also listen without TLS or credentials, unless told not to.
         if minor < 20 {
             flags.push("--insecure-port=0");
@@ -50,7 +56,12 @@ impl RealScheduler {
 
         let mut command = Command::new(find_program("kube-scheduler")?);
         command.arg("--kubeconfig").arg(plane.kubeconfig());
-        command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"]);
+        command.args([
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=1000",
+            "--kube-api-burst=1000",
+        ]);
         if minor < 23 {
             command.arg("--port=0");
         }
@@ -58,13 +69,19 @@ impl RealScheduler {
         let log = plane.path("scheduler.log");
 
         let client = plane.client().await?;
-        let pods = cases.iter().flat_map(|case| case.pods.iter().chain([&case.pod]));
+        let pods = cases
+            .iter()
+            .flat_map(|case| case.pods.iter().chain([&case.pod]));
         let namespaces: BTreeSet<_> = pods.filter_map(ResourceExt::namespace).collect();
         for name in &namespaces {
             let namespace: Namespace = from_value(json!({"metadata": {"name": name}}))?;
-            Api::all(client.clone()).create(&Default::default(), &namespace).await?;
+            Api::all(client.clone())
+                .create(&Default::default(), &namespace)
+                .await?;
             let owner: ReplicaSet = from_value(generate::replica_set())?;
-            Api::namespaced(client.clone(), name).create(&Default::default(), &owner).await?;
+            Api::namespaced(client.clone(), name)
+                .create(&Default::default(), &owner)
+                .await?;
         }
         Ok(Self {
             _scheduler: Background::start(&mut command, &log)?,
@@ -104,10 +121,16 @@ impl RealScheduler {
         // Old versions lose track of a node's pods if the node goes first.
         for namespace in &self.namespaces {
             let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
-            pods.delete_collection(&DeleteParams::default().grace_period(0), &Default::default()).await?;
+            pods.delete_collection(
+                &DeleteParams::default().grace_period(0),
+                &Default::default(),
+            )
+            .await?;
         }
         self.catch_up(case.nodes.len()).await?;
-        nodes.delete_collection(&Default::default(), &Default::default()).await?;
+        nodes
+            .delete_collection(&Default::default(), &Default::default())
+            .await?;
         self.catch_up(0).await?;
         Ok(verdict)
     }
@@ -115,11 +138,20 @@ impl RealScheduler {
     fn best_nodes(&mut self, bound: Vec<String>) -> Result<Vec<String>> {
         let scores = self.new_scores()?;
         // If only one node fits, the scheduler scores nothing.
-        let Some(top) = scores.iter().map(|(_, score)| *score).max() else { return Ok(bound) };
+        let Some(top) = scores.iter().map(|(_, score)| *score).max() else {
+            return Ok(bound);
+        };
         self.has_logged_scores = true;
-        let mut best: Vec<_> = scores.into_iter().filter(|(_, score)| *score == top).map(|(node, _)| node).collect();
+        let mut best: Vec<_> = scores
+            .into_iter()
+            .filter(|(_, score)| *score == top)
+            .map(|(node, _)| node)
+            .collect();
         best.sort();
-        ensure!(bound.iter().all(|node| best.contains(node)), "it went to {bound:?}, but the log favours {best:?}");
+        ensure!(
+            bound.iter().all(|node| best.contains(node)),
+            "it went to {bound:?}, but the log favours {best:?}"
+        );
         Ok(best)
     }
 
@@ -127,7 +159,10 @@ impl RealScheduler {
     fn new_scores(&mut self) -> Result<Vec<(String, i64)>> {
         let mut text = String::new();
         self.log.read_to_string(&mut text)?;
-        self.score_line.captures_iter(&text).map(|line| Ok((line[1].to_owned(), line[2].parse()?))).collect()
+        self.score_line
+            .captures_iter(&text)
+            .map(|line| Ok((line[1].to_owned(), line[2].parse()?)))
+            .collect()
     }
 
     /// Waits until the scheduler has seen every earlier write.
@@ -135,7 +170,11 @@ impl RealScheduler {
     /// It submits pods that fit nowhere. Pods arrive in order, so a refusal shows that all earlier
     /// ones have been seen, and its message says how many nodes have.
     async fn catch_up(&mut self, nodes: usize) -> Result<()> {
-        let wanted = if nodes == 0 { "no nodes available".to_owned() } else { format!("0/{nodes} nodes") };
+        let wanted = if nodes == 0 {
+            "no nodes available".to_owned()
+        } else {
+            format!("0/{nodes} nodes")
+        };
         let started = Instant::now();
         loop {
             self.probes += 1;
@@ -144,16 +183,24 @@ impl RealScheduler {
                 "spec": {"nodeSelector": {"no-such": "label"}, "containers": [{"name": "c", "image": "i"}]},
             }))?;
             let verdict = self.submit(&probe).await?;
-            self.api(&probe)?.delete(&probe.name_any(), &Default::default()).await?;
+            self.api(&probe)?
+                .delete(&probe.name_any(), &Default::default())
+                .await?;
             if matches!(&verdict, Verdict::Message(message) if message.starts_with(&wanted)) {
                 return Ok(());
             }
-            ensure!(started.elapsed() < TIMEOUT, "the scheduler should see {nodes} nodes, but says {verdict:?}");
+            ensure!(
+                started.elapsed() < TIMEOUT,
+                "the scheduler should see {nodes} nodes, but says {verdict:?}"
+            );
         }
     }
 
     fn api(&self, pod: &Pod) -> Result<Api<Pod>> {
-        Ok(Api::namespaced(self.client.clone(), &pod.namespace().context("a pod has no namespace")?))
+        Ok(Api::namespaced(
+            self.client.clone(),
+            &pod.namespace().context("a pod has no namespace")?,
+        ))
     }
 
     async fn create(&self, pod: &Pod) -> Result<()> {
@@ -161,7 +208,12 @@ impl RealScheduler {
         api.create(&Default::default(), pod).await?;
         // A create ignores the status.
         if let Some(status) = &pod.status {
-            api.patch_status(&pod.name_any(), &Default::default(), &Patch::Merge(json!({"status": status}))).await?;
+            api.patch_status(
+                &pod.name_any(),
+                &Default::default(),
+                &Patch::Merge(json!({"status": status})),
+            )
+            .await?;
         }
         Ok(())
     }
@@ -176,8 +228,14 @@ impl RealScheduler {
             if let Some(node) = pod.spec.and_then(|spec| spec.node_name) {
                 return Ok(Verdict::Nodes(vec![node]));
             }
-            let mut conditions = pod.status.into_iter().flat_map(|status| status.conditions).flatten();
-            if let Some(refusal) = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False") {
+            let mut conditions = pod
+                .status
+                .into_iter()
+                .flat_map(|status| status.conditions)
+                .flatten();
+            if let Some(refusal) =
+                conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False")
+            {
                 return Ok(Verdict::Message(refusal.message.unwrap_or_default()));
             }
             ensure!(started.elapsed() < TIMEOUT, "the scheduler gave no verdict");

@@ -51,7 +51,11 @@ impl Answer {
             metadata.remove("resourceVersion");
             metadata.remove("managedFields");
         }
-        Self { code, warnings, body }
+        Self {
+            code,
+            warnings,
+            body,
+        }
     }
 
     pub fn hung_up() -> Self {
@@ -63,7 +67,9 @@ impl Answer {
     }
 
     fn causes(&self) -> &[Value] {
-        self.body["details"]["causes"].as_array().map_or(&[], Vec::as_slice)
+        self.body["details"]["causes"]
+            .as_array()
+            .map_or(&[], Vec::as_slice)
     }
 
     /// The part of the answer that this kind of difference is about, one fact to a line.
@@ -74,11 +80,19 @@ impl Answer {
             Difference::Warnings => facts.clone_from(&self.warnings),
             Difference::Fields => {
                 facts.insert(self.code.to_string());
-                facts.extend(self.causes().iter().map(|cause| format!("{} {}", cause["field"], cause["reason"])));
+                facts.extend(
+                    self.causes()
+                        .iter()
+                        .map(|cause| format!("{} {}", cause["field"], cause["reason"])),
+                );
             }
             _ if self.is_accepted() => {}
             _ if self.causes().is_empty() => facts.extend([self.body["message"].to_string()]),
-            _ => facts.extend(self.causes().iter().map(|cause| format!("{} {}", cause["field"], cause["message"]))),
+            _ => facts.extend(
+                self.causes()
+                    .iter()
+                    .map(|cause| format!("{} {}", cause["field"], cause["message"])),
+            ),
         }
         facts
     }
@@ -102,7 +116,14 @@ fn leaves(value: &Value, path: &str, found: &mut BTreeSet<String>) {
 }
 
 impl Difference {
-    pub const ALL: [Self; 6] = [Self::Accepted, Self::Refused, Self::Object, Self::Fields, Self::Warnings, Self::Words];
+    pub const ALL: [Self; 6] = [
+        Self::Accepted,
+        Self::Refused,
+        Self::Object,
+        Self::Fields,
+        Self::Warnings,
+        Self::Words,
+    ];
 
     /// The gravest difference, if there is one.
     pub fn between(real: &Answer, ours: &Answer) -> Option<Self> {
@@ -115,18 +136,27 @@ impl Difference {
             (true, true) => &[Self::Object, Self::Warnings],
             (false, false) => &[Self::Fields, Self::Warnings, Self::Words],
         };
-        candidates.iter().copied().find(|difference| real.facts(*difference) != ours.facts(*difference))
+        candidates
+            .iter()
+            .copied()
+            .find(|difference| real.facts(*difference) != ours.facts(*difference))
     }
 
     /// The facts that only one of the two answers has.
     pub fn explain(self, real: &Answer, ours: &Answer) -> String {
-        let about = if self == Self::Fields { Self::Words } else { self };
+        let about = if self == Self::Fields {
+            Self::Words
+        } else {
+            self
+        };
         let real_facts = real.facts(about);
         let our_facts = ours.facts(about);
-        let only_real =
-            real_facts.difference(&our_facts).map(|fact| format!("  real {}: {fact}\n", real.code.as_u16()));
-        let only_ours =
-            our_facts.difference(&real_facts).map(|fact| format!("  ours {}: {fact}\n", ours.code.as_u16()));
+        let only_real = real_facts
+            .difference(&our_facts)
+            .map(|fact| format!("  real {}: {fact}\n", real.code.as_u16()));
+        let only_ours = our_facts
+            .difference(&real_facts)
+            .map(|fact| format!("  ours {}: {fact}\n", ours.code.as_u16()));
         only_real.chain(only_ours).collect()
     }
 }
@@ -156,19 +186,41 @@ mod tests {
 
     fn refused(field: &str, message: &str) -> Answer {
         let causes = json!([{"field": field, "reason": "FieldValueInvalid", "message": message}]);
-        Answer { code: StatusCode::UNPROCESSABLE_ENTITY, ..accepted(json!({"details": {"causes": causes}})) }
+        Answer {
+            code: StatusCode::UNPROCESSABLE_ENTITY,
+            ..accepted(json!({"details": {"causes": causes}}))
+        }
     }
 
     #[test]
     fn each_kind_of_difference_is_told_apart() {
-        let warned = Answer { warnings: ["careful".to_owned()].into(), ..accepted(json!({})) };
+        let warned = Answer {
+            warnings: ["careful".to_owned()].into(),
+            ..accepted(json!({}))
+        };
         for (real, ours, expected) in [
-            (refused("a", "bad"), accepted(json!({})), Difference::Accepted),
-            (accepted(json!({})), refused("a", "bad"), Difference::Refused),
-            (accepted(json!({"spec": {"a": 1}})), accepted(json!({"spec": {}})), Difference::Object),
+            (
+                refused("a", "bad"),
+                accepted(json!({})),
+                Difference::Accepted,
+            ),
+            (
+                accepted(json!({})),
+                refused("a", "bad"),
+                Difference::Refused,
+            ),
+            (
+                accepted(json!({"spec": {"a": 1}})),
+                accepted(json!({"spec": {}})),
+                Difference::Object,
+            ),
             (refused("a", "bad"), refused("b", "bad"), Difference::Fields),
             (warned, accepted(json!({})), Difference::Warnings),
-            (refused("a", "bad"), refused("a", "wrong"), Difference::Words),
+            (
+                refused("a", "bad"),
+                refused("a", "wrong"),
+                Difference::Words,
+            ),
         ] {
             assert_eq!(Difference::between(&real, &ours), Some(expected));
         }
@@ -176,7 +228,11 @@ mod tests {
 
     #[test]
     fn what_each_server_chooses_is_no_difference() {
-        let service = |ip: &str, port: u16| accepted(json!({"spec": {"clusterIP": ip, "nodePort": port}}));
-        assert_eq!(Difference::between(&service("10.0.0.7", 30001), &service("10.0.9.9", 32000)), None);
+        let service =
+            |ip: &str, port: u16| accepted(json!({"spec": {"clusterIP": ip, "nodePort": port}}));
+        assert_eq!(
+            Difference::between(&service("10.0.0.7", 30001), &service("10.0.9.9", 32000)),
+            None
+        );
     }
 }

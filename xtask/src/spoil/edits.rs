@@ -76,14 +76,19 @@ pub struct Schemas {
 
 impl Edit {
     pub fn none() -> Self {
-        Self { pointer: String::new(), change: Change::Nothing }
+        Self {
+            pointer: String::new(),
+            change: Change::Nothing,
+        }
     }
 
     pub fn to_patch(&self) -> Value {
         match &self.change {
             Change::Nothing => json!([]),
             Change::Remove => json!([{"op": "remove", "path": self.pointer}]),
-            Change::Replace(value) => json!([{"op": "replace", "path": self.pointer, "value": value}]),
+            Change::Replace(value) => {
+                json!([{"op": "replace", "path": self.pointer, "value": value}])
+            }
             Change::Add(value) => json!([{"op": "add", "path": self.pointer, "value": value}]),
         }
     }
@@ -100,7 +105,9 @@ impl fmt::Display for Edit {
         match &self.change {
             Change::Nothing => f.write_str("unchanged"),
             Change::Remove => write!(f, "{} removed", self.pointer),
-            Change::Replace(value) | Change::Add(value) => write!(f, "{} = {:.60}", self.pointer, value.to_string()),
+            Change::Replace(value) | Change::Add(value) => {
+                write!(f, "{} = {:.60}", self.pointer, value.to_string())
+            }
         }
     }
 }
@@ -120,7 +127,8 @@ impl Schemas {
         let is_new = self.loaded.insert(path.clone());
         if is_new {
             let text = server.get(&format!("/openapi/v3{path}")).await?;
-            self.by_name.extend(serde_json::from_str::<Document>(&text)?.components.schemas);
+            self.by_name
+                .extend(serde_json::from_str::<Document>(&text)?.components.schemas);
         }
         Ok(())
     }
@@ -131,7 +139,11 @@ impl Schemas {
             gvk.kind == kind.name && api_version.trim_start_matches('/') == kind.api_version
         };
         let mut edits = Vec::new();
-        if let Some(schema) = self.by_name.values().find(|schema| schema.kinds.iter().any(is_its)) {
+        if let Some(schema) = self
+            .by_name
+            .values()
+            .find(|schema| schema.kinds.iter().any(is_its))
+        {
             self.spoil_parts(schema, object, "", &mut edits);
         }
         edits
@@ -140,13 +152,17 @@ impl Schemas {
     fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
         let reference = schema.all_of.first().unwrap_or(schema).reference.as_deref();
         let name = reference.and_then(|reference| reference.rsplit('/').next());
-        name.and_then(|name| self.by_name.get(name)).unwrap_or(schema)
+        name.and_then(|name| self.by_name.get(name))
+            .unwrap_or(schema)
     }
 
     /// Adds the edits of a value that is there: it can be removed, set to null, or replaced with
     /// another.
     fn spoil(&self, schema: &Schema, value: &Value, pointer: &str, edits: &mut Vec<Edit>) {
-        let edit = |change| Edit { pointer: pointer.to_owned(), change };
+        let edit = |change| Edit {
+            pointer: pointer.to_owned(),
+            change,
+        };
         edits.push(edit(Change::Remove));
         let mut others = self.odd_values(schema);
         others.push(Value::Null);
@@ -167,7 +183,10 @@ impl Schemas {
             && let Value::Array(items) = value
         {
             for (index, item) in items.iter().enumerate() {
-                edits.push(Edit { pointer: below("-"), change: Change::Add(item.clone()) });
+                edits.push(Edit {
+                    pointer: below("-"),
+                    change: Change::Add(item.clone()),
+                });
                 self.spoil(item_schema, item, &below(&index.to_string()), edits);
             }
         }
@@ -176,8 +195,14 @@ impl Schemas {
             for (key, entry) in map {
                 self.spoil(entry_schema, entry, &below(key), edits);
             }
-            for (key, entry) in ["other", "Not a key!", "example.com/key"].into_iter().zip(map.values().cycle()) {
-                edits.push(Edit { pointer: below(key), change: Change::Add(entry.clone()) });
+            for (key, entry) in ["other", "Not a key!", "example.com/key"]
+                .into_iter()
+                .zip(map.values().cycle())
+            {
+                edits.push(Edit {
+                    pointer: below(key),
+                    change: Change::Add(entry.clone()),
+                });
             }
         }
         for (key, property) in &schema.properties {
@@ -187,7 +212,10 @@ impl Schemas {
                 Some(part) => self.spoil(property, part, &pointer, edits),
                 None => {
                     let added = self.odd_values(property).into_iter().map(Change::Add);
-                    edits.extend(added.map(|change| Edit { pointer: pointer.clone(), change }));
+                    edits.extend(added.map(|change| Edit {
+                        pointer: pointer.clone(),
+                        change,
+                    }));
                 }
             }
         }
@@ -215,7 +243,9 @@ impl Schemas {
             _ if !schema.one_of.is_empty() => json!(["0", "-1", "1500m", "3Ti"]),
             _ => json!([]),
         };
-        named_values.chain(odd.as_array().into_iter().flatten().cloned()).collect()
+        named_values
+            .chain(odd.as_array().into_iter().flatten().cloned())
+            .collect()
     }
 }
 
@@ -231,7 +261,16 @@ fn of_another_type(value: &Value) -> Value {
 
 /// Typing mistakes in a name, path or address that was right.
 fn near_misses(value: &Value) -> Vec<Value> {
-    let Some(text) = value.as_str().filter(|text| !text.is_empty()) else { return Vec::new() };
+    let Some(text) = value.as_str().filter(|text| !text.is_empty()) else {
+        return Vec::new();
+    };
     let too_long = text.repeat(260 / text.len() + 1);
-    [text.to_uppercase(), format!("{text}."), format!("/{text}"), too_long].map(Value::from).to_vec()
+    [
+        text.to_uppercase(),
+        format!("{text}."),
+        format!("/{text}"),
+        too_long,
+    ]
+    .map(Value::from)
+    .to_vec()
 }

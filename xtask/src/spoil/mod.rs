@@ -74,18 +74,24 @@ struct Comparison {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let program = args.program.clone().map_or_else(|| workspace::build("kubestage"), Ok)?;
+    let program = args
+        .program
+        .clone()
+        .map_or_else(|| workspace::build("kubestage"), Ok)?;
     let plane = ControlPlane::start()?;
     let served = Served::start(&program, &["--api-only"])?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let comparison = Comparison {
-            real: Server::connect(&plane.kubeconfig()).await?,
-            ours: Server::connect(&served.kubeconfig()).await?,
-            known: KnownDifferences::load()?,
-            score: Score::default(),
-        };
-        comparison.run(args).await
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let comparison = Comparison {
+                real: Server::connect(&plane.kubeconfig()).await?,
+                ours: Server::connect(&served.kubeconfig()).await?,
+                known: KnownDifferences::load()?,
+                score: Score::default(),
+            };
+            comparison.run(args).await
+        })
 }
 
 impl Comparison {
@@ -104,10 +110,21 @@ impl Comparison {
             schemas.load(&self.real, &sample.kind).await?;
             self.real.create_namespace(sample).await?;
             self.ours.create_namespace(sample).await?;
-            let mut trials = vec![Trial { sample, write: Write::Create, edit: Edit::none() }];
+            let mut trials = vec![Trial {
+                sample,
+                write: Write::Create,
+                edit: Edit::none(),
+            }];
             // Spoiling a manifest that is invalid already would only repeat its first fault.
             if self.real.send(&trials[0]).await?.is_accepted() {
-                trials.extend(Trial::all(sample, Write::Create, &sample.to_create(), &schemas, &mut random, args));
+                trials.extend(Trial::all(
+                    sample,
+                    Write::Create,
+                    &sample.to_create(),
+                    &schemas,
+                    &mut random,
+                    args,
+                ));
             }
             self.compare(&trials).await?;
             if args.from.is_some() {
@@ -121,9 +138,17 @@ impl Comparison {
             }
         }
         self.score.print();
-        ensure!(self.score.unknown == 0, "{} differences are not known ones", self.score.unknown);
+        ensure!(
+            self.score.unknown == 0,
+            "{} differences are not known ones",
+            self.score.unknown
+        );
         let is_complete = args.from.is_none() && args.kinds.is_empty() && args.one_in == 1;
-        if is_complete { self.known.ensure_all_seen() } else { Ok(()) }
+        if is_complete {
+            self.known.ensure_all_seen()
+        } else {
+            Ok(())
+        }
     }
 
     async fn compare(&mut self, trials: &[Trial<'_>]) -> Result<()> {
@@ -133,14 +158,21 @@ impl Comparison {
             // answer.
             ours.map(|ours| (real.unwrap_or_else(|_| Answer::hung_up()), ours))
         };
-        let answers = futures::stream::iter(trials).map(ask_both).buffered(REQUESTS_AT_ONCE);
+        let answers = futures::stream::iter(trials)
+            .map(ask_both)
+            .buffered(REQUESTS_AT_ONCE);
         let answers: Vec<(Answer, Answer)> = answers.try_collect().await?;
         for (trial, (real, ours)) in trials.iter().zip(answers) {
             self.score.trials += 1;
             self.score.refused_by_real += usize::from(!real.is_accepted());
-            let Some(difference) = Difference::between(&real, &ours) else { continue };
+            let Some(difference) = Difference::between(&real, &ours) else {
+                continue;
+            };
             *self.score.differences.entry(difference).or_default() += 1;
-            let summary = format!("{difference}: {} {} {}", trial.sample, trial.write, trial.edit);
+            let summary = format!(
+                "{difference}: {} {} {}",
+                trial.sample, trial.write, trial.edit
+            );
             let report = format!("{summary}\n{}", difference.explain(&real, &ours));
             let is_known = self.known.has(&report);
             if !is_known {
@@ -165,17 +197,30 @@ impl<'a> Trial<'a> {
         let mut edits = schemas.edits(&sample.kind, object);
         edits.retain(|edit| write.can_change(&edit.pointer));
         edits.retain(|_| random.u32(..args.one_in) == 0);
-        edits.into_iter().map(|edit| Self { sample, write, edit }).collect()
+        edits
+            .into_iter()
+            .map(|edit| Self {
+                sample,
+                write,
+                edit,
+            })
+            .collect()
     }
 }
 
 impl Score {
     fn print(&self) {
         let differing: usize = self.differences.values().sum();
-        println!("{} objects, of which kube-apiserver refuses {}", self.trials, self.refused_by_real);
+        println!(
+            "{} objects, of which kube-apiserver refuses {}",
+            self.trials, self.refused_by_real
+        );
         println!("the same answer: {}", self.trials - differing);
         for difference in Difference::ALL {
-            println!("{difference}: {}", self.differences.get(&difference).unwrap_or(&0));
+            println!(
+                "{difference}: {}",
+                self.differences.get(&difference).unwrap_or(&0)
+            );
         }
     }
 }

@@ -36,8 +36,13 @@ impl Sample {
 
     /// The ways in which the stored object can be changed.
     pub fn updates(&self) -> Vec<Write> {
-        let offered = Write::SUBRESOURCES.into_iter().filter(|name| self.kind.subresources.contains(*name));
-        [Write::Update].into_iter().chain(offered.map(Write::Subresource)).collect()
+        let offered = Write::SUBRESOURCES
+            .into_iter()
+            .filter(|name| self.kind.subresources.contains(*name));
+        [Write::Update]
+            .into_iter()
+            .chain(offered.map(Write::Subresource))
+            .collect()
     }
 }
 
@@ -51,14 +56,23 @@ impl fmt::Display for Sample {
 pub fn own(kinds: &[StoredKind]) -> Result<Vec<Sample>> {
     let mut objects = Vec::new();
     for file in manifests_below(&workspace::root().join("xtask/src/spoil/valid"))? {
-        objects.extend(documents(&file).with_context(|| format!("cannot read {}", file.display()))?);
+        objects
+            .extend(documents(&file).with_context(|| format!("cannot read {}", file.display()))?);
     }
     let count = objects.len();
     let samples = samples_of(objects, kinds);
-    ensure!(samples.len() == count, "a sample is repeated, or is of no built-in kind");
+    ensure!(
+        samples.len() == count,
+        "a sample is repeated, or is of no built-in kind"
+    );
     for kind in kinds {
         let has_sample = samples.iter().any(|sample| sample.kind == *kind);
-        ensure!(has_sample, "there is no valid {} of {}", kind.name, kind.api_version);
+        ensure!(
+            has_sample,
+            "there is no valid {} of {}",
+            kind.name,
+            kind.api_version
+        );
     }
     Ok(samples)
 }
@@ -67,9 +81,17 @@ pub fn own(kinds: &[StoredKind]) -> Result<Vec<Sample>> {
 /// passed over.
 pub fn foreign(folder: &Path, kinds: &[StoredKind]) -> Result<Vec<Sample>> {
     let files = manifests_below(folder)?;
-    let objects = files.iter().filter_map(|file| documents(file).ok()).flatten().collect();
+    let objects = files
+        .iter()
+        .filter_map(|file| documents(file).ok())
+        .flatten()
+        .collect();
     let samples = samples_of(objects, kinds);
-    ensure!(!samples.is_empty(), "{} has no object of a built-in kind", folder.display());
+    ensure!(
+        !samples.is_empty(),
+        "{} has no object of a built-in kind",
+        folder.display()
+    );
     println!("{} objects from {} files", samples.len(), files.len());
     Ok(samples)
 }
@@ -78,13 +100,23 @@ fn samples_of(objects: Vec<Value>, kinds: &[StoredKind]) -> Vec<Sample> {
     let mut seen = BTreeSet::new();
     let mut samples = Vec::new();
     for mut object in objects {
-        let is_its = |kind: &&StoredKind| object["apiVersion"] == kind.api_version && object["kind"] == kind.name;
-        let Some(kind) = kinds.iter().find(is_its).cloned() else { continue };
-        let Some(metadata) = object["metadata"].as_object_mut() else { continue };
+        let is_its = |kind: &&StoredKind| {
+            object["apiVersion"] == kind.api_version && object["kind"] == kind.name
+        };
+        let Some(kind) = kinds.iter().find(is_its).cloned() else {
+            continue;
+        };
+        let Some(metadata) = object["metadata"].as_object_mut() else {
+            continue;
+        };
         metadata.remove("namespace");
         let is_new = seen.insert(object.to_string());
         if is_new {
-            samples.push(Sample { object, kind, namespace: format!("sample-{}", samples.len()) });
+            samples.push(Sample {
+                object,
+                kind,
+                namespace: format!("sample-{}", samples.len()),
+            });
         }
     }
     samples
@@ -94,17 +126,25 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
     let mut options = serde_saphyr::Options::default();
     // File modes such as 0644 are octal in Kubernetes' YAML.
     options.legacy_octal_numbers = true;
-    Ok(serde_saphyr::from_slice_multiple_with_options(&fs::read(file)?, options)?)
+    Ok(serde_saphyr::from_slice_multiple_with_options(
+        &fs::read(file)?,
+        options,
+    )?)
 }
 
 fn manifests_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+    for entry in
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
+    {
         let entry = entry?;
         let path = entry.path();
         if entry.file_type()?.is_dir() {
             files.extend(manifests_below(&path)?);
-        } else if path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") {
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension == "yaml" || extension == "yml")
+        {
             files.push(path);
         }
     }

@@ -67,8 +67,12 @@ impl Write {
         let is_status = pointer.starts_with("/status");
         match self {
             Self::Create | Self::Update => !is_status,
-            Self::Subresource("resize") => pointer.contains("/resources") || pointer.contains("/resizePolicy"),
-            Self::Subresource("ephemeralcontainers") => pointer.starts_with("/spec/ephemeralContainers"),
+            Self::Subresource("resize") => {
+                pointer.contains("/resources") || pointer.contains("/resizePolicy")
+            }
+            Self::Subresource("ephemeralcontainers") => {
+                pointer.starts_with("/spec/ephemeralContainers")
+            }
             Self::Subresource(_) => is_status || pointer.starts_with("/metadata"),
         }
     }
@@ -92,15 +96,32 @@ impl Server {
     /// The built-in kinds that the server stores, which are those that can be watched.
     pub async fn stored_kinds(&self) -> Result<Vec<StoredKind>> {
         let mut lists = vec![self.0.list_core_api_resources("v1").await?];
-        for version in self.0.list_api_groups().await?.groups.iter().flat_map(|group| &group.versions) {
-            lists.push(self.0.list_api_group_resources(&version.group_version).await?);
+        for version in self
+            .0
+            .list_api_groups()
+            .await?
+            .groups
+            .iter()
+            .flat_map(|group| &group.versions)
+        {
+            lists.push(
+                self.0
+                    .list_api_group_resources(&version.group_version)
+                    .await?,
+            );
         }
         let mut kinds = Vec::new();
         for list in &lists {
-            let stored = list.resources.iter().filter(|entry| entry.verbs.iter().any(|verb| verb == "watch"));
+            let stored = list
+                .resources
+                .iter()
+                .filter(|entry| entry.verbs.iter().any(|verb| verb == "watch"));
             for entry in stored {
                 let below = format!("{}/", entry.name);
-                let subresources = list.resources.iter().filter_map(|other| other.name.strip_prefix(&below));
+                let subresources = list
+                    .resources
+                    .iter()
+                    .filter_map(|other| other.name.strip_prefix(&below));
                 kinds.push(StoredKind {
                     api_version: list.group_version.clone(),
                     name: entry.kind.clone(),
@@ -114,7 +135,10 @@ impl Server {
     }
 
     pub async fn get(&self, path: &str) -> Result<String> {
-        Ok(self.0.request_text(Request::get(path).body(Vec::new())?).await?)
+        Ok(self
+            .0
+            .request_text(Request::get(path).body(Vec::new())?)
+            .await?)
     }
 
     pub async fn create_namespace(&self, sample: &Sample) -> Result<()> {
@@ -130,11 +154,18 @@ impl Server {
     pub async fn store(&self, sample: &Sample) -> Result<Value> {
         let collection = sample.kind.collection(&sample.namespace);
         let object = sample.kind.object(&sample.namespace, sample.name());
-        let mut stored = self.write(Method::POST, &collection, JSON, &sample.to_create()).await?;
-        for (subresource, part) in [("ephemeralcontainers", "/spec/ephemeralContainers"), ("status", "/status")] {
+        let mut stored = self
+            .write(Method::POST, &collection, JSON, &sample.to_create())
+            .await?;
+        for (subresource, part) in [
+            ("ephemeralcontainers", "/spec/ephemeralContainers"),
+            ("status", "/status"),
+        ] {
             if sample.object.pointer(part).is_some() {
                 let path = format!("{object}/{subresource}");
-                stored = self.write(Method::PATCH, &path, MERGE_PATCH, &sample.object).await?;
+                stored = self
+                    .write(Method::PATCH, &path, MERGE_PATCH, &sample.object)
+                    .await?;
             }
         }
         if sample.kind.name == "CustomResourceDefinition" {
@@ -147,8 +178,13 @@ impl Server {
     async fn established(&self, path: &str) -> Result<Value> {
         for _ in 0..600 {
             let definition: Value = serde_json::from_str(&self.get(path).await?)?;
-            let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
-            if conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True") {
+            let mut conditions = definition["status"]["conditions"]
+                .as_array()
+                .into_iter()
+                .flatten();
+            if conditions.any(|condition| {
+                condition["type"] == "Established" && condition["status"] == "True"
+            }) {
                 return Ok(definition);
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -162,29 +198,67 @@ impl Server {
             Write::Create => {
                 let collection = sample.kind.collection(&sample.namespace);
                 let object = trial.edit.applied_to(sample.to_create())?;
-                return self.request(Method::POST, &format!("{collection}?dryRun=All"), JSON, &object).await;
+                return self
+                    .request(
+                        Method::POST,
+                        &format!("{collection}?dryRun=All"),
+                        JSON,
+                        &object,
+                    )
+                    .await;
             }
             Write::Update => String::new(),
             Write::Subresource(name) => format!("/{name}"),
         };
         let object = sample.kind.object(&sample.namespace, sample.name());
         let path = format!("{object}{subresource}?dryRun=All");
-        self.request(Method::PATCH, &path, JSON_PATCH, &trial.edit.to_patch()).await
+        self.request(Method::PATCH, &path, JSON_PATCH, &trial.edit.to_patch())
+            .await
     }
 
     /// A request that must succeed.
-    async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value> {
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        let reply = self.0.request(request.body(serde_json::to_vec(body)?)?).await;
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Value> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
+        let reply = self
+            .0
+            .request(request.body(serde_json::to_vec(body)?)?)
+            .await;
         reply.with_context(|| format!("{path} refuses a valid object"))
     }
 
-    async fn request(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Answer> {
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        let response = self.0.send(request.body(serde_json::to_vec(body)?.into())?).await?;
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Answer> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
+        let response = self
+            .0
+            .send(request.body(serde_json::to_vec(body)?.into())?)
+            .await?;
         let (head, body) = response.into_parts();
         let warnings = head.headers.get_all(header::WARNING).iter();
-        let warnings = warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()).collect();
-        Ok(Answer::new(head.status, warnings, &String::from_utf8_lossy(&body.collect_bytes().await?)))
+        let warnings = warnings
+            .map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned())
+            .collect();
+        Ok(Answer::new(
+            head.status,
+            warnings,
+            &String::from_utf8_lossy(&body.collect_bytes().await?),
+        ))
     }
 }

@@ -12,10 +12,16 @@ type Graph<'a> = BTreeMap<&'a str, BTreeSet<String>>;
 /// One circle among a crate's modules, such as `a -> b -> a`. Each source has its path below `src`,
 /// and its text.
 pub(super) fn circle(sources: &[(&str, &str)]) -> Option<String> {
-    let root = sources.iter().find(|(path, _)| *path == "lib.rs").map_or("", |(_, text)| text);
+    let root = sources
+        .iter()
+        .find(|(path, _)| *path == "lib.rs")
+        .map_or("", |(_, text)| text);
     let origins = re_exports(&code_of(root));
     let mut graph = Graph::new();
-    for (path, text) in sources.iter().filter(|(path, _)| *path != "lib.rs" && !super::is_test(path)) {
+    for (path, text) in sources
+        .iter()
+        .filter(|(path, _)| *path != "lib.rs" && !super::is_test(path))
+    {
         let module = path.split(['/', '.']).next()?;
         for name in imported_names(&code_of(text)) {
             let imported = origins.get(&name).cloned().unwrap_or(name);
@@ -25,7 +31,9 @@ pub(super) fn circle(sources: &[(&str, &str)]) -> Option<String> {
         }
     }
     let mut cleared = BTreeSet::new();
-    graph.keys().find_map(|module| search(&graph, module, &mut Vec::new(), &mut cleared))
+    graph
+        .keys()
+        .find_map(|module| search(&graph, module, &mut Vec::new(), &mut cleared))
 }
 
 /// Walks depth first. `path` leads to `module`, and `cleared` has the modules from which no circle
@@ -56,7 +64,10 @@ fn search<'a>(
 /// A file without its comment lines and its tests.
 fn code_of(text: &str) -> String {
     let lines = super::without_tests(text).lines();
-    lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+    lines
+        .filter(|line| !line.trim_start().starts_with("//"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn is_in_a_name(character: char) -> bool {
@@ -64,12 +75,19 @@ fn is_in_a_name(character: char) -> bool {
 }
 
 fn first_name(text: &str) -> &str {
-    text.trim_start().split(|character| !is_in_a_name(character)).next().unwrap_or("")
+    text.trim_start()
+        .split(|character| !is_in_a_name(character))
+        .next()
+        .unwrap_or("")
 }
 
 /// The first name of each path after `crate::`. For `crate::{a::b, c}` those are `a` and `c`.
 fn imported_names(code: &str) -> Vec<String> {
-    code.split("crate::").skip(1).flat_map(paths).map(|path| first_name(path).to_owned()).collect()
+    code.split("crate::")
+        .skip(1)
+        .flat_map(paths)
+        .map(|path| first_name(path).to_owned())
+        .collect()
 }
 
 /// The paths in the braces that `text` starts with, or else `text` itself.
@@ -101,7 +119,9 @@ fn paths(text: &str) -> Vec<&str> {
 fn re_exports(root: &str) -> BTreeMap<String, String> {
     let mut origins = BTreeMap::new();
     for statement in root.split(';') {
-        let Some((_, tree)) = statement.split_once("use ") else { continue };
+        let Some((_, tree)) = statement.split_once("use ") else {
+            continue;
+        };
         for path in paths(tree) {
             let names = path.split(|character| !is_in_a_name(character));
             for name in names.filter(|name| name.starts_with(char::is_uppercase)) {
@@ -131,7 +151,10 @@ mod tests {
     fn comments_and_tests_make_no_circle() {
         let sources = [
             ("a.rs", "use crate::b;"),
-            ("b/mod.rs", "//! See [`crate::a`].\n#[cfg(test)]\nmod tests {\n    use crate::a;\n}"),
+            (
+                "b/mod.rs",
+                "//! See [`crate::a`].\n#[cfg(test)]\nmod tests {\n    use crate::a;\n}",
+            ),
             ("b/tests.rs", "use crate::a;"),
         ];
         assert_eq!(circle(&sources), None);

@@ -23,8 +23,18 @@ const ALLOWED: [(&str, &[&str]); 12] = [
     ("kubestage-openshift", &["kubestage-node-types"]),
     ("kubestage-dump", &["kubestage-node-types"]),
     ("kubestage-apiserver", &["kubestage-sim"]),
-    ("kubestage-kubernetes", &["kubestage-sim", "kubestage-process", "kubestage-node-types"]),
-    ("kubestage-cluster", &["kubestage-sim", "kubestage-kubernetes", "kubestage-openshift"]),
+    (
+        "kubestage-kubernetes",
+        &["kubestage-sim", "kubestage-process", "kubestage-node-types"],
+    ),
+    (
+        "kubestage-cluster",
+        &[
+            "kubestage-sim",
+            "kubestage-kubernetes",
+            "kubestage-openshift",
+        ],
+    ),
     (
         "kubestage",
         &[
@@ -37,10 +47,19 @@ const ALLOWED: [(&str, &[&str]); 12] = [
         ],
     ),
     ("kubestage-node-tuning", &["kubestage-openshift"]),
-    ("kubestage-scenarios", &["kubestage", "kubestage-node-tuning", "kubestage-openshift"]),
+    (
+        "kubestage-scenarios",
+        &["kubestage", "kubestage-node-tuning", "kubestage-openshift"],
+    ),
     (
         "xtask",
-        &["kubestage-sim", "kubestage-apiserver", "kubestage-dump", "kubestage-node-types", "kubestage-openshift"],
+        &[
+            "kubestage-sim",
+            "kubestage-apiserver",
+            "kubestage-dump",
+            "kubestage-node-types",
+            "kubestage-openshift",
+        ],
     ),
 ];
 /// Only a program may choose k8s-openapi's version, as a second choice anywhere breaks a user's
@@ -96,9 +115,13 @@ struct Dependency {
 }
 
 pub fn run() -> Result<()> {
-    let metadata = output(workspace::cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
-    let mut problems: Vec<String> =
-        serde_json::from_str::<Metadata>(&metadata)?.packages.iter().flat_map(dependency_problems).collect();
+    let metadata =
+        output(workspace::cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
+    let mut problems: Vec<String> = serde_json::from_str::<Metadata>(&metadata)?
+        .packages
+        .iter()
+        .flat_map(dependency_problems)
+        .collect();
     problems.extend(crates_built_twice()?);
     let mut texts = BTreeMap::new();
     for file in workspace::tracked_files(&["*.rs", "*.md"])? {
@@ -106,8 +129,16 @@ pub fn run() -> Result<()> {
         texts.insert(file, text);
     }
     for (file, text) in &texts {
-        let found = if file.ends_with(".rs") { source_problems(file, text) } else { broken_links(file, text) };
-        problems.extend(found.into_iter().map(|problem| format!("{file}: {problem}")));
+        let found = if file.ends_with(".rs") {
+            source_problems(file, text)
+        } else {
+            broken_links(file, text)
+        };
+        problems.extend(
+            found
+                .into_iter()
+                .map(|problem| format!("{file}: {problem}")),
+        );
     }
     problems.extend(import_circles(&texts));
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
@@ -122,12 +153,12 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
     let problem = |dependency: &Dependency| {
         let chooses_version = dependency.name == "k8s-openapi"
             && dependency.kind.is_none()
-            && dependency
-                .features
-                .iter()
-                .any(|feature| feature.starts_with("v1_") || ["latest", "earliest"].contains(&&**feature));
+            && dependency.features.iter().any(|feature| {
+                feature.starts_with("v1_") || ["latest", "earliest"].contains(&&**feature)
+            });
         // The direct tests of a fake need an API server to talk to.
-        let serves_tests = dependency.kind.as_deref() == Some("dev") && dependency.name == "kubestage-apiserver";
+        let serves_tests =
+            dependency.kind.as_deref() == Some("dev") && dependency.name == "kubestage-apiserver";
         if dependency.path.is_some() && !serves_tests && !allowed.contains(&&*dependency.name) {
             Some(format!("{name} may not depend on {}", dependency.name))
         } else {
@@ -143,12 +174,24 @@ fn dependency_problems(Package { name, dependencies }: &Package) -> Vec<String> 
 fn crates_built_twice() -> Result<Vec<String>> {
     let with_features = |edges: &str| -> Result<BTreeSet<String>> {
         let mut tree = workspace::cargo();
-        tree.args(["tree", "--workspace", "--prefix=none", "--format={p} [{f}]", "--edges", edges]);
-        Ok(output(&mut tree)?.lines().map(|line| line.trim_end_matches(" (*)").to_owned()).collect())
+        tree.args([
+            "tree",
+            "--workspace",
+            "--prefix=none",
+            "--format={p} [{f}]",
+            "--edges",
+            edges,
+        ]);
+        Ok(output(&mut tree)?
+            .lines()
+            .map(|line| line.trim_end_matches(" (*)").to_owned())
+            .collect())
     };
     let in_programs = with_features("normal,build")?;
     let in_tests = with_features("normal,build,dev")?;
-    let problem = |package| format!("the tests have other features than {package}; add them in xtask/Cargo.toml");
+    let problem = |package| {
+        format!("the tests have other features than {package}; add them in xtask/Cargo.toml")
+    };
     Ok(in_programs.difference(&in_tests).map(problem).collect())
 }
 
@@ -161,7 +204,9 @@ fn import_circles(texts: &BTreeMap<String, String>) -> Vec<String> {
     }
     let problem = |(folder, sources): (&&str, &Vec<_>)| {
         let circle = imports::circle(sources)?;
-        Some(format!("{folder}: its modules import each other in a circle: {circle}"))
+        Some(format!(
+            "{folder}: its modules import each other in a circle: {circle}"
+        ))
     };
     crates.iter().filter_map(problem).collect()
 }
@@ -172,26 +217,49 @@ fn is_test(file: &str) -> bool {
 
 /// A file up to the module of its tests.
 fn without_tests(text: &str) -> &str {
-    text.split_once("#[cfg(test)]\nmod tests {").map_or(text, |(code, _)| code)
+    text.split_once("#[cfg(test)]\nmod tests {")
+        .map_or(text, |(code, _)| code)
 }
 
 fn source_problems(file: &str, text: &str) -> Vec<String> {
-    let header: Vec<&str> = text.lines().take_while(|line| line.starts_with("//!")).collect();
-    let imitates_upstream = NAME_THEIR_UPSTREAM.iter().any(|folder| file.starts_with(folder)) && !is_test(file);
+    let header: Vec<&str> = text
+        .lines()
+        .take_while(|line| line.starts_with("//!"))
+        .collect();
+    let imitates_upstream = NAME_THEIR_UPSTREAM
+        .iter()
+        .any(|folder| file.starts_with(folder))
+        && !is_test(file);
     let names_upstream = header.iter().any(|line| line.starts_with("//! Upstream"));
-    let allows = |lint: &str| text.lines().any(|line| line.starts_with("#![allow(") && line.contains(lint));
+    let allows = |lint: &str| {
+        text.lines()
+            .any(|line| line.starts_with("#![allow(") && line.contains(lint))
+    };
     let in_fakes = file.strip_prefix(FAKES);
-    let is_a_fake = in_fakes.is_some_and(|path| !READ_VERSIONS.iter().any(|it| path.starts_with(it)));
+    let is_a_fake =
+        in_fakes.is_some_and(|path| !READ_VERSIONS.iter().any(|it| path.starts_with(it)));
     let reads_version = text.contains(".minor()") || text.contains(".kubernetes()");
     let rules = [
-        (is_a_fake && reads_version, "it reads a version's number; name the difference as a `Fact`".to_owned()),
+        (
+            is_a_fake && reads_version,
+            "it reads a version's number; name the difference as a `Fact`".to_owned(),
+        ),
         (
             file.starts_with(KUBERNETES) && text.to_lowercase().contains("openshift"),
             "it names OpenShift; let the `Distribution` tell it what it needs".to_owned(),
         ),
-        (text.lines().count() > MAX_LINES, format!("it has more than {MAX_LINES} lines; split it")),
-        (header.is_empty(), "it does not start with a `//!` line that says its job".to_owned()),
-        (header.len() == 1 && !is_test(file), "its header says what it is for, but not how it works".to_owned()),
+        (
+            text.lines().count() > MAX_LINES,
+            format!("it has more than {MAX_LINES} lines; split it"),
+        ),
+        (
+            header.is_empty(),
+            "it does not start with a `//!` line that says its job".to_owned(),
+        ),
+        (
+            header.len() == 1 && !is_test(file),
+            "its header says what it is for, but not how it works".to_owned(),
+        ),
         (
             imitates_upstream && !names_upstream,
             "its header has no `Upstream:` with the files that it follows".to_owned(),
@@ -202,22 +270,47 @@ fn source_problems(file: &str, text: &str) -> Vec<String> {
         ),
         (allows("dead_code"), "it allows dead code".to_owned()),
     ];
-    rules.into_iter().filter_map(|(broken, problem)| broken.then_some(problem)).collect()
+    rules
+        .into_iter()
+        .filter_map(|(broken, problem)| broken.then_some(problem))
+        .collect()
 }
 
 fn broken_links(file: &str, text: &str) -> Vec<String> {
     let folder = workspace::root().join(Path::new(file).parent().unwrap_or("".as_ref()));
     let is_broken = |link: &&str| {
         let (target, anchor) = link.split_once('#').unwrap_or((link, ""));
-        let page = if target.is_empty() { Ok(text.to_owned()) } else { fs::read_to_string(folder.join(target)) };
-        let slug = |heading: &str| {
-            heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', ',', '\''], "")
+        let page = if target.is_empty() {
+            Ok(text.to_owned())
+        } else {
+            fs::read_to_string(folder.join(target))
         };
-        let has_anchor = |page: String| page.lines().any(|line| line.starts_with('#') && slug(line) == anchor);
-        if anchor.is_empty() { !folder.join(target).exists() } else { !page.is_ok_and(has_anchor) }
+        let slug = |heading: &str| {
+            heading
+                .trim_start_matches(['#', ' '])
+                .to_lowercase()
+                .replace(' ', "-")
+                .replace(['`', ',', '\''], "")
+        };
+        let has_anchor = |page: String| {
+            page.lines()
+                .any(|line| line.starts_with('#') && slug(line) == anchor)
+        };
+        if anchor.is_empty() {
+            !folder.join(target).exists()
+        } else {
+            !page.is_ok_and(has_anchor)
+        }
     };
-    let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"));
-    links.filter(is_broken).map(|link| format!("the link to {link} leads nowhere")).collect()
+    let links = text
+        .split("](")
+        .skip(1)
+        .filter_map(|rest| rest.split(')').next())
+        .filter(|link| !link.contains("://"));
+    links
+        .filter(is_broken)
+        .map(|link| format!("the link to {link} leads nowhere"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -238,7 +331,10 @@ mod tests {
             dependency("k8s-openapi", None, &["v1_34"]),
         ];
         assert_eq!(
-            dependency_problems(&Package { name: "kubestage-cluster".to_owned(), dependencies }),
+            dependency_problems(&Package {
+                name: "kubestage-cluster".to_owned(),
+                dependencies
+            }),
             [
                 "kubestage-cluster may not depend on kubestage-apiserver",
                 "kubestage-cluster may not choose k8s-openapi's version"
@@ -248,16 +344,26 @@ mod tests {
 
     #[test]
     fn only_the_release_table_may_compare_versions() {
-        let source = "//! A job.\n//! Upstream: `a.go`.\nfn is_new() -> bool { release.minor() >= 16 }";
-        assert!(source_problems("emulator/cluster/src/openshift/mco/stock.rs", source)[0].contains("`Fact`"));
+        let source =
+            "//! A job.\n//! Upstream: `a.go`.\nfn is_new() -> bool { release.minor() >= 16 }";
+        assert!(
+            source_problems("emulator/cluster/src/openshift/mco/stock.rs", source)[0]
+                .contains("`Fact`")
+        );
         assert!(source_problems("emulator/cluster/src/release/facts/mod.rs", source).is_empty());
     }
 
     #[test]
     fn kubernetes_may_not_know_openshift() {
-        let source = "//! A job.\n//! Upstream: `a.go`.\nconst LABEL: &str = \"node.openshift.io/os_id\";";
-        assert!(source_problems("emulator/kubernetes/src/kubelet/node.rs", source)[0].contains("names OpenShift"));
-        assert!(source_problems("emulator/cluster/src/openshift/distribution.rs", source).is_empty());
+        let source =
+            "//! A job.\n//! Upstream: `a.go`.\nconst LABEL: &str = \"node.openshift.io/os_id\";";
+        assert!(
+            source_problems("emulator/kubernetes/src/kubelet/node.rs", source)[0]
+                .contains("names OpenShift")
+        );
+        assert!(
+            source_problems("emulator/cluster/src/openshift/distribution.rs", source).is_empty()
+        );
     }
 
     #[test]
@@ -273,7 +379,10 @@ mod tests {
         let page = "# A title\n[a](#a-title) [b](#other) [c](LICENSE) [d](nowhere.md) [e](https://example.com)";
         assert_eq!(
             broken_links("README.md", page),
-            ["the link to #other leads nowhere", "the link to nowhere.md leads nowhere"]
+            [
+                "the link to #other leads nowhere",
+                "the link to nowhere.md leads nowhere"
+            ]
         );
     }
 }

@@ -14,18 +14,27 @@ use crate::field::aggregate;
 use crate::json::{Json, Map};
 use crate::status::Result;
 
-const CONTAINERS: [(&str, &str); 2] = [("spec.containers", "container"), ("spec.initContainers", "init container")];
+const CONTAINERS: [(&str, &str); 2] = [
+    ("spec.containers", "container"),
+    ("spec.initContainers", "init container"),
+];
 
 pub(super) fn fill_in_defaults(call: &Call, pod: &mut Value) {
     for range in call.server.values("limitranges", call.namespace) {
         let mut notes = Vec::new();
         for (path, noun) in CONTAINERS {
             for container in pod.list_mut(path) {
-                for (source, side, word) in [("defaultRequest", "requests", "request"), ("default", "limits", "limit")]
-                {
+                for (source, side, word) in [
+                    ("defaultRequest", "requests", "request"),
+                    ("default", "limits", "limit"),
+                ] {
                     let filled = fill_in(container, side, defaults(&range, source));
                     if !filled.is_empty() {
-                        notes.push(format!("{} {word} for {noun} {}", filled.join(", "), container.text("name")));
+                        notes.push(format!(
+                            "{} {word} for {noun} {}",
+                            filled.join(", "),
+                            container.text("name")
+                        ));
                     }
                 }
             }
@@ -38,9 +47,14 @@ pub(super) fn fill_in_defaults(call: &Call, pod: &mut Value) {
 }
 
 fn defaults(range: &Value, source: &str) -> Map {
-    let for_containers = range.list("spec.limits").iter().filter(|limit| limit["type"] == "Container");
+    let for_containers = range
+        .list("spec.limits")
+        .iter()
+        .filter(|limit| limit["type"] == "Container");
     let amounts = for_containers.flat_map(|limit| limit.entries(source));
-    amounts.map(|(name, amount)| (name.clone(), amount.clone())).collect()
+    amounts
+        .map(|(name, amount)| (name.clone(), amount.clone()))
+        .collect()
 }
 
 /// Returns the names of the resources that the container lacked.
@@ -63,19 +77,32 @@ struct Demand {
 
 impl Demand {
     fn of(holder: &Value) -> Self {
-        Self { requests: Side::Requests.of(holder), limits: Side::Limits.of(holder) }
+        Self {
+            requests: Side::Requests.of(holder),
+            limits: Side::Limits.of(holder),
+        }
     }
 
     /// The parts of `object` that a limit of this type is about.
     fn all(limit_type: &str, object: &Value) -> Vec<Self> {
         match (limit_type, object.text("kind")) {
-            ("Container", "Pod") => CONTAINERS.iter().flat_map(|(path, _)| object.list(path)).map(Self::of).collect(),
+            ("Container", "Pod") => CONTAINERS
+                .iter()
+                .flat_map(|(path, _)| object.list(path))
+                .map(Self::of)
+                .collect(),
             ("Pod", "Pod") => {
                 let total = |side: Side| pod_total(object, side, |container| side.of(container));
-                vec![Self { requests: total(Side::Requests), limits: total(Side::Limits) }]
+                vec![Self {
+                    requests: total(Side::Requests),
+                    limits: total(Side::Limits),
+                }]
             }
             ("PersistentVolumeClaim", "PersistentVolumeClaim") => {
-                vec![Self { limits: Amounts::default(), ..Self::of(&object["spec"]) }]
+                vec![Self {
+                    limits: Amounts::default(),
+                    ..Self::of(&object["spec"])
+                }]
             }
             _ => Vec::new(),
         }
@@ -92,13 +119,28 @@ impl Demand {
         let ceiling = ("limit", &self.limits);
         // Each bound is checked against both sides, and the first side must be given. A claim has
         // only a request.
-        let upper_sides = if per == "PersistentVolumeClaim" { [request, ceiling] } else { [ceiling, request] };
-        for (key, word, sides) in [("min", "minimum", [request, ceiling]), ("max", "maximum", upper_sides)] {
+        let upper_sides = if per == "PersistentVolumeClaim" {
+            [request, ceiling]
+        } else {
+            [ceiling, request]
+        };
+        for (key, word, sides) in [
+            ("min", "minimum", [request, ceiling]),
+            ("max", "maximum", upper_sides),
+        ] {
             let [(required_side, required), _] = sides;
             for (name, bound) in Amounts::read(&limit[key]).0 {
                 let rule = format!("{word} {name} usage per {per} is {bound}");
-                let mut given = sides.iter().filter_map(|(side, amounts)| Some((side, amounts.get(&name)?)));
-                let breach = given.find(|(_, amount)| if key == "min" { *amount < bound } else { *amount > bound });
+                let mut given = sides
+                    .iter()
+                    .filter_map(|(side, amounts)| Some((side, amounts.get(&name)?)));
+                let breach = given.find(|(_, amount)| {
+                    if key == "min" {
+                        *amount < bound
+                    } else {
+                        *amount > bound
+                    }
+                });
                 if required.get(&name).is_none() {
                     problems.push(format!("{rule}.  No {required_side} is specified"));
                 } else if let Some((side, amount)) = breach {
@@ -116,7 +158,9 @@ impl Demand {
             let limited = self.limits.get(&name).unwrap_or_default();
             let ratio = limited.milli_value() as f64 / requested.milli_value() as f64;
             if requested.is_zero() {
-                problems.push(format!("{rule}, but no request is specified or request is 0"));
+                problems.push(format!(
+                    "{rule}, but no request is specified or request is 0"
+                ));
             } else if limited.is_zero() {
                 problems.push(format!("{rule}, but no limit is specified or limit is 0"));
             } else if ratio * 1000.0 > most.milli_value() as f64 {

@@ -70,33 +70,63 @@ fn is_exempt(call: &Call, operation: Operation) -> bool {
 /// Whether a webhook or a policy has a rule for the resource of `call`.
 pub(crate) fn may_be_reviewed(call: &Call) -> bool {
     let has_webhooks = |collection| !webhooks::configured(call, collection).is_empty();
-    has_webhooks(webhooks::MUTATING) || has_webhooks(webhooks::VALIDATING) || !policies::configured(call).is_empty()
+    has_webhooks(webhooks::MUTATING)
+        || has_webhooks(webhooks::VALIDATING)
+        || !policies::configured(call).is_empty()
 }
 
 /// Runs the mutating plugins and then the mutating webhooks.
-pub(crate) async fn mutate(call: Call<'_>, operation: Operation<'_>, object: &mut Object, old: &Object) -> Result<()> {
+pub(crate) async fn mutate(
+    call: Call<'_>,
+    operation: Operation<'_>,
+    object: &mut Object,
+    old: &Object,
+) -> Result<()> {
     if is_exempt(&call, operation) {
         return Ok(());
     }
-    let creates_pod =
-        matches!(operation, Operation::Create) && call.resource.collection == "pods" && call.subresource.is_empty();
+    let creates_pod = matches!(operation, Operation::Create)
+        && call.resource.collection == "pods"
+        && call.subresource.is_empty();
     if creates_pod && service_account::is_early(&call, &object.value) {
-        service_account::await_default(call, &object.value).boxed().await;
+        service_account::await_default(call, &object.value)
+            .boxed()
+            .await;
     }
     plugins::mutate(&call, operation, &mut object.value, &old.value)?;
     let hooks = webhooks::configured(&call, webhooks::MUTATING);
-    if hooks.is_empty() { Ok(()) } else { webhooks::mutate(call, operation, object, old, &hooks).boxed().await }
+    if hooks.is_empty() {
+        Ok(())
+    } else {
+        webhooks::mutate(call, operation, object, old, &hooks)
+            .boxed()
+            .await
+    }
 }
 
 /// Runs the check for RBAC escalation, the validating plugins, policies and webhooks, and last of
 /// all the quota.
-pub(crate) async fn validate(call: Call<'_>, operation: Operation<'_>, object: &Object, old: &Object) -> Result<()> {
+pub(crate) async fn validate(
+    call: Call<'_>,
+    operation: Operation<'_>,
+    object: &Object,
+    old: &Object,
+) -> Result<()> {
     if is_exempt(&call, operation) {
         return Ok(());
     }
-    let attributes = Attributes { call, operation, object, old };
+    let attributes = Attributes {
+        call,
+        operation,
+        object,
+        old,
+    };
     if call.resource.kind.group == RBAC_GROUP && !object.value.is_null() {
-        rbac::check_escalation(&call, &object.value, Some(&old.value).filter(|old| !old.is_null()))?;
+        rbac::check_escalation(
+            &call,
+            &object.value,
+            Some(&old.value).filter(|old| !old.is_null()),
+        )?;
     }
     plugins::validate(&attributes)?;
     let policies = policies::configured(&call);

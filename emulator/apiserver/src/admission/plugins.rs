@@ -5,14 +5,17 @@
 //!
 //! Upstream: `k8s.io/apiserver/pkg/admission/plugin/namespace/lifecycle/admission.go`,
 //! `k8s.io/kubernetes/plugin/pkg/admission/priority/admission.go`,
-//! `k8s.io/kubernetes/plugin/pkg/admission/defaulttolerationseconds/admission.go`, `k8s.io/kubernetes/plugin/pkg/admission/storage/persistentvolume/resize/admission.go`.
+//! `k8s.io/kubernetes/plugin/pkg/admission/defaulttolerationseconds/admission.go`,
+//! `k8s.io/kubernetes/plugin/pkg/admission/storage/persistentvolume/resize/admission.go`.
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Attributes, Operation, certificates, limits, pod_security, runtime_class, service_account};
+use super::{
+    Attributes, Operation, certificates, limits, pod_security, runtime_class, service_account,
+};
 use crate::call::Call;
 use crate::helpers::quantity;
 use crate::json::Json;
@@ -26,12 +29,24 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// A 403 for an object that may not have its name yet.
 pub(super) fn forbidden(call: &Call, object: &Value, cause: impl Display) -> ApiError {
-    let name =
-        [call.name, object.name(), object.text("metadata.generateName")].into_iter().find(|name| !name.is_empty());
-    call.resource.subject(name.unwrap_or("Unknown")).forbidden(cause)
+    let name = [
+        call.name,
+        object.name(),
+        object.text("metadata.generateName"),
+    ]
+    .into_iter()
+    .find(|name| !name.is_empty());
+    call.resource
+        .subject(name.unwrap_or("Unknown"))
+        .forbidden(cause)
 }
 
-pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value, old: &Value) -> Result<()> {
+pub(super) fn mutate(
+    call: &Call,
+    operation: Operation,
+    object: &mut Value,
+    old: &Value,
+) -> Result<()> {
     namespace_lifecycle(call, operation, object)?;
     if call.subresource == "resize" && !old.is_terminating() {
         limits::fill_in_defaults(call, object);
@@ -57,8 +72,11 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value, old:
         ("nodes", Operation::Create) => taint_as_not_ready(object),
         ("persistentvolumeclaims", Operation::Create) => {
             if object.annotation(CLASS_ANNOTATION).is_none() {
-                let class =
-                    default_class(call, "storageclasses.storage.k8s.io", "storageclass.kubernetes.io/is-default-class");
+                let class = default_class(
+                    call,
+                    "storageclasses.storage.k8s.io",
+                    "storageclass.kubernetes.io/is-default-class",
+                );
                 object.set_default("spec.storageClassName", class);
             }
             protect(object, "kubernetes.io/pvc-protection");
@@ -70,8 +88,11 @@ pub(super) fn mutate(call: &Call, operation: Operation, object: &mut Value, old:
         ("ingresses.networking.k8s.io", Operation::Create)
             if object.annotation("kubernetes.io/ingress.class").is_none() =>
         {
-            let class =
-                default_class(call, "ingressclasses.networking.k8s.io", "ingressclass.kubernetes.io/is-default-class");
+            let class = default_class(
+                call,
+                "ingressclasses.networking.k8s.io",
+                "ingressclass.kubernetes.io/is-default-class",
+            );
             object.set_default("spec.ingressClassName", class);
         }
         _ => {}
@@ -83,19 +104,29 @@ pub(super) fn validate(attributes: &Attributes) -> Result<()> {
     let call = &attributes.call;
     let object = &attributes.object.value;
     let old = &attributes.old.value;
-    let write = (call.resource.collection.as_str(), call.subresource, attributes.operation);
+    let write = (
+        call.resource.collection.as_str(),
+        call.subresource,
+        attributes.operation,
+    );
     let has_resources = matches!(
         write,
         ("pods", "", Operation::Create)
             | ("pods", "resize", _)
-            | ("persistentvolumeclaims", "", Operation::Create | Operation::Update)
+            | (
+                "persistentvolumeclaims",
+                "",
+                Operation::Create | Operation::Update
+            )
     );
     if has_resources && !old.is_terminating() {
         limits::check_ranges(call, object)?;
     }
     match write {
         ("pods", "", Operation::Create) => service_account::validate(call, object)?,
-        ("pods", "ephemeralcontainers", Operation::Update) => service_account::validate_ephemeral(call, object)?,
+        ("pods", "ephemeralcontainers", Operation::Update) => {
+            service_account::validate_ephemeral(call, object)?
+        }
         _ => {}
     }
     pod_security::validate(attributes)?;
@@ -106,9 +137,13 @@ pub(super) fn validate(attributes: &Attributes) -> Result<()> {
         (SIGNING_REQUESTS, "approval", _) => certificates::check_approver(call, old),
         (SIGNING_REQUESTS, "status", _) => certificates::check_signer(call, object, old),
         (PRIORITY_CLASSES, _, Operation::Delete(_)) if call.name.starts_with("system-") => {
-            Err(call.subject().forbidden("this is a system priority class and cannot be deleted"))
+            Err(call
+                .subject()
+                .forbidden("this is a system priority class and cannot be deleted"))
         }
-        (PRIORITY_CLASSES, _, operation) if object.flag("globalDefault") => only_default_priority(call, operation),
+        (PRIORITY_CLASSES, _, operation) if object.flag("globalDefault") => {
+            only_default_priority(call, operation)
+        }
         _ => Ok(()),
     }
 }
@@ -116,9 +151,13 @@ pub(super) fn validate(attributes: &Attributes) -> Result<()> {
 /// TaintNodesByCondition: nothing is scheduled to a new node until the node controller has seen it
 /// become ready.
 fn taint_as_not_ready(node: &mut Value) {
-    let is_that_taint = |taint: &Value| taint["key"] == NOT_READY && taint["effect"] == "NoSchedule";
+    let is_that_taint =
+        |taint: &Value| taint["key"] == NOT_READY && taint["effect"] == "NoSchedule";
     if !node.list("spec.taints").iter().any(is_that_taint) {
-        node.push("spec.taints", json!({"key": NOT_READY, "effect": "NoSchedule"}));
+        node.push(
+            "spec.taints",
+            json!({"key": NOT_READY, "effect": "NoSchedule"}),
+        );
     }
 }
 
@@ -126,11 +165,18 @@ fn taint_as_not_ready(node: &mut Value) {
 /// not being deleted.
 fn namespace_lifecycle(call: &Call, operation: Operation, object: &Value) -> Result<()> {
     if let Operation::Delete(_) = operation {
-        let immortal =
-            call.resource.collection == "namespaces" && ["default", "kube-system", "kube-public"].contains(&call.name);
-        return if immortal { Err(call.subject().forbidden("this namespace may not be deleted")) } else { Ok(()) };
+        let immortal = call.resource.collection == "namespaces"
+            && ["default", "kube-system", "kube-public"].contains(&call.name);
+        return if immortal {
+            Err(call
+                .subject()
+                .forbidden("this namespace may not be deleted"))
+        } else {
+            Ok(())
+        };
     }
-    let only_asks = matches!(operation, Operation::Connect) || call.resource.kind.group == "authorization.k8s.io";
+    let only_asks = matches!(operation, Operation::Connect)
+        || call.resource.kind.group == "authorization.k8s.io";
     if call.namespace.is_empty() || only_asks {
         return Ok(());
     }
@@ -138,7 +184,9 @@ fn namespace_lifecycle(call: &Call, operation: Operation, object: &Value) -> Res
         None => Err(Subject::new("", "namespaces", call.namespace).not_found()),
         Some(namespace) if namespace.terminating && matches!(operation, Operation::Create) => {
             let name = call.namespace;
-            let cause = format!("unable to create new content in namespace {name} because it is being terminated");
+            let cause = format!(
+                "unable to create new content in namespace {name} because it is being terminated"
+            );
             Err(forbidden(call, object, cause).with_cause(json!({
                 "reason": "NamespaceTerminating", "field": "metadata.namespace",
                 "message": format!("namespace {name} is being terminated"),
@@ -179,8 +227,11 @@ fn only_default_priority(call: &Call, operation: Operation) -> Result<()> {
 
 /// The default PriorityClass. If there are several, the lowest wins.
 fn default_priority(call: &Call) -> Option<Arc<Stored>> {
-    let defaults =
-        call.server.all(PRIORITY_CLASSES, "").into_iter().filter(|class| class.typed::<Priority>().is_default);
+    let defaults = call
+        .server
+        .all(PRIORITY_CLASSES, "")
+        .into_iter()
+        .filter(|class| class.typed::<Priority>().is_default);
     defaults.min_by_key(|class| class.typed::<Priority>().value)
 }
 
@@ -189,25 +240,45 @@ fn priority(call: &Call, pod: &mut Value) -> Result<()> {
     let class = match pod.text("spec.priorityClassName") {
         "" => default_priority(call),
         name => {
-            let missing = || forbidden(call, pod, format_args!("no PriorityClass with name {name} was found"));
-            Some(call.server.get(PRIORITY_CLASSES, "", name).ok_or_else(missing)?)
+            let missing = || {
+                forbidden(
+                    call,
+                    pod,
+                    format_args!("no PriorityClass with name {name} was found"),
+                )
+            };
+            Some(
+                call.server
+                    .get(PRIORITY_CLASSES, "", name)
+                    .ok_or_else(missing)?,
+            )
         }
     };
     let given = class.as_ref().map(|class| class.typed::<Priority>());
-    let (value, policy) = given.map_or((0, "PreemptLowerPriority"), |given| (given.value, &given.policy));
+    let (value, policy) = given.map_or((0, "PreemptLowerPriority"), |given| {
+        (given.value, &given.policy)
+    });
     let computed = "must not be provided in pod spec; priority admission controller computed";
     if let Some(own) = pod.at("spec.priority").as_i64().filter(|own| *own != value) {
-        let cause =
-            format!("the integer value of priority ({own}) {computed} {value} from the given PriorityClass name");
+        let cause = format!(
+            "the integer value of priority ({own}) {computed} {value} from the given PriorityClass name"
+        );
         return Err(forbidden(call, pod, cause));
     }
-    if let Some(own) = pod.at("spec.preemptionPolicy").as_str().filter(|own| *own != policy) {
+    if let Some(own) = pod
+        .at("spec.preemptionPolicy")
+        .as_str()
+        .filter(|own| *own != policy)
+    {
         let cause = format!(
             "the string value of PreemptionPolicy ({own}) {computed} {policy} from the given PriorityClass name"
         );
         return Err(forbidden(call, pod, cause));
     }
-    pod.set("spec.priorityClassName", class.as_ref().map(|class| class.name()));
+    pod.set(
+        "spec.priorityClassName",
+        class.as_ref().map(|class| class.name()),
+    );
     pod.set("spec.priority", value);
     pod.set("spec.preemptionPolicy", policy);
     Ok(())
@@ -217,8 +288,10 @@ fn priority(call: &Call, pod: &mut Value) -> Result<()> {
 /// reachable.
 fn default_tolerations(pod: &mut Value) {
     for key in [NOT_READY, "node.kubernetes.io/unreachable"] {
-        let covers =
-            |each: &Value| ["", key].contains(&each.text("key")) && ["", "NoExecute"].contains(&each.text("effect"));
+        let covers = |each: &Value| {
+            ["", key].contains(&each.text("key"))
+                && ["", "NoExecute"].contains(&each.text("effect"))
+        };
         if !pod.list("spec.tolerations").iter().any(covers) {
             pod.push(
                 "spec.tolerations",
@@ -231,8 +304,13 @@ fn default_tolerations(pod: &mut Value) {
 /// The newest class that is marked as the default.
 fn default_class(call: &Call, collection: &str, annotation: &str) -> Option<String> {
     let classes = call.server.values(collection, "");
-    let marked = classes.iter().rev().filter(|class| class.annotation(annotation) == Some("true"));
-    marked.max_by_key(|class| class.text("metadata.creationTimestamp")).map(|class| class.name().to_owned())
+    let marked = classes
+        .iter()
+        .rev()
+        .filter(|class| class.annotation(annotation) == Some("true"));
+    marked
+        .max_by_key(|class| class.text("metadata.creationTimestamp"))
+        .map(|class| class.name().to_owned())
 }
 
 /// StorageObjectInUseProtection: adds the finalizer that keeps an object while it is in use.
@@ -244,7 +322,9 @@ fn protect(object: &mut Value, finalizer: &str) {
 
 /// The name of a claim's class. The deprecated annotation wins over the field.
 pub(super) fn storage_class(claim: &Value) -> &str {
-    claim.annotation(CLASS_ANNOTATION).unwrap_or(claim.text("spec.storageClassName"))
+    claim
+        .annotation(CLASS_ANNOTATION)
+        .unwrap_or(claim.text("spec.storageClassName"))
 }
 
 /// PersistentVolumeClaimResize: only a bound claim may grow, and only if its class allows
@@ -255,9 +335,13 @@ fn claim_resize(call: &Call, claim: &Value, old: &Value) -> Result<()> {
         return Ok(());
     }
     if old.text("status.phase") != "Bound" {
-        return Err(call.subject().forbidden("Only bound persistent volume claims can be expanded"));
+        return Err(call
+            .subject()
+            .forbidden("Only bound persistent volume claims can be expanded"));
     }
-    let class = call.server.get("storageclasses.storage.k8s.io", "", storage_class(claim));
+    let class = call
+        .server
+        .get("storageclasses.storage.k8s.io", "", storage_class(claim));
     let can_expand = class.is_some_and(|class| class.value().flag("allowVolumeExpansion"));
     if can_expand && storage_class(claim) == storage_class(old) {
         return Ok(());

@@ -17,7 +17,11 @@ pub(super) struct Amounts(pub(super) BTreeMap<String, Quantity>);
 
 impl Amounts {
     pub(super) fn read(list: &Value) -> Self {
-        Self(list.entries("").map(|(name, amount)| (name.clone(), quantity(amount))).collect())
+        Self(
+            list.entries("")
+                .map(|(name, amount)| (name.clone(), quantity(amount)))
+                .collect(),
+        )
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Quantity> {

@@ -16,10 +16,14 @@ use crate::status::{ApiError, Result};
 
 /// The pod's RuntimeClass, or null if it names none.
 fn class_of(call: &Call, pod: &Value) -> Result<Value> {
-    let Some(name) = pod.at("spec.runtimeClassName").as_str() else { return Ok(Value::Null) };
+    let Some(name) = pod.at("spec.runtimeClassName").as_str() else {
+        return Ok(Value::Null);
+    };
     // The real plugin asks through a client, which refuses a name that cannot be part of a path.
     match &names::path_segment(name)[..] {
-        _ if name.is_empty() => return Err(ApiError::unclassified("resource name may not be empty")),
+        _ if name.is_empty() => {
+            return Err(ApiError::unclassified("resource name may not be empty"));
+        }
         [] => {}
         problems => {
             return Err(ApiError::unclassified(format_args!(
@@ -30,7 +34,11 @@ fn class_of(call: &Call, pod: &Value) -> Result<Value> {
     }
     match call.server.get("runtimeclasses.node.k8s.io", "", name) {
         Some(class) => Ok(class.value()),
-        None => Err(forbidden(call, pod, format_args!("pod rejected: RuntimeClass {name:?} not found"))),
+        None => Err(forbidden(
+            call,
+            pod,
+            format_args!("pod rejected: RuntimeClass {name:?} not found"),
+        )),
     }
 }
 
@@ -46,15 +54,30 @@ pub(super) fn admit(call: &Call, pod: &mut Value) -> Result<()> {
         return Ok(());
     }
     for (key, value) in class.entries("scheduling.nodeSelector") {
-        if let Some(own) = pod["spec"]["nodeSelector"][key].as_str().filter(|own| value != own) {
-            let class_side = format!("runtimeClass.scheduling.nodeSelector[{key}] = {}", value.text(""));
+        if let Some(own) = pod["spec"]["nodeSelector"][key]
+            .as_str()
+            .filter(|own| value != own)
+        {
+            let class_side = format!(
+                "runtimeClass.scheduling.nodeSelector[{key}] = {}",
+                value.text("")
+            );
             let cause = format!("conflict: {class_side}; pod.spec.nodeSelector[{key}] = {own}");
             return Err(forbidden(call, pod, cause));
         }
         pod["spec"]["nodeSelector"][key] = value.clone();
     }
-    let tolerations = without_redundant(&[pod.list("spec.tolerations"), class.list("scheduling.tolerations")].concat());
-    pod.set("spec.tolerations", Some(tolerations).filter(|tolerations| !tolerations.is_empty()));
+    let tolerations = without_redundant(
+        &[
+            pod.list("spec.tolerations"),
+            class.list("scheduling.tolerations"),
+        ]
+        .concat(),
+    );
+    pod.set(
+        "spec.tolerations",
+        Some(tolerations).filter(|tolerations| !tolerations.is_empty()),
+    );
     Ok(())
 }
 
@@ -65,7 +88,10 @@ pub(super) fn validate(call: &Call, pod: &Value) -> Result<()> {
 
 fn check_overhead(call: &Call, pod: &Value, class: &Value) -> Result<()> {
     let is_stray = pod.has("spec.overhead") && !class.has("overhead");
-    if !is_stray && Amounts::read(pod.at("spec.overhead")).0 == Amounts::read(class.at("overhead.podFixed")).0 {
+    if !is_stray
+        && Amounts::read(pod.at("spec.overhead")).0
+            == Amounts::read(class.at("overhead.podFixed")).0
+    {
         return Ok(());
     }
     let cause = match class.has("overhead") {
@@ -79,8 +105,14 @@ fn check_overhead(call: &Call, pod: &Value, class: &Value) -> Result<()> {
 fn without_redundant(tolerations: &[Value]) -> Vec<Value> {
     let mut kept: Vec<Value> = Vec::new();
     for (index, toleration) in tolerations.iter().enumerate() {
-        let later = tolerations[index..].iter().filter(|later| *later != toleration);
-        if !kept.iter().chain(later).any(|other| covers(other, toleration)) {
+        let later = tolerations[index..]
+            .iter()
+            .filter(|later| *later != toleration);
+        if !kept
+            .iter()
+            .chain(later)
+            .any(|other| covers(other, toleration))
+        {
             kept.push(toleration.clone());
         }
     }

@@ -29,7 +29,10 @@ const RETRIES: u32 = 9;
 const RETRY_PAUSE: Duration = Duration::from_millis(150);
 
 /// The lists of containers that a new pod has, and what an error calls a member of each.
-const CONTAINERS: [(&str, &str); 2] = [("spec.initContainers", "init container"), ("spec.containers", "container")];
+const CONTAINERS: [(&str, &str); 2] = [
+    ("spec.initContainers", "init container"),
+    ("spec.containers", "container"),
+];
 const EPHEMERAL: (&str, &str) = ("spec.ephemeralContainers", "ephemeral container");
 
 /// What a ServiceAccount means for its pods.
@@ -43,9 +46,18 @@ struct Account {
 
 impl From<&Value> for Account {
     fn from(account: &Value) -> Self {
-        let names = |list| account.list(list).iter().map(|reference| reference.text("name").to_owned()).collect();
+        let names = |list| {
+            account
+                .list(list)
+                .iter()
+                .map(|reference| reference.text("name").to_owned())
+                .collect()
+        };
         Self {
-            automounts: account.at("automountServiceAccountToken").as_bool().unwrap_or(true),
+            automounts: account
+                .at("automountServiceAccountToken")
+                .as_bool()
+                .unwrap_or(true),
             limits_secrets: matches!(
                 account.annotation(ENFORCE_MOUNTABLE),
                 Some("1" | "t" | "T" | "true" | "True" | "TRUE")
@@ -61,8 +73,14 @@ pub(super) fn is_early(call: &Call, pod: &Value) -> bool {
     call.server.admits_service_accounts
         && ["", DEFAULT].contains(&pod.text("spec.serviceAccountName"))
         && pod.annotation(MIRROR).is_none()
-        && call.server.get("serviceaccounts", call.namespace, DEFAULT).is_none()
-        && call.server.get("namespaces", "", call.namespace).is_some_and(|namespace| !namespace.terminating)
+        && call
+            .server
+            .get("serviceaccounts", call.namespace, DEFAULT)
+            .is_none()
+        && call
+            .server
+            .get("namespaces", "", call.namespace)
+            .is_some_and(|namespace| !namespace.terminating)
 }
 
 /// Gives the controller a moment to create the default account.
@@ -91,7 +109,11 @@ pub(super) fn admit(call: &Call, pod: &mut Value) -> Result<()> {
     }
     let stored = account_of(call, pod)?;
     let account = stored.typed::<Account>();
-    if pod.at("spec.automountServiceAccountToken").as_bool().unwrap_or(account.automounts) {
+    if pod
+        .at("spec.automountServiceAccountToken")
+        .as_bool()
+        .unwrap_or(account.automounts)
+    {
         mount_token(call, pod);
     }
     if pod.list("spec.imagePullSecrets").is_empty() {
@@ -141,42 +163,74 @@ fn account_of(call: &Call, pod: &Value) -> Result<Arc<Stored>> {
 /// Mounts the token in each container that has nothing at its path. A pod that was copied keeps the
 /// volume that it has.
 fn mount_token(call: &Call, pod: &mut Value) {
-    let mut volumes = pod.list("spec.volumes").iter().map(|volume| volume.text("name"));
-    let existing = volumes.find(|name| name.starts_with(VOLUME_PREFIX)).map(str::to_owned);
-    let name = existing.clone().unwrap_or_else(|| call.server.with_random_suffix(VOLUME_PREFIX));
+    let mut volumes = pod
+        .list("spec.volumes")
+        .iter()
+        .map(|volume| volume.text("name"));
+    let existing = volumes
+        .find(|name| name.starts_with(VOLUME_PREFIX))
+        .map(str::to_owned);
+    let name = existing
+        .clone()
+        .unwrap_or_else(|| call.server.with_random_suffix(VOLUME_PREFIX));
     let mut is_needed = false;
     for (list, _) in CONTAINERS {
         for container in pod.list_mut(list) {
-            if container.list("volumeMounts").iter().all(|mount| mount["mountPath"] != MOUNT_PATH) {
-                container.push("volumeMounts", json!({"name": name, "readOnly": true, "mountPath": MOUNT_PATH}));
+            if container
+                .list("volumeMounts")
+                .iter()
+                .all(|mount| mount["mountPath"] != MOUNT_PATH)
+            {
+                container.push(
+                    "volumeMounts",
+                    json!({"name": name, "readOnly": true, "mountPath": MOUNT_PATH}),
+                );
                 is_needed = true;
             }
         }
     }
     if is_needed && existing.is_none() {
-        let namespace =
-            json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
+        let namespace = json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
         let sources = json!([
             {"serviceAccountToken": {"expirationSeconds": TOKEN_SECONDS, "path": "token"}},
             {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
             {"downwardAPI": {"items": [namespace]}},
         ]);
-        pod.push("spec.volumes", json!({"name": name, "projected": {"defaultMode": 0o644, "sources": sources}}));
+        pod.push(
+            "spec.volumes",
+            json!({"name": name, "projected": {"defaultMode": 0o644, "sources": sources}}),
+        );
     }
 }
 
 fn objection_to_mirror(pod: &Value) -> Option<&'static str> {
     let volumes = pod.list("spec.volumes");
-    let projects = |kind| volumes.iter().flat_map(|volume| volume.list("projected.sources")).any(|it| it.has(kind));
+    let projects = |kind| {
+        volumes
+            .iter()
+            .flat_map(|volume| volume.list("projected.sources"))
+            .any(|it| it.has(kind))
+    };
     // Each kind of volume that can use a Secret names it in one of these fields.
-    let names_secret =
-        |source: &Value| ["secretName", "secretRef", "nodePublishSecretRef"].iter().any(|it| source.has(it));
-    let in_volume = volumes.iter().flat_map(|volume| volume.entries("")).any(|(_, source)| names_secret(source));
+    let names_secret = |source: &Value| {
+        ["secretName", "secretRef", "nodePublishSecretRef"]
+            .iter()
+            .any(|it| source.has(it))
+    };
+    let in_volume = volumes
+        .iter()
+        .flat_map(|volume| volume.entries(""))
+        .any(|(_, source)| names_secret(source));
     let mut containers = CONTAINERS.iter().flat_map(|(list, _)| pod.list(list));
-    let in_environment = containers.any(|container| secrets_in_environment(container).next().is_some());
+    let in_environment =
+        containers.any(|container| secrets_in_environment(container).next().is_some());
     if !pod.text("spec.serviceAccountName").is_empty() {
         Some("a mirror pod may not reference service accounts")
-    } else if in_volume || in_environment || projects("secret") || !pod.list("spec.imagePullSecrets").is_empty() {
+    } else if in_volume
+        || in_environment
+        || projects("secret")
+        || !pod.list("spec.imagePullSecrets").is_empty()
+    {
         Some("a mirror pod may not reference secrets")
     } else if projects("serviceAccountToken") {
         Some("a mirror pod may not use ServiceAccountToken volume projections")
@@ -190,22 +244,48 @@ fn unlisted_secret(account: &Account, pod: &Value) -> Option<String> {
     if !account.limits_secrets {
         return None;
     }
-    let mut mounted = pod.list("spec.volumes").iter().filter_map(|volume| volume.at("secret.secretName").as_str());
+    let mut mounted = pod
+        .list("spec.volumes")
+        .iter()
+        .filter_map(|volume| volume.at("secret.secretName").as_str());
     if let Some(secret) = mounted.find(|secret| !is_among(secret, &account.secrets)) {
-        return Some(not_allowed(&format!("volume with secret.secretName={secret:?}"), pod, "secret"));
+        return Some(not_allowed(
+            &format!("volume with secret.secretName={secret:?}"),
+            pod,
+            "secret",
+        ));
     }
-    if let Some(objection) = CONTAINERS.into_iter().find_map(|list| unlisted_in_environment(account, pod, list)) {
+    if let Some(objection) = CONTAINERS
+        .into_iter()
+        .find_map(|list| unlisted_in_environment(account, pod, list))
+    {
         return Some(objection);
     }
-    let mut pulled = pod.list("spec.imagePullSecrets").iter().map(|reference| reference.text("name")).enumerate();
+    let mut pulled = pod
+        .list("spec.imagePullSecrets")
+        .iter()
+        .map(|reference| reference.text("name"))
+        .enumerate();
     let (index, secret) = pulled.find(|(_, secret)| !is_among(secret, &account.pull_secrets))?;
-    Some(not_allowed(&format!("imagePullSecrets[{index}].name={secret:?}"), pod, "imagePullSecret"))
+    Some(not_allowed(
+        &format!("imagePullSecrets[{index}].name={secret:?}"),
+        pod,
+        "imagePullSecret",
+    ))
 }
 
-fn unlisted_in_environment(account: &Account, pod: &Value, (list, title): (&str, &str)) -> Option<String> {
+fn unlisted_in_environment(
+    account: &Account,
+    pod: &Value,
+    (list, title): (&str, &str),
+) -> Option<String> {
     pod.list(list).iter().find_map(|container| {
-        let (user, secret) = secrets_in_environment(container).find(|(_, it)| !is_among(it, &account.secrets))?;
-        let usage = format!("{title} {} with {user} referencing secret.secretName={secret:?}", container.text("name"));
+        let (user, secret) =
+            secrets_in_environment(container).find(|(_, it)| !is_among(it, &account.secrets))?;
+        let usage = format!(
+            "{title} {} with {user} referencing secret.secretName={secret:?}",
+            container.text("name")
+        );
         Some(not_allowed(&usage, pod, "secret"))
     })
 }
@@ -216,7 +296,10 @@ fn secrets_in_environment(container: &Value) -> impl Iterator<Item = (String, &s
         let secret = variable.at("valueFrom.secretKeyRef.name").as_str()?;
         Some((format!("envVar {}", variable.text("name")), secret))
     });
-    let sources = container.list("envFrom").iter().filter_map(|source| source.at("secretRef.name").as_str());
+    let sources = container
+        .list("envFrom")
+        .iter()
+        .filter_map(|source| source.at("secretRef.name").as_str());
     variables.chain(sources.map(|secret| ("envFrom".to_owned(), secret)))
 }
 
@@ -226,5 +309,7 @@ fn is_among(name: &str, names: &[String]) -> bool {
 
 fn not_allowed(usage: &str, pod: &Value, what: &str) -> String {
     let account = pod.text("spec.serviceAccountName");
-    format!("{usage} is not allowed because service account {account} does not reference that {what}")
+    format!(
+        "{usage} is not allowed because service account {account} does not reference that {what}"
+    )
 }

@@ -5,8 +5,8 @@
 //! checker is in this crate, so the server does it, and only if it is told that it has controllers
 //! around it.
 //!
-//! Upstream:
-//! `k8s.io/apiserver/pkg/admission/plugin/policy/validating/typechecking.go`, `k8s.io/kubernetes/pkg/controller/validatingadmissionpolicystatus/controller.go`.
+//! Upstream: `k8s.io/apiserver/pkg/admission/plugin/policy/validating/typechecking.go`,
+//! `k8s.io/kubernetes/pkg/controller/validatingadmissionpolicystatus/controller.go`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,18 +28,29 @@ use crate::store::{ChangeKind, Stored};
 /// The most kinds that are checked.
 const MAX_KINDS: usize = 10;
 
-pub(crate) fn policy_written(server: &Server, resource: &ServedResource, _: ChangeKind, written: &Arc<Stored>) {
+pub(crate) fn policy_written(
+    server: &Server,
+    resource: &ServedResource,
+    _: ChangeKind,
+    written: &Arc<Stored>,
+) {
     if !server.checks_policy_types {
         return;
     }
-    let Some(policy) = server.get(POLICIES, "", written.name()) else { return };
+    let Some(policy) = server.get(POLICIES, "", written.name()) else {
+        return;
+    };
     let policy = policy.value();
     let generation = policy.int("metadata.generation");
     if policy.int("status.observedGeneration") >= generation {
         return;
     }
     let warnings = warnings(server, &policy["spec"]);
-    let checked = if warnings.is_empty() { json!({}) } else { json!({"expressionWarnings": warnings}) };
+    let checked = if warnings.is_empty() {
+        json!({})
+    } else {
+        json!({"expressionWarnings": warnings})
+    };
     server.rewrite(resource, "", written.name(), |policy| {
         policy.set("status.observedGeneration", generation);
         policy.set("status.typeChecking", checked.clone());
@@ -47,7 +58,10 @@ pub(crate) fn policy_written(server: &Server, resource: &ServedResource, _: Chan
 }
 
 fn warnings(server: &Server, spec: &Value) -> Vec<Value> {
-    let parameters = server.registry.read().by_kind(spec.text("paramKind.apiVersion"), spec.text("paramKind.kind"));
+    let parameters = server.registry.read().by_kind(
+        spec.text("paramKind.apiVersion"),
+        spec.text("paramKind.kind"),
+    );
     let parameters = parameters.and_then(|resource| type_of(&resource.kind));
     let environment = |kind: Arc<Kind>| {
         let typed = Environment::typed(type_of(&kind)?, parameters.clone());
@@ -58,12 +72,21 @@ fn warnings(server: &Server, spec: &Value) -> Vec<Value> {
         }
         Some((kind.gvk(), environment))
     };
-    let environments: Vec<_> = matched_kinds(server, spec).into_iter().filter_map(environment).collect();
+    let environments: Vec<_> = matched_kinds(server, spec)
+        .into_iter()
+        .filter_map(environment)
+        .collect();
     let mut warnings = Vec::new();
     for (index, validation) in spec.list("validations").iter().enumerate() {
-        for key in ["expression", "messageExpression"].into_iter().filter(|key| validation.has(key)) {
+        for key in ["expression", "messageExpression"]
+            .into_iter()
+            .filter(|key| validation.has(key))
+        {
             let problems = environments.iter().filter_map(|(kind, environment)| {
-                environment.check(validation.text(key)).err().map(|error| format!("{kind}: {error}\n"))
+                environment
+                    .check(validation.text(key))
+                    .err()
+                    .map(|error| format!("{kind}: {error}\n"))
             });
             let warning = problems.collect::<Vec<_>>().join("\n");
             if !warning.is_empty() {
@@ -78,15 +101,22 @@ fn warnings(server: &Server, spec: &Value) -> Vec<Value> {
 /// names.
 fn matched_kinds(server: &Server, spec: &Value) -> Vec<Arc<Kind>> {
     let is_named = |resource: &&Arc<ServedResource>| {
-        spec.list("matchConstraints.resourceRules").iter().any(|rule| {
-            rule.lists("apiGroups", &resource.kind.group)
-                && rule.lists("apiVersions", &resource.kind.version)
-                && rule.lists("resources", &resource.plural)
-        })
+        spec.list("matchConstraints.resourceRules")
+            .iter()
+            .any(|rule| {
+                rule.lists("apiGroups", &resource.kind.group)
+                    && rule.lists("apiVersions", &resource.kind.version)
+                    && rule.lists("resources", &resource.plural)
+            })
     };
     let registry = server.registry.read();
-    let kinds = registry.all().filter(is_named).map(|resource| &resource.kind);
-    let sorted: BTreeMap<_, _> = kinds.map(|kind| ((&kind.group, &kind.version, &kind.name), kind.clone())).collect();
+    let kinds = registry
+        .all()
+        .filter(is_named)
+        .map(|resource| &resource.kind);
+    let sorted: BTreeMap<_, _> = kinds
+        .map(|kind| ((&kind.group, &kind.version, &kind.name), kind.clone()))
+        .collect();
     sorted.into_values().take(MAX_KINDS).collect()
 }
 
@@ -110,7 +140,10 @@ fn type_of(kind: &Kind) -> Option<Type> {
 /// A built-in schema with each reference replaced by its definition. A definition that contains
 /// itself becomes an object without fields there.
 fn without_references(schema: &Value, outer: &[&str]) -> Value {
-    if let Some(reference) = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str()) {
+    if let Some(reference) = schema["$ref"]
+        .as_str()
+        .or(schema["allOf"][0]["$ref"].as_str())
+    {
         let name = reference.rsplit('/').next().unwrap_or_default();
         return match builtin_definition(name).filter(|_| !outer.contains(&name)) {
             Some(definition) => without_references(definition, &[outer, &[name]].concat()),
@@ -121,7 +154,10 @@ fn without_references(schema: &Value, outer: &[&str]) -> Value {
     for key in ["type", "format"] {
         resolved.copy_from(schema, key);
     }
-    for key in ["items", "additionalProperties"].into_iter().filter(|key| schema[key].is_object()) {
+    for key in ["items", "additionalProperties"]
+        .into_iter()
+        .filter(|key| schema[key].is_object())
+    {
         resolved[key] = without_references(&schema[key], outer);
     }
     for (name, property) in schema.entries("properties") {

@@ -37,11 +37,16 @@ struct Hook {
 impl From<&Value> for Configuration {
     fn from(configuration: &Value) -> Self {
         let hooks = configuration.list("webhooks").iter().map(|spec| {
-            let sources = spec.list("matchConditions").iter().map(|condition| condition.text("expression"));
+            let sources = spec
+                .list("matchConditions")
+                .iter()
+                .map(|condition| condition.text("expression"));
             Hook {
                 spec: spec.clone(),
                 conditions: sources
-                    .filter_map(|source| Environment::new(false).compile(source, &[Type::Bool]).ok())
+                    .filter_map(|source| {
+                        Environment::new(false).compile(source, &[Type::Bool]).ok()
+                    })
                     .collect(),
             }
         });
@@ -50,7 +55,10 @@ impl From<&Value> for Configuration {
 }
 
 fn hooks(configurations: &[Arc<Stored>]) -> Vec<&Hook> {
-    configurations.iter().flat_map(|configuration| &configuration.typed::<Configuration>().0).collect()
+    configurations
+        .iter()
+        .flat_map(|configuration| &configuration.typed::<Configuration>().0)
+        .collect()
 }
 
 /// The configurations that may apply to a call. None apply to the objects of
@@ -58,15 +66,34 @@ fn hooks(configurations: &[Arc<Stored>]) -> Vec<&Hook> {
 pub(super) fn configured(call: &Call, collection: &str) -> Vec<Arc<Stored>> {
     let applies = |configuration: &&Arc<Stored>| {
         call.resource.kind.group != "admissionregistration.k8s.io"
-            && configuration.typed::<Configuration>().0.iter().any(|hook| may_match(hook.spec.list("rules"), call))
+            && configuration
+                .typed::<Configuration>()
+                .0
+                .iter()
+                .any(|hook| may_match(hook.spec.list("rules"), call))
     };
-    call.server.store.lock().all(collection, "").filter(applies).cloned().collect()
+    call.server
+        .store
+        .lock()
+        .all(collection, "")
+        .filter(applies)
+        .cloned()
+        .collect()
 }
 
 /// Calls all the validating webhooks at once. The first refusal in their order is the answer.
-pub(super) async fn validate(attributes: Attributes<'_>, configurations: &[Arc<Stored>]) -> Result<()> {
-    let reviews: Vec<_> = hooks(configurations).into_iter().map(|hook| hook.review(attributes, false)).collect();
-    futures::future::join_all(reviews).await.into_iter().try_for_each(|answer| answer.map(drop))
+pub(super) async fn validate(
+    attributes: Attributes<'_>,
+    configurations: &[Arc<Stored>],
+) -> Result<()> {
+    let reviews: Vec<_> = hooks(configurations)
+        .into_iter()
+        .map(|hook| hook.review(attributes, false))
+        .collect();
+    futures::future::join_all(reviews)
+        .await
+        .into_iter()
+        .try_for_each(|answer| answer.map(drop))
 }
 
 /// Calls the mutating webhooks in turn. If any changes the object, the built-in plugins run again,
@@ -93,13 +120,20 @@ pub(super) async fn mutate(
             plugins::mutate(&call, operation, &mut object.value, &old.value)?;
         }
         for (hook, seen) in hooks.iter().zip(&mut seen) {
-            let wants_reinvocation =
-                hook.spec["reinvocationPolicy"] == "IfNeeded" && seen.is_some_and(|seen| seen < changes);
+            let wants_reinvocation = hook.spec["reinvocationPolicy"] == "IfNeeded"
+                && seen.is_some_and(|seen| seen < changes);
             if again && !wants_reinvocation {
                 continue;
             }
-            let attributes = Attributes { call, operation, object, old };
-            let Some(answer) = hook.review(attributes, true).await? else { continue };
+            let attributes = Attributes {
+                call,
+                operation,
+                object,
+                old,
+            };
+            let Some(answer) = hook.review(attributes, true).await? else {
+                continue;
+            };
             if let Some(patched) = hook.patched(attributes, answer).await? {
                 changes += usize::from(patched.value != object.value);
                 *object = patched;
@@ -126,8 +160,11 @@ impl Hook {
     async fn review(&self, attributes: Attributes<'_>, mutating: bool) -> Result<Option<Answer>> {
         let call = attributes.call;
         let ignore_failure = self.spec["failurePolicy"] == "Ignore";
-        let resource = attributes.matching_version(self.spec.list("rules"), self.spec.text("matchPolicy"));
-        let Some(resource) = resource.filter(|_| attributes.is_selected(&self.spec)) else { return Ok(None) };
+        let resource =
+            attributes.matching_version(self.spec.list("rules"), self.spec.text("matchPolicy"));
+        let Some(resource) = resource.filter(|_| attributes.is_selected(&self.spec)) else {
+            return Ok(None);
+        };
         let mut request = attributes.request(&resource).await?;
         match self.conditions_hold(&call, &request) {
             Ok(true) => {}
@@ -135,9 +172,11 @@ impl Hook {
             _ => return Ok(None),
         }
         request["uid"] = call.server.new_uid().into();
-        let version = self.spec.texts("admissionReviewVersions").find(|version| ["v1", "v1beta1"].contains(version));
-        let mut review =
-            json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.unwrap_or("v1"))});
+        let version = self
+            .spec
+            .texts("admissionReviewVersions")
+            .find(|version| ["v1", "v1beta1"].contains(version));
+        let mut review = json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.unwrap_or("v1"))});
         review["request"] = request;
         let seconds = self.spec.int("timeoutSeconds").unsigned_abs();
         let answer = webhook::call(call.server, &self.spec["clientConfig"], seconds, &review).await;
@@ -148,7 +187,10 @@ impl Hook {
             Ok(response) => response,
             Err(_) if ignore_failure => return Ok(None),
             Err(cause) => {
-                return Err(ApiError::internal(format_args!("failed calling webhook {:?}: {cause}", self.name())));
+                return Err(ApiError::internal(format_args!(
+                    "failed calling webhook {:?}: {cause}",
+                    self.name()
+                )));
             }
         };
         for warning in response.texts("warnings") {
@@ -157,7 +199,11 @@ impl Hook {
         if !response.flag("allowed") {
             return Err(self.denial(&response["status"]));
         }
-        Ok(Some(Answer { resource, object: review["request"]["object"].take(), response }))
+        Ok(Some(Answer {
+            resource,
+            object: review["request"]["object"].take(),
+            response,
+        }))
     }
 
     fn conditions_hold(&self, call: &Call, request: &Value) -> Result<bool, RunError> {
@@ -167,17 +213,27 @@ impl Hook {
 
     fn denial(&self, status: &Value) -> ApiError {
         let denied = format!("admission webhook {:?} denied the request", self.name());
-        let message = match [status.text("message"), status.text("reason")].into_iter().find(|text| !text.is_empty()) {
+        let message = match [status.text("message"), status.text("reason")]
+            .into_iter()
+            .find(|text| !text.is_empty())
+        {
             Some(explanation) => format!("{denied}: {explanation}"),
             None => format!("{denied} without explanation"),
         };
         let code = status.int("code").clamp(400, 999) as u16;
-        ApiError { details: status["details"].clone(), ..ApiError::new(code, status.text("reason"), message) }
+        ApiError {
+            details: status["details"].clone(),
+            ..ApiError::new(code, status.text("reason"), message)
+        }
     }
 
     async fn patched(&self, attributes: Attributes<'_>, answer: Answer) -> Result<Option<Object>> {
         let call = attributes.call;
-        let Answer { resource, object: mut value, response } = answer;
+        let Answer {
+            resource,
+            object: mut value,
+            response,
+        } = answer;
         if response.text("patch").is_empty() {
             return Ok(None);
         }
@@ -187,14 +243,24 @@ impl Hook {
             return Ok(None);
         } else if value.is_null() {
             let cause = "attempted to modify the object, which is not supported for this operation";
-            return Err(ApiError::internal(format_args!("admission webhook {:?} {cause}", self.name())));
+            return Err(ApiError::internal(format_args!(
+                "admission webhook {:?} {cause}",
+                self.name()
+            )));
         }
         patch::apply_operations(&mut value, operations.list("")).map_err(ApiError::internal)?;
         let mut object = Object::from_json(value);
         let kind = attributes.kind_in(&resource);
-        kind.normalize(&mut object.value).map_err(ApiError::internal)?;
+        kind.normalize(&mut object.value)
+            .map_err(ApiError::internal)?;
         if kind.api_version != call.kind().api_version {
-            convert::convert(call.server, &resource, &mut [&mut object.value], call.kind()).await?;
+            convert::convert(
+                call.server,
+                &resource,
+                &mut [&mut object.value],
+                call.kind(),
+            )
+            .await?;
         }
         call.place(&mut object.value)?;
         Ok(Some(object))
@@ -217,7 +283,9 @@ enum ResponseError {
     Absent,
     #[error("expected response.uid={expected:?}, got {got:?}")]
     WrongUid { expected: String, got: String },
-    #[error("expected webhook response of admission.k8s.io/v1, Kind=AdmissionReview, got {api_version}, Kind={kind}")]
+    #[error(
+        "expected webhook response of admission.k8s.io/v1, Kind=AdmissionReview, got {api_version}, Kind={kind}"
+    )]
     WrongKind { api_version: String, kind: String },
     #[error("webhook returned response.patch but not response.patchType")]
     PatchWithoutType,
@@ -231,17 +299,26 @@ enum ResponseError {
 
 /// The `response` of an answer that fits the review. In `v1beta1` any response fits.
 fn verified(review: &Value, mut answer: Value, mutating: bool) -> Result<Value, ResponseError> {
-    let response = answer.unset("response").filter(Value::is_object).ok_or(ResponseError::Absent)?;
+    let response = answer
+        .unset("response")
+        .filter(Value::is_object)
+        .ok_or(ResponseError::Absent)?;
     if review["apiVersion"] != "admission.k8s.io/v1" {
         return Ok(response);
     }
     let uid = review.text("request.uid");
     if response["uid"] != uid {
-        return Err(ResponseError::WrongUid { expected: uid.to_owned(), got: response.text("uid").to_owned() });
+        return Err(ResponseError::WrongUid {
+            expected: uid.to_owned(),
+            got: response.text("uid").to_owned(),
+        });
     }
     if answer["apiVersion"] != review["apiVersion"] || answer["kind"] != review["kind"] {
         let api_version = answer["apiVersion"].as_str().unwrap_or("/").to_owned();
-        return Err(ResponseError::WrongKind { api_version, kind: answer.text("kind").to_owned() });
+        return Err(ResponseError::WrongKind {
+            api_version,
+            kind: answer.text("kind").to_owned(),
+        });
     }
     let has_patch = !response.text("patch").is_empty();
     match (mutating, has_patch, response.has("patchType")) {

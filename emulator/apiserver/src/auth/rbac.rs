@@ -39,7 +39,12 @@ struct Role(Vec<Rule>);
 
 impl From<&Value> for Role {
     fn from(role: &Value) -> Self {
-        Self(role.list("rules").iter().filter_map(|rule| Rule::deserialize(rule).ok()).collect())
+        Self(
+            role.list("rules")
+                .iter()
+                .filter_map(|rule| Rule::deserialize(rule).ok())
+                .collect(),
+        )
     }
 }
 
@@ -68,10 +73,12 @@ impl From<&Value> for Binding {
 
 impl Rule {
     fn allows(&self, target: &Target) -> bool {
-        let has = |list: &[String], wanted: &str| list.iter().any(|each| each == "*" || each == wanted);
+        let has =
+            |list: &[String], wanted: &str| list.iter().any(|each| each == "*" || each == wanted);
         if target.resource.is_empty() {
             let fits = |url: &String| {
-                url == target.path || (url.ends_with('*') && target.path.starts_with(url.trim_end_matches('*')))
+                url == target.path
+                    || (url.ends_with('*') && target.path.starts_with(url.trim_end_matches('*')))
             };
             return has(&self.verbs, target.verb) && self.urls.iter().any(fits);
         }
@@ -79,18 +86,24 @@ impl Rule {
             Some((parent, subresource)) => {
                 subresource == target.subresource && (parent == "*" || parent == target.resource)
             }
-            None => resource == "*" || (resource == target.resource && target.subresource.is_empty()),
+            None => {
+                resource == "*" || (resource == target.resource && target.subresource.is_empty())
+            }
         };
         has(&self.verbs, target.verb)
             && has(&self.api_groups, target.group)
             && self.resources.iter().any(fits)
-            && (self.resource_names.is_empty() || self.resource_names.iter().any(|name| name == target.name))
+            && (self.resource_names.is_empty()
+                || self.resource_names.iter().any(|name| name == target.name))
     }
 }
 
 fn find_role<'a>(store: &'a Store, reference: &Reference, namespace: &str) -> Option<&'a Stored> {
     let role = match reference.kind.as_str() {
-        "Role" => store.get("roles.rbac.authorization.k8s.io", &key(namespace, &reference.name)),
+        "Role" => store.get(
+            "roles.rbac.authorization.k8s.io",
+            &key(namespace, &reference.name),
+        ),
         _ => store.get("clusterroles.rbac.authorization.k8s.io", &reference.name),
     };
     role.map(|role| &**role)
@@ -113,8 +126,15 @@ impl Grant<'_> {
     }
 
     fn missing_role(&self) -> Option<String> {
-        let missing =
-            || Subject::new(RBAC_GROUP, &self.role_ref.kind.to_lowercase(), &self.role_ref.name).not_found().message;
+        let missing = || {
+            Subject::new(
+                RBAC_GROUP,
+                &self.role_ref.kind.to_lowercase(),
+                &self.role_ref.name,
+            )
+            .not_found()
+            .message
+        };
         self.role.is_none().then(missing)
     }
 
@@ -148,20 +168,35 @@ fn visit_grants<T>(
 ) -> Option<T> {
     let store = server.store.lock();
     let account = split_service_account(&user.name);
-    let local = (!namespace.is_empty()).then(|| store.all("rolebindings.rbac.authorization.k8s.io", namespace));
-    for binding in store.all("clusterrolebindings.rbac.authorization.k8s.io", "").chain(local.into_iter().flatten()) {
+    let local = (!namespace.is_empty())
+        .then(|| store.all("rolebindings.rbac.authorization.k8s.io", namespace));
+    for binding in store
+        .all("clusterrolebindings.rbac.authorization.k8s.io", "")
+        .chain(local.into_iter().flatten())
+    {
         let Binding { subjects, role_ref } = binding.typed();
         let names_user = |subject: &&Reference| match subject.kind.as_str() {
             "User" => subject.name == user.name,
             "Group" => user.is_in(&subject.name),
             _ => {
-                let home = if subject.namespace.is_empty() { binding.namespace() } else { &subject.namespace };
+                let home = if subject.namespace.is_empty() {
+                    binding.namespace()
+                } else {
+                    &subject.namespace
+                };
                 account == Some((home, &subject.name))
             }
         };
-        let Some(subject) = subjects.iter().find(names_user) else { continue };
+        let Some(subject) = subjects.iter().find(names_user) else {
+            continue;
+        };
         let role = find_role(&store, role_ref, namespace);
-        if let ControlFlow::Break(found) = visit(Grant { binding, subject, role_ref, role }) {
+        if let ControlFlow::Break(found) = visit(Grant {
+            binding,
+            subject,
+            role_ref,
+            role,
+        }) {
             return Some(found);
         }
     }
@@ -184,7 +219,10 @@ pub(crate) struct Decision {
 /// As [`allows`], with the binding that allowed it or the roles that are missing.
 pub(crate) fn decide(server: &Server, user: &User, target: &Target) -> Decision {
     if user.is_admin() {
-        return Decision { allowed: true, reason: String::new() };
+        return Decision {
+            allowed: true,
+            reason: String::new(),
+        };
     }
     let mut missing = Vec::new();
     let granted = visit_grants(server, user, target.namespace, |grant| {
@@ -195,7 +233,10 @@ pub(crate) fn decide(server: &Server, user: &User, target: &Target) -> Decision 
         }
     });
     let trouble = (!missing.is_empty()).then(|| format!("RBAC: {}", aggregate(missing)));
-    Decision { allowed: granted.is_some(), reason: granted.or(trouble).unwrap_or_default() }
+    Decision {
+        allowed: granted.is_some(),
+        reason: granted.or(trouble).unwrap_or_default(),
+    }
 }
 
 /// The status of a SelfSubjectRulesReview.
@@ -204,12 +245,27 @@ pub(crate) fn rules_review(server: &Server, user: &User, namespace: &str) -> Val
     let mut missing = Vec::new();
     visit_grants(server, user, namespace, |grant| {
         missing.extend(grant.missing_role());
-        for rule in grant.role.map(Stored::value).unwrap_or_default().list("rules") {
-            status.push(if rule.has("resources") { "resourceRules" } else { "nonResourceRules" }, rule.clone());
+        for rule in grant
+            .role
+            .map(Stored::value)
+            .unwrap_or_default()
+            .list("rules")
+        {
+            status.push(
+                if rule.has("resources") {
+                    "resourceRules"
+                } else {
+                    "nonResourceRules"
+                },
+                rule.clone(),
+            );
         }
         ControlFlow::<()>::Continue(())
     });
-    status.set("evaluationError", (!missing.is_empty()).then(|| aggregate(missing)));
+    status.set(
+        "evaluationError",
+        (!missing.is_empty()).then(|| aggregate(missing)),
+    );
     status
 }
 
@@ -219,35 +275,66 @@ pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>)
     let user = call.user;
     let namespace = call.namespace;
     let content = ["rules", "subjects", "roleRef", "aggregationRule"];
-    if user.is_admin() || old.is_some_and(|old| content.iter().all(|field| old[field] == object[field])) {
+    if user.is_admin()
+        || old.is_some_and(|old| content.iter().all(|field| old[field] == object[field]))
+    {
         return Ok(());
     }
-    let target = Target { group: RBAC_GROUP, namespace, ..Target::default() };
+    let target = Target {
+        group: RBAC_GROUP,
+        namespace,
+        ..Target::default()
+    };
     let rules = if object.has("roleRef") {
         let role_ref = Binding::from(object).role_ref;
         let resource = &format!("{}s", role_ref.kind.to_lowercase());
-        if allows(server, user, &Target { verb: "bind", resource, name: &role_ref.name, ..target }) {
+        if allows(
+            server,
+            user,
+            &Target {
+                verb: "bind",
+                resource,
+                name: &role_ref.name,
+                ..target
+            },
+        ) {
             return Ok(());
         }
-        let rules = find_role(&server.store.lock(), &role_ref, namespace).map(|role| role.typed::<Role>().0.clone());
+        let rules = find_role(&server.store.lock(), &role_ref, namespace)
+            .map(|role| role.typed::<Role>().0.clone());
         rules.ok_or_else(|| call.resource.subject(&role_ref.name).not_found())?
     } else {
-        let escalate = Target { verb: "escalate", resource: &call.resource.plural, name: call.name, ..target };
+        let escalate = Target {
+            verb: "escalate",
+            resource: &call.resource.plural,
+            name: call.name,
+            ..target
+        };
         if allows(server, user, &escalate) {
             return Ok(());
         }
         Role::from(object).0
     };
-    let mut lacking: Vec<_> = rules.iter().flat_map(|rule| not_held(server, user, namespace, rule)).collect();
+    let mut lacking: Vec<_> = rules
+        .iter()
+        .flat_map(|rule| not_held(server, user, namespace, rule))
+        .collect();
     lacking.sort();
     lacking.dedup();
     if !lacking.is_empty() {
         let holder = format!("user {:?} (groups={})", user.name, quoted(&user.groups));
-        let cause =
-            format!("{holder} is attempting to grant RBAC permissions not currently held:\n{}", lacking.join("\n"));
+        let cause = format!(
+            "{holder} is attempting to grant RBAC permissions not currently held:\n{}",
+            lacking.join("\n")
+        );
         return Err(call.resource.subject(object.name()).forbidden(cause));
     }
-    let everything = Target { verb: "*", group: "*", resource: "*", ..Target::default() };
+    let everything = Target {
+        verb: "*",
+        group: "*",
+        resource: "*",
+        ..Target::default()
+    };
     if object.has("aggregationRule") && !allows(server, user, &everything) {
         let cause = "must have cluster-admin privileges to use the aggregationRule";
         return Err(call.resource.subject(object.name()).forbidden(cause));
@@ -257,31 +344,77 @@ pub(crate) fn check_escalation(call: &Call, object: &Value, old: Option<&Value>)
 
 /// A list as Go's `%q` prints it.
 fn quoted(list: &[impl AsRef<str>]) -> String {
-    format!("[{}]", list.iter().map(|each| format!("{:?}", each.as_ref())).collect::<Vec<_>>().join(" "))
+    format!(
+        "[{}]",
+        list.iter()
+            .map(|each| format!("{:?}", each.as_ref()))
+            .collect::<Vec<_>>()
+            .join(" ")
+    )
 }
 
 /// The parts of a rule that the user does not hold, one line each.
 fn not_held(server: &Server, user: &User, namespace: &str, rule: &Rule) -> Vec<String> {
     let denied = |target: Target| -> Vec<&String> {
-        rule.verbs.iter().filter(|verb| !allows(server, user, &Target { verb, namespace, ..target })).collect()
+        rule.verbs
+            .iter()
+            .filter(|verb| {
+                !allows(
+                    server,
+                    user,
+                    &Target {
+                        verb,
+                        namespace,
+                        ..target
+                    },
+                )
+            })
+            .collect()
     };
     let mut lines = Vec::new();
-    for (group, full) in
-        rule.api_groups.iter().flat_map(|group| rule.resources.iter().map(move |resource| (group, resource)))
+    for (group, full) in rule
+        .api_groups
+        .iter()
+        .flat_map(|group| rule.resources.iter().map(move |resource| (group, resource)))
     {
         let (resource, subresource) = full.split_once('/').unwrap_or((full, ""));
         let unnamed = rule.resource_names.is_empty().then_some("");
-        for name in rule.resource_names.iter().map(String::as_str).chain(unnamed) {
-            let verbs = denied(Target { group, resource, subresource, name, ..Target::default() });
+        for name in rule
+            .resource_names
+            .iter()
+            .map(String::as_str)
+            .chain(unnamed)
+        {
+            let verbs = denied(Target {
+                group,
+                resource,
+                subresource,
+                name,
+                ..Target::default()
+            });
             if !verbs.is_empty() {
-                let names = if name.is_empty() { String::new() } else { format!(", ResourceNames:[{name:?}]") };
-                lines.push(format!("{{APIGroups:[{group:?}], Resources:[{full:?}]{names}, Verbs:{}}}", quoted(&verbs)));
+                let names = if name.is_empty() {
+                    String::new()
+                } else {
+                    format!(", ResourceNames:[{name:?}]")
+                };
+                lines.push(format!(
+                    "{{APIGroups:[{group:?}], Resources:[{full:?}]{names}, Verbs:{}}}",
+                    quoted(&verbs)
+                ));
             }
         }
     }
     for path in &rule.urls {
-        let verbs = denied(Target { path, ..Target::default() });
-        lines.extend(verbs.iter().map(|verb| format!("{{NonResourceURLs:[{path:?}], Verbs:[{verb:?}]}}")));
+        let verbs = denied(Target {
+            path,
+            ..Target::default()
+        });
+        lines.extend(
+            verbs
+                .iter()
+                .map(|verb| format!("{{NonResourceURLs:[{path:?}], Verbs:[{verb:?}]}}")),
+        );
     }
     lines
 }

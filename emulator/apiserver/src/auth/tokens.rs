@@ -31,7 +31,9 @@ const YEAR_SECONDS: i64 = 365 * 24 * 3600;
 pub(crate) enum Rejection {
     #[error("invalid bearer token")]
     Unknown,
-    #[error("[invalid bearer token, token audiences {own} is invalid for the target audiences {wanted}]")]
+    #[error(
+        "[invalid bearer token, token audiences {own} is invalid for the target audiences {wanted}]"
+    )]
     Audience { own: String, wanted: String },
     #[error("[invalid bearer token, service account token has expired]")]
     Expired,
@@ -49,20 +51,25 @@ fn reference(object: &Value) -> Value {
 
 /// The status of a TokenRequest.
 pub(crate) fn issue(server: &Server, account: &Value, spec: &Value) -> Result<Value> {
-    let mut private = json!({"namespace": account.namespace(), "serviceaccount": reference(account)});
+    let mut private =
+        json!({"namespace": account.namespace(), "serviceaccount": reference(account)});
     if spec.has("boundObjectRef") {
         let object = bound_object(server, account, &spec["boundObjectRef"])?;
         private[object.text("kind").to_lowercase()] = reference(&object);
         if let Some(name) = object.at("spec.nodeName").as_str() {
             let node = server.get("nodes", "", name);
-            private["node"] = node.map_or_else(|| json!({"name": name}), |node| reference(&node.value()));
+            private["node"] =
+                node.map_or_else(|| json!({"name": name}), |node| reference(&node.value()));
         }
     }
     let now = server.clock.now().as_second();
     let seconds = spec.int("expirationSeconds");
     let mut expiry = now + seconds;
     let promised = Timestamp::from_second(expiry).unwrap_or(Timestamp::MAX);
-    if seconds == AUTOMATIC_SECONDS && private.has("pod") && spec.texts("audiences").all(|each| each == ISSUER) {
+    if seconds == AUTOMATIC_SECONDS
+        && private.has("pod")
+        && spec.texts("audiences").all(|each| each == ISSUER)
+    {
         private["warnafter"] = expiry.into();
         expiry = now + YEAR_SECONDS;
     }
@@ -70,7 +77,9 @@ pub(crate) fn issue(server: &Server, account: &Value, spec: &Value) -> Result<Va
         "iss": ISSUER, "sub": User::service_account(account.namespace(), account.name()).name, "aud": spec["audiences"],
         "iat": now, "nbf": now, "exp": expiry, "jti": server.new_uid(), CLAIMS: private,
     });
-    Ok(json!({"token": key(server).sign(&claims), "expirationTimestamp": json::timestamp(promised)}))
+    Ok(
+        json!({"token": key(server).sign(&claims), "expirationTimestamp": json::timestamp(promised)}),
+    )
 }
 
 fn bound_object(server: &Server, account: &Value, bound: &Value) -> Result<Value> {
@@ -82,11 +91,15 @@ fn bound_object(server: &Server, account: &Value, bound: &Value) -> Result<Value
         ("", "Secret") => ("secrets", account.namespace()),
         ("", "Node") => ("nodes", ""),
         _ => {
-            let message = format!("cannot bind token to object of type {group}/{version}, Kind={kind}");
+            let message =
+                format!("cannot bind token to object of type {group}/{version}, Kind={kind}");
             return Err(ApiError::bad_request(message));
         }
     };
-    let object = server.get(plural, namespace, name).ok_or_else(|| Subject::new("", plural, name).not_found())?.value();
+    let object = server
+        .get(plural, namespace, name)
+        .ok_or_else(|| Subject::new("", plural, name).not_found())?
+        .value();
     if kind == "Pod" && object.text("spec.serviceAccountName") != account.name() {
         return Err(ApiError::bad_request(format_args!(
             "cannot bind token for serviceaccount {:?} to pod running with different serviceaccount name.",
@@ -104,21 +117,46 @@ fn bound_object(server: &Server, account: &Value, bound: &Value) -> Result<Value
 }
 
 /// As [`verify`], but it knows the administrator's tokens too. They are only for the API itself.
-pub(crate) fn review(server: &Server, token: &str, audiences: &[&str]) -> Result<(User, Vec<String>), Rejection> {
-    if audiences.contains(&ISSUER) && server.admin_tokens.lock().iter().any(|known| same_secret(known, token)) {
+pub(crate) fn review(
+    server: &Server,
+    token: &str,
+    audiences: &[&str],
+) -> Result<(User, Vec<String>), Rejection> {
+    if audiences.contains(&ISSUER)
+        && server
+            .admin_tokens
+            .lock()
+            .iter()
+            .any(|known| same_secret(known, token))
+    {
         return Ok((User::admin(), vec![ISSUER.to_owned()]));
     }
     verify(server, token, audiences)
 }
 
 /// The service account that bears a token, and which of `audiences` the token is for.
-pub(crate) fn verify(server: &Server, token: &str, audiences: &[&str]) -> Result<(User, Vec<String>), Rejection> {
-    let claims = server.token_key.get().and_then(|key| key.verify(token)).ok_or(Rejection::Unknown)?;
-    let shared: Vec<_> = claims.texts("aud").filter(|each| audiences.contains(each)).map(str::to_owned).collect();
+pub(crate) fn verify(
+    server: &Server,
+    token: &str,
+    audiences: &[&str],
+) -> Result<(User, Vec<String>), Rejection> {
+    let claims = server
+        .token_key
+        .get()
+        .and_then(|key| key.verify(token))
+        .ok_or(Rejection::Unknown)?;
+    let shared: Vec<_> = claims
+        .texts("aud")
+        .filter(|each| audiences.contains(each))
+        .map(str::to_owned)
+        .collect();
     if shared.is_empty() {
         let as_go = |list: &[&str]| format!("{list:?}").replace("\", \"", "\" \"");
         let own = as_go(&Vec::from_iter(claims.texts("aud")));
-        return Err(Rejection::Audience { own, wanted: as_go(audiences) });
+        return Err(Rejection::Audience {
+            own,
+            wanted: as_go(audiences),
+        });
     }
     if server.clock.now().as_second() > claims.int("exp") + LEEWAY_SECONDS {
         return Err(Rejection::Expired);
@@ -133,7 +171,10 @@ pub(crate) fn verify(server: &Server, token: &str, audiences: &[&str]) -> Result
 /// The user that a service account's token stands for.
 fn account_user(claims: &Value) -> User {
     let private = &claims[CLAIMS];
-    let mut user = User::service_account(private.text("namespace"), private.text("serviceaccount.name"));
+    let mut user = User::service_account(
+        private.text("namespace"),
+        private.text("serviceaccount.name"),
+    );
     user.uid = private.text("serviceaccount.uid").to_owned();
     let credential = format!("JTI={}", claims.text("jti"));
     for (key, value) in [
@@ -144,7 +185,10 @@ fn account_user(claims: &Value) -> User {
         ("node-uid", private.text("node.uid")),
     ] {
         if !value.is_empty() {
-            user.extra.insert(format!("authentication.kubernetes.io/{key}"), vec![value.to_owned()]);
+            user.extra.insert(
+                format!("authentication.kubernetes.io/{key}"),
+                vec![value.to_owned()],
+            );
         }
     }
     user
@@ -155,11 +199,18 @@ fn account_user(claims: &Value) -> User {
 fn bindings_hold(server: &Server, private: &Value) -> bool {
     let namespace = private.text("namespace");
     let holds = |claim: &str, collection, namespace| {
-        let Some(reference) = private.get(claim) else { return true };
-        let Some(object) = server.get(collection, namespace, reference.text("name")) else { return false };
+        let Some(reference) = private.get(claim) else {
+            return true;
+        };
+        let Some(object) = server.get(collection, namespace, reference.text("name")) else {
+            return false;
+        };
         let object = object.value();
-        let deadline = object.text("metadata.deletionTimestamp").parse::<Timestamp>();
-        let is_overdue = deadline.is_ok_and(|at| at.as_second() + LEEWAY_SECONDS < server.clock.now().as_second());
+        let deadline = object
+            .text("metadata.deletionTimestamp")
+            .parse::<Timestamp>();
+        let is_overdue = deadline
+            .is_ok_and(|at| at.as_second() + LEEWAY_SECONDS < server.clock.now().as_second());
         *object.at("metadata.uid") == reference["uid"] && !is_overdue
     };
     holds("serviceaccount", "serviceaccounts", namespace)

@@ -34,20 +34,46 @@ pub(crate) enum DeviceSelectorError {
 }
 
 pub(crate) fn check_device_selector(expression: &str) -> Result<(), DeviceSelectorError> {
-    let by_domain_and_name =
-        |values| Declared::map(MAX_DOMAIN, Declared::map(MAX_NAME, values, MAX_ENTRIES), MAX_ENTRIES);
+    let by_domain_and_name = |values| {
+        Declared::map(
+            MAX_DOMAIN,
+            Declared::map(MAX_NAME, values, MAX_ENTRIES),
+            MAX_ENTRIES,
+        )
+    };
     let fields = [
         ("driver", Declared::scalar(Type::String, MAX_DOMAIN, 2)),
-        ("attributes", by_domain_and_name(Declared::scalar(Type::Any, MAX_ATTRIBUTE, 1))),
-        ("capacity", by_domain_and_name(Declared::scalar(Type::Opaque(QUANTITY), 0, 8))),
+        (
+            "attributes",
+            by_domain_and_name(Declared::scalar(Type::Any, MAX_ATTRIBUTE, 1)),
+        ),
+        (
+            "capacity",
+            by_domain_and_name(Declared::scalar(Type::Opaque(QUANTITY), 0, 8)),
+        ),
     ];
     let device = Declared::object("kubernetes.DRADevice", fields);
-    let compiled = Compiled::with_dialect(expression, Dialect::Devices, &[("device", device.of_type.clone())]);
+    let compiled = Compiled::with_dialect(
+        expression,
+        Dialect::Devices,
+        &[("device", device.of_type.clone())],
+    );
     let compiled = compiled.map_err(DeviceSelectorError::Compilation)?;
     if !matches!(compiled.result(), Type::Bool | Type::Any) {
-        return Err(DeviceSelectorError::NotACondition(compiled.result().full_name()));
+        return Err(DeviceSelectorError::NotACondition(
+            compiled.result().full_name(),
+        ));
     }
-    compiled.instantiate().map_err(DeviceSelectorError::Instantiation)?;
-    let cost = compiled.estimate(Root { variable: Some("device"), declared: &device });
-    if cost > CALL_LIMIT { Err(DeviceSelectorError::TooExpensive) } else { Ok(()) }
+    compiled
+        .instantiate()
+        .map_err(DeviceSelectorError::Instantiation)?;
+    let cost = compiled.estimate(Root {
+        variable: Some("device"),
+        declared: &device,
+    });
+    if cost > CALL_LIMIT {
+        Err(DeviceSelectorError::TooExpensive)
+    } else {
+        Ok(())
+    }
 }

@@ -44,11 +44,17 @@ impl Environment {
             ("authorizer.requestResource", Type::Opaque(RESOURCE_CHECK)),
         ];
         variables.extend(parameters.map(|parameters| ("params", parameters)));
-        Self { variables, composed: None }
+        Self {
+            variables,
+            composed: None,
+        }
     }
 
     pub(crate) fn with_variables(self) -> Self {
-        Self { composed: Some(Vec::new()), ..self }
+        Self {
+            composed: Some(Vec::new()),
+            ..self
+        }
     }
 
     pub(crate) fn without(&self, variable: &str) -> Self {
@@ -60,19 +66,36 @@ impl Environment {
     pub(crate) fn check(&self, source: &str) -> Result<Compiled, Error> {
         let mut variables = self.variables.clone();
         if let Some(composed) = &self.composed {
-            let fields = composed.iter().map(|(name, of_type)| (name.as_str(), of_type.clone()));
+            let fields = composed
+                .iter()
+                .map(|(name, of_type)| (name.as_str(), of_type.clone()));
             variables.push(("variables", Type::object("kubernetes.variables", fields)));
         }
         Compiled::new(source, &variables)
     }
 
     /// Compiles an expression that must have one of the `wanted` types.
-    pub(crate) fn compile(&self, source: &str, wanted: &[Type]) -> Result<Expression, CompileError> {
+    pub(crate) fn compile(
+        &self,
+        source: &str,
+        wanted: &[Type],
+    ) -> Result<Expression, CompileError> {
         let compiled = self.check(source).map_err(CompileError::Check)?;
         if !wanted.contains(compiled.result()) {
-            let names = wanted.iter().map(Type::full_name).collect::<Vec<_>>().join(" ");
-            let wanted = if wanted.len() == 1 { names } else { format!("one of [{names}]") };
-            return Err(CompileError::Result { wanted, found: compiled.result().full_name() });
+            let names = wanted
+                .iter()
+                .map(Type::full_name)
+                .collect::<Vec<_>>()
+                .join(" ");
+            let wanted = if wanted.len() == 1 {
+                names
+            } else {
+                format!("one of [{names}]")
+            };
+            return Err(CompileError::Result {
+                wanted,
+                found: compiled.result().full_name(),
+            });
         }
         compiled.instantiate().map_err(CompileError::Instantiation)
     }
@@ -81,8 +104,12 @@ impl Environment {
     /// wrong.
     pub(crate) fn define(&mut self, name: &str, source: &str) -> Result<Expression, CompileError> {
         let compiled = self.check(source).map_err(CompileError::Check);
-        let of_type = compiled.as_ref().map_or(Type::Dyn, |compiled| variable_type(compiled.result()));
-        self.composed.get_or_insert_default().push((name.to_owned(), of_type));
+        let of_type = compiled
+            .as_ref()
+            .map_or(Type::Dyn, |compiled| variable_type(compiled.result()));
+        self.composed
+            .get_or_insert_default()
+            .push((name.to_owned(), of_type));
         compiled?.instantiate().map_err(CompileError::Instantiation)
     }
 }
@@ -105,12 +132,19 @@ fn object<const N: usize>(name: &str, strings: &[&str], others: [(&str, Type); N
 
 fn request_type() -> Type {
     let kind = object("GroupVersionKind", &["group", "version", "kind"], []);
-    let resource = object("GroupVersionResource", &["group", "version", "resource"], []);
+    let resource = object(
+        "GroupVersionResource",
+        &["group", "version", "resource"],
+        [],
+    );
     let strings = Type::list(Type::String);
     let user = object(
         "UserInfo",
         &["username", "uid"],
-        [("groups", strings.clone()), ("extra", Type::map(Type::String, strings))],
+        [
+            ("groups", strings.clone()),
+            ("extra", Type::map(Type::String, strings)),
+        ],
     );
     let others = [
         ("kind", kind.clone()),
@@ -121,7 +155,17 @@ fn request_type() -> Type {
         ("dryRun", Type::Bool),
         ("options", Type::Dyn),
     ];
-    object("AdmissionRequest", &["subResource", "requestSubResource", "name", "namespace", "operation"], others)
+    object(
+        "AdmissionRequest",
+        &[
+            "subResource",
+            "requestSubResource",
+            "name",
+            "namespace",
+            "operation",
+        ],
+        others,
+    )
 }
 
 fn namespace_type() -> Type {
@@ -143,10 +187,27 @@ fn namespace_type() -> Type {
     let parts = [
         (
             "metadata",
-            object("NamespaceMetadata", &["name", "generateName", "namespace", "UID", "resourceVersion"], of_metadata),
+            object(
+                "NamespaceMetadata",
+                &[
+                    "name",
+                    "generateName",
+                    "namespace",
+                    "UID",
+                    "resourceVersion",
+                ],
+                of_metadata,
+            ),
         ),
         ("spec", object("NamespaceSpec", &[], [finalizers])),
-        ("status", object("NamespaceStatus", &["phase"], [("conditions", Type::list(condition))])),
+        (
+            "status",
+            object(
+                "NamespaceStatus",
+                &["phase"],
+                [("conditions", Type::list(condition))],
+            ),
+        ),
     ];
     object("Namespace", &[], parts)
 }

@@ -51,7 +51,10 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Inputs<'a> {
     pub(crate) fn new(values: impl IntoIterator<Item = (&'a str, Val<'a>)>) -> Self {
-        Self { values: values.into_iter().collect(), ..Self::default() }
+        Self {
+            values: values.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn with_variables(mut self, variables: &'a [(String, Expression)]) -> Self {
@@ -61,7 +64,10 @@ impl<'a> Inputs<'a> {
 
     pub(crate) fn with_authorizer(mut self, authorizer: &'a dyn Authorizer) -> Self {
         self.values.push(("authorizer", authorizer::start()));
-        Self { authorizer: Some(authorizer), ..self }
+        Self {
+            authorizer: Some(authorizer),
+            ..self
+        }
     }
 
     pub(crate) fn run(&self, expression: &'a Expression) -> Run<'a> {
@@ -69,14 +75,31 @@ impl<'a> Inputs<'a> {
     }
 
     /// Runs `node` of the expression, reading fields that are not set as `unset` says.
-    pub(super) fn run_reading(&self, expression: &'a Expression, node: &'a Node, unset: Unset) -> Run<'a> {
+    pub(super) fn run_reading(
+        &self,
+        expression: &'a Expression,
+        node: &'a Node,
+        unset: Unset,
+    ) -> Run<'a> {
         let program = &*expression.0;
         let alls = BTreeMap::new();
-        let mut interpreter = Interpreter { inputs: self, program, scope: Vec::new(), spent: 0, bytes: 0, unset, alls };
+        let mut interpreter = Interpreter {
+            inputs: self,
+            program,
+            scope: Vec::new(),
+            spent: 0,
+            bytes: 0,
+            unset,
+            alls,
+        };
         let outcome = interpreter.eval(node);
         // `||` can overrule any error except the cost limit, so check the limit again at the end.
         let outcome = interpreter.check_limits().and(outcome);
-        Run { outcome, cost: interpreter.spent + self.uncharged.take(), alls: interpreter.alls }
+        Run {
+            outcome,
+            cost: interpreter.spent + self.uncharged.take(),
+            alls: interpreter.alls,
+        }
     }
 
     fn variable(&self, name: &str) -> Option<Outcome<'a>> {
@@ -86,12 +109,20 @@ impl<'a> Inputs<'a> {
         let (name, expression) = self.variables.iter().find(|(each, _)| each == name)?;
         // The checker lets a variable see only those before it, but `dyn(variables)` gets around
         // that. This placeholder makes a variable that reads itself fail instead of recursing.
-        self.known_variables.borrow_mut().insert(name, Err(Error::no_such_key(name)));
+        self.known_variables
+            .borrow_mut()
+            .insert(name, Err(Error::no_such_key(name)));
         let Run { outcome, cost, .. } = self.run(expression);
         self.uncharged.set(cost);
-        let failure = |cause| Error::new(format_args!("composited variable {name:?} fails to evaluate: {cause}"));
+        let failure = |cause| {
+            Error::new(format_args!(
+                "composited variable {name:?} fails to evaluate: {cause}"
+            ))
+        };
         let outcome = outcome.map_err(failure);
-        self.known_variables.borrow_mut().insert(name, outcome.clone());
+        self.known_variables
+            .borrow_mut()
+            .insert(name, outcome.clone());
         Some(outcome)
     }
 }
@@ -138,7 +169,11 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     fn check_limits(&self) -> Result<(), Error> {
-        if self.spent > CALL_LIMIT || self.bytes > MAX_BYTES { Err(Error::cost_limit()) } else { Ok(()) }
+        if self.spent > CALL_LIMIT || self.bytes > MAX_BYTES {
+            Err(Error::cost_limit())
+        } else {
+            Ok(())
+        }
     }
 
     fn eval(&mut self, node: &'a Node) -> Outcome<'a> {
@@ -194,8 +229,19 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     fn name(&mut self, name: &'a str) -> Outcome<'a> {
-        let local = self.scope.iter().rev().find(|(each, _)| *each == name).map(|(_, value)| value.clone());
-        let given = || self.inputs.values.iter().find(|(each, _)| *each == name).map(|(_, value)| Ok(value.clone()));
+        let local = self
+            .scope
+            .iter()
+            .rev()
+            .find(|(each, _)| *each == name)
+            .map(|(_, value)| value.clone());
+        let given = || {
+            self.inputs
+                .values
+                .iter()
+                .find(|(each, _)| *each == name)
+                .map(|(_, value)| Ok(value.clone()))
+        };
         match local.or_else(given) {
             Some(outcome) => {
                 self.spend(1)?;
@@ -210,18 +256,24 @@ impl<'a> Interpreter<'a, '_> {
         let operand = self.eval_operand(&select.operand)?;
         let special = match (&operand, self.inputs.authorizer) {
             (Val::Variables, _) => self.variable(&select.field),
-            (Val::Access(..), Some(authorizer)) => Some(Ok(authorizer::request_resource(authorizer))),
+            (Val::Access(..), Some(authorizer)) => {
+                Some(Ok(authorizer::request_resource(authorizer)))
+            }
             _ => None,
         };
         let found = match special {
             Some(outcome) if select.mode == Selection::Plain => outcome?,
             Some(outcome) => Val::optional(Some(outcome?)),
-            None => {
-                self.member(&operand, &Val::String(select.field.as_str().into()), select.mode != Selection::Plain)?
-            }
+            None => self.member(
+                &operand,
+                &Val::String(select.field.as_str().into()),
+                select.mode != Selection::Plain,
+            )?,
         };
         match found {
-            Val::Optional(found) if select.mode == Selection::Test => Ok(Val::Bool(found.is_some())),
+            Val::Optional(found) if select.mode == Selection::Test => {
+                Ok(Val::Bool(found.is_some()))
+            }
             Val::Optional(None) => Ok(found),
             _ => {
                 self.spend(1)?;
@@ -242,24 +294,37 @@ impl<'a> Interpreter<'a, '_> {
     /// Selects a field, key or index, and treats one that is not set as `self.unset` says.
     fn member(&self, operand: &Val<'a>, key: &Val, optional: bool) -> Outcome<'a> {
         let found = library::index(operand, key, optional).and_then(Val::readable);
-        let is_unset = found.as_ref().map_or_else(Error::is_missing_field, |value| matches!(value, Val::Null));
+        let is_unset = found
+            .as_ref()
+            .map_or_else(Error::is_missing_field, |value| matches!(value, Val::Null));
         if self.unset == Unset::Error || !is_unset {
             return found;
         }
-        if !matches!(operand, Val::Object(..) | Val::Map(_) | Val::List(..) | Val::Null) {
+        if !matches!(
+            operand,
+            Val::Object(..) | Val::Map(_) | Val::List(..) | Val::Null
+        ) {
             // No later state of the object would make this right, so a scenario should not wait for
             // one.
             return Err(no_overload());
         }
-        let missing = || found.clone().err().unwrap_or_else(|| Error::no_such_key(&key.text()));
-        let Val::Object(_, Some(schema)) = operand else { return Err(missing()) };
+        let missing = || {
+            found
+                .clone()
+                .err()
+                .unwrap_or_else(|| Error::no_such_key(&key.text()))
+        };
+        let Val::Object(_, Some(schema)) = operand else {
+            return Err(missing());
+        };
         let field = schema.properties.get(&key.text()).ok_or_else(missing)?;
         let zero = match self.unset {
             Unset::ZeroOrEmptyText => field.default.as_ref(),
             Unset::Zero => field.default.as_ref().filter(|zero| !zero.is_string()),
             Unset::Error | Unset::OrNull => None,
         };
-        zero.map(|zero| Val::from_json(zero, Some(field))).ok_or_else(missing)
+        zero.map(|zero| Val::from_json(zero, Some(field)))
+            .ok_or_else(missing)
     }
 
     /// Evaluates an argument of `call`. In a scenario, a comparison with null or with empty text is
@@ -270,9 +335,11 @@ impl<'a> Interpreter<'a, '_> {
             return self.eval(argument);
         }
         let compares_with = |is_wanted: fn(&Node) -> bool| {
-            ["_==_", "_!=_"].contains(&call.function.as_str()) && call.arguments.iter().any(is_wanted)
+            ["_==_", "_!=_"].contains(&call.function.as_str())
+                && call.arguments.iter().any(is_wanted)
         };
-        let with_null = compares_with(|each| matches!(each.kind, Kind::Literal(LiteralValue::Null)));
+        let with_null =
+            compares_with(|each| matches!(each.kind, Kind::Literal(LiteralValue::Null)));
         let with_empty_text = compares_with(|each| each.as_text() == Some(""));
         self.unset = if with_null {
             Unset::OrNull
@@ -297,19 +364,36 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     fn condition(&mut self, node: &'a Node) -> Result<bool, Error> {
-        if let Val::Bool(holds) = self.eval(node)? { Ok(holds) } else { Err(no_overload()) }
+        if let Val::Bool(holds) = self.eval(node)? {
+            Ok(holds)
+        } else {
+            Err(no_overload())
+        }
     }
 
     fn call(&mut self, node: &'a Node, call: &'a Call) -> Outcome<'a> {
         match (call.function.as_str(), &call.arguments[..]) {
-            (operator @ ("_&&_" | "_||_"), sides) => {
-                logic(operator == "_||_", sides.iter().map(|side| self.condition(side)))
-            }
+            (operator @ ("_&&_" | "_||_"), sides) => logic(
+                operator == "_||_",
+                sides.iter().map(|side| self.condition(side)),
+            ),
             ("_?_:_", [condition, then, otherwise]) => {
-                let branch = if self.condition(condition)? { then } else { otherwise };
+                let branch = if self.condition(condition)? {
+                    then
+                } else {
+                    otherwise
+                };
                 self.eval_inside_attribute(branch)
             }
-            ("!_", [Node { kind: Kind::Loop(each), .. }]) => match self.repeat(each, true)? {
+            (
+                "!_",
+                [
+                    Node {
+                        kind: Kind::Loop(each),
+                        ..
+                    },
+                ],
+            ) => match self.repeat(each, true)? {
                 Val::Bool(holds) => {
                     self.spend(1)?;
                     Ok(Val::Bool(!holds))
@@ -339,7 +423,9 @@ impl<'a> Interpreter<'a, '_> {
             // fails.
             values.push(match self.argument(call, argument) {
                 Ok(value) => value,
-                Err(error) if call.arguments.len() > 2 || error.is_cost_limit() => return Err(error),
+                Err(error) if call.arguments.len() > 2 || error.is_cost_limit() => {
+                    return Err(error);
+                }
                 Err(error) => {
                     failure.get_or_insert(error);
                     Val::Null
@@ -348,10 +434,25 @@ impl<'a> Interpreter<'a, '_> {
         }
         let is_resolved = self.program.is_resolved[node.id];
         let is_free = match (call.function.as_str(), &call.arguments[..]) {
-            ("@in", [_, list @ Node { kind: Kind::List(_), .. }]) => is_resolved && list.is_constant(),
+            (
+                "@in",
+                [
+                    _,
+                    list @ Node {
+                        kind: Kind::List(_),
+                        ..
+                    },
+                ],
+            ) => is_resolved && list.is_constant(),
             _ => node.is_constant(),
         };
-        let price = |result| if is_free { 0 } else { cost::actual::price(call, is_resolved, &values, result) };
+        let price = |result| {
+            if is_free {
+                0
+            } else {
+                cost::actual::price(call, is_resolved, &values, result)
+            }
+        };
         // Charge first, so that a call that costs far too much is never made.
         let advance = price(None);
         self.spend(advance)?;
@@ -379,7 +480,11 @@ impl<'a> Interpreter<'a, '_> {
         self.scope.push((&binding.variable, value));
         let body = self.eval(&binding.body);
         self.scope.pop();
-        if binding.form == Binding::OptMap { Ok(Val::optional(Some(body?))) } else { body }
+        if binding.form == Binding::OptMap {
+            Ok(Val::optional(Some(body?)))
+        } else {
+            body
+        }
     }
 
     /// Runs a macro such as `all` or `filter`. `is_negated` says that a `!` stands right before it.
@@ -398,19 +503,34 @@ impl<'a> Interpreter<'a, '_> {
         let mut remaining = pairs.into_iter();
         let steps = remaining.by_ref().map(|(key, value)| {
             let outer = self.scope.len();
-            let first = if is_list && each.value.is_none() { value.clone() } else { key };
+            let first = if is_list && each.value.is_none() {
+                value.clone()
+            } else {
+                key
+            };
             self.scope.push((&each.variable, Ok(first.clone())));
-            self.scope.extend(each.value.as_deref().map(|name| (name, Ok(value))));
+            self.scope
+                .extend(each.value.as_deref().map(|name| (name, Ok(value))));
             let made = self.step(each);
             self.scope.truncate(outer);
             Ok(made?.map(|made| (first, made)))
         });
         let outcome = if let Action::All | Action::Exists = each.action {
-            let as_condition =
-                |step| if let Some((_, Val::Bool(holds))) = step { Ok(holds) } else { Err(no_overload()) };
-            logic(each.action == Action::Exists, steps.map(|step: Result<_, Error>| step.and_then(as_condition)))
+            let as_condition = |step| {
+                if let Some((_, Val::Bool(holds))) = step {
+                    Ok(holds)
+                } else {
+                    Err(no_overload())
+                }
+            };
+            logic(
+                each.action == Action::Exists,
+                steps.map(|step: Result<_, Error>| step.and_then(as_condition)),
+            )
         } else {
-            let kept = steps.filter_map(Result::transpose).collect::<Result<_, _>>();
+            let kept = steps
+                .filter_map(Result::transpose)
+                .collect::<Result<_, _>>();
             kept.and_then(|kept| library::gather(each.action, kept))
         };
         // cel-go reads the result from its accumulator variable. A loop that ends early has also

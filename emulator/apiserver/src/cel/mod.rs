@@ -74,24 +74,39 @@ enum ErrorKind {
 
 impl Error {
     fn new(message: impl ToString) -> Self {
-        Self { kind: ErrorKind::Other, message: message.to_string() }
+        Self {
+            kind: ErrorKind::Other,
+            message: message.to_string(),
+        }
     }
 
     fn no_such_key(key: &str) -> Self {
-        Self { kind: ErrorKind::MissingField, message: format!("no such key: {key}") }
+        Self {
+            kind: ErrorKind::MissingField,
+            message: format!("no such key: {key}"),
+        }
     }
 
     fn out_of_bounds(index: &str) -> Self {
-        Self { kind: ErrorKind::MissingField, message: format!("index out of bounds: {index}") }
+        Self {
+            kind: ErrorKind::MissingField,
+            message: format!("index out of bounds: {index}"),
+        }
     }
 
     fn wrong_type(message: impl ToString) -> Self {
-        Self { kind: ErrorKind::WrongType, message: message.to_string() }
+        Self {
+            kind: ErrorKind::WrongType,
+            message: message.to_string(),
+        }
     }
 
     fn cost_limit() -> Self {
         let message = "operation cancelled: actual cost limit exceeded".to_owned();
-        Self { kind: ErrorKind::CostLimit, message }
+        Self {
+            kind: ErrorKind::CostLimit,
+            message,
+        }
     }
 
     /// Whether the expression selected a field, key or index that the value does not have.
@@ -147,7 +162,11 @@ impl Expression {
 
     /// Evaluates the expression with values for its variables.
     pub fn evaluate(&self, variables: &[(&str, &Value)]) -> Result<Value, Error> {
-        let inputs = Inputs::new(variables.iter().map(|(name, value)| (*name, Val::from_json(value, None))));
+        let inputs = Inputs::new(
+            variables
+                .iter()
+                .map(|(name, value)| (*name, Val::from_json(value, None))),
+        );
         Ok(inputs.run(self).outcome?.to_json())
     }
 
@@ -172,11 +191,26 @@ impl Compiled {
         Self::with_dialect(source, Dialect::Kubernetes, variables)
     }
 
-    fn with_dialect(source: &str, dialect: Dialect, variables: &[(&str, Type)]) -> Result<Self, Error> {
+    fn with_dialect(
+        source: &str,
+        dialect: Dialect,
+        variables: &[(&str, Type)],
+    ) -> Result<Self, Error> {
         let tree = syntax::parse(source, dialect)?;
         let checked = check::check(&tree, dialect, variables)?;
-        let is_resolved = checked.overloads.iter().map(|overloads| overloads.len() == 1).collect();
-        Ok(Self { expression: Expression(Arc::new(Program { tree, dialect, is_resolved })), checked })
+        let is_resolved = checked
+            .overloads
+            .iter()
+            .map(|overloads| overloads.len() == 1)
+            .collect();
+        Ok(Self {
+            expression: Expression(Arc::new(Program {
+                tree,
+                dialect,
+                is_resolved,
+            })),
+            checked,
+        })
     }
 
     /// The type of its value.
@@ -186,7 +220,10 @@ impl Compiled {
 
     /// The most that it can cost as a rule, on values that are as `declared`.
     pub(crate) fn cost(&self, declared: &Declared) -> u64 {
-        self.estimate(Root { variable: None, declared })
+        self.estimate(Root {
+            variable: None,
+            declared,
+        })
     }
 
     fn estimate(&self, root: Root) -> u64 {
@@ -203,13 +240,23 @@ impl Compiled {
     /// Evaluates each constant part of `node`, and compiles each literal pattern, to find those
     /// that fail.
     fn try_constants(&self, node: &Node) -> Result<(), Error> {
-        node.children().into_iter().try_for_each(|child| self.try_constants(child))?;
-        let Kind::Call(call) = &node.kind else { return Ok(()) };
-        match (call.function.as_str(), call.arguments.get(1).and_then(Node::as_text)) {
-            ("matches" | "find" | "findAll", Some(pattern)) => regexp::check(pattern).map_err(Error::new),
-            _ if node.is_constant() => {
-                Inputs::default().run_reading(&self.expression, node, eval::Unset::Error).outcome.map(drop)
+        node.children()
+            .into_iter()
+            .try_for_each(|child| self.try_constants(child))?;
+        let Kind::Call(call) = &node.kind else {
+            return Ok(());
+        };
+        match (
+            call.function.as_str(),
+            call.arguments.get(1).and_then(Node::as_text),
+        ) {
+            ("matches" | "find" | "findAll", Some(pattern)) => {
+                regexp::check(pattern).map_err(Error::new)
             }
+            _ if node.is_constant() => Inputs::default()
+                .run_reading(&self.expression, node, eval::Unset::Error)
+                .outcome
+                .map(drop),
             _ => Ok(()),
         }
     }

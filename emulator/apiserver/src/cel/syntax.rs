@@ -22,7 +22,12 @@ use crate::golang::regexp;
 
 const MAX_CHARACTERS: usize = 100_000;
 /// The types whose names have dots, and so look like selections.
-const DOTTED_TYPES: [&str; 4] = ["google.protobuf.Duration", "google.protobuf.Timestamp", "net.CIDR", "net.IP"];
+const DOTTED_TYPES: [&str; 4] = [
+    "google.protobuf.Duration",
+    "google.protobuf.Timestamp",
+    "net.CIDR",
+    "net.IP",
+];
 
 #[derive(Debug)]
 pub(super) struct Tree {
@@ -142,16 +147,27 @@ impl Node {
             Kind::Literal(_) | Kind::Name(_) | Kind::Message(_) => Vec::new(),
             Kind::Select(select) => vec![&select.operand],
             Kind::List(items) => items.iter().map(|item| &item.value).collect(),
-            Kind::Map(entries) => entries.iter().flat_map(|(key, element)| [key, &element.value]).collect(),
+            Kind::Map(entries) => entries
+                .iter()
+                .flat_map(|(key, element)| [key, &element.value])
+                .collect(),
             Kind::Call(call) => call.arguments.iter().collect(),
-            Kind::Loop(each) => [&each.range].into_iter().chain(&each.filter).chain([&each.body]).collect(),
+            Kind::Loop(each) => [&each.range]
+                .into_iter()
+                .chain(&each.filter)
+                .chain([&each.body])
+                .collect(),
             Kind::Let(binding) => vec![&binding.value, &binding.body],
         }
     }
 
     /// Its value, if it is a string literal.
     pub(super) fn as_text(&self) -> Option<&str> {
-        if let Kind::Literal(LiteralValue::String(text)) = &self.kind { Some(text.inner()) } else { None }
+        if let Kind::Literal(LiteralValue::String(text)) = &self.kind {
+            Some(text.inner())
+        } else {
+            None
+        }
     }
 
     /// Whether the name `variable` appears in it.
@@ -177,17 +193,28 @@ pub(super) fn parse(source: &str, dialect: Dialect) -> Result<Tree, Error> {
     let length = source.chars().count();
     if length > MAX_CHARACTERS {
         let sizes = format!("size: {length}, limit {MAX_CHARACTERS}");
-        return Err(Error::new(format_args!("ERROR: <input>:-1:0: expression code point size exceeds limit: {sizes}")));
+        return Err(Error::new(format_args!(
+            "ERROR: <input>:-1:0: expression code point size exceeds limit: {sizes}"
+        )));
     }
     let problems = Problems::new(source);
     let (root, positions) = match cel::Env::default().parser().parse_with_source_info(source) {
         Ok(parsed) => parsed,
         Err(failure) => return Err(parse_error(failure, problems)),
     };
-    let mut builder = Builder { positions: &positions, dialect, problems, size: 0 };
+    let mut builder = Builder {
+        positions: &positions,
+        dialect,
+        problems,
+        size: 0,
+    };
     let root = builder.node(root);
     builder.problems.into_result()?;
-    Ok(Tree { source: source.to_owned(), root, size: builder.size })
+    Ok(Tree {
+        source: source.to_owned(),
+        root,
+        size: builder.size,
+    })
 }
 
 /// Rewords the parser's errors as cel-go's. The `cel` crate gives its errors no kind, so only their
@@ -195,7 +222,11 @@ pub(super) fn parse(source: &str, dialect: Dialect) -> Result<Tree, Error> {
 fn parse_error(failure: cel::ParseErrors, mut problems: Problems) -> Error {
     // Kubernetes allows 250 levels, for which this parser would need more stack than a thread is
     // sure to have.
-    if failure.errors.iter().any(|error| error.msg.contains("Recursion limit")) {
+    if failure
+        .errors
+        .iter()
+        .any(|error| error.msg.contains("Recursion limit"))
+    {
         return Error::new("ERROR: <input>:-1:0: expression recursion limit exceeded: 96");
     }
     // After a syntax error, the parser also complains of the holes in its own tree. Leave those
@@ -206,7 +237,11 @@ fn parse_error(failure: cel::ParseErrors, mut problems: Problems) -> Error {
         errors.retain(is_syntax_error);
     }
     for error in errors {
-        problems.add_at(error.pos.0.unsigned_abs(), error.pos.1.unsigned_abs(), error.msg);
+        problems.add_at(
+            error.pos.0.unsigned_abs(),
+            error.pos.1.unsigned_abs(),
+            error.msg,
+        );
     }
     problems.into_error()
 }
@@ -214,7 +249,11 @@ fn parse_error(failure: cel::ParseErrors, mut problems: Problems) -> Error {
 fn dotted_name(expression: &Expr) -> Option<String> {
     match expression {
         Expr::Ident(name) => Some(name.clone()),
-        Expr::Select(select) => Some(format!("{}.{}", dotted_name(&select.operand.expr)?, select.field)),
+        Expr::Select(select) => Some(format!(
+            "{}.{}",
+            dotted_name(&select.operand.expr)?,
+            select.field
+        )),
         _ => None,
     }
 }
@@ -228,12 +267,18 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn offset(&self, expression: &IdedExpr) -> usize {
-        self.positions.offset_for(expression.id).map_or(0, |(start, _)| start as usize)
+        self.positions
+            .offset_for(expression.id)
+            .map_or(0, |(start, _)| start as usize)
     }
 
     fn add(&mut self, offset: usize, kind: Kind) -> Node {
         self.size += 1;
-        Node { id: self.size - 1, offset, kind }
+        Node {
+            id: self.size - 1,
+            offset,
+            kind,
+        }
     }
 
     fn node(&mut self, expression: IdedExpr) -> Node {
@@ -247,19 +292,35 @@ impl Builder<'_> {
             Expr::Ident(name) => Kind::Name(name.trim_start_matches('.').to_owned()),
             Expr::Select(select) => {
                 let operand = self.node(*select.operand);
-                Kind::Select(Box::new(Select { operand, field: select.field, mode: Selection::Plain }))
+                Kind::Select(Box::new(Select {
+                    operand,
+                    field: select.field,
+                    mode: Selection::Plain,
+                }))
             }
             Expr::List(list) => {
-                let items = list.elements.into_iter().enumerate().map(|(at, item)| Element {
-                    value: self.node(item),
-                    is_optional: list.optional_indices.contains(&at),
-                });
+                let items = list
+                    .elements
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, item)| Element {
+                        value: self.node(item),
+                        is_optional: list.optional_indices.contains(&at),
+                    });
                 Kind::List(items.collect())
             }
             Expr::Map(map) => {
                 let entries = map.entries.into_iter().filter_map(|entry| {
-                    let EntryExpr::MapEntry(entry) = entry.expr else { return None };
-                    Some((self.node(entry.key), Element { value: self.node(entry.value), is_optional: entry.optional }))
+                    let EntryExpr::MapEntry(entry) = entry.expr else {
+                        return None;
+                    };
+                    Some((
+                        self.node(entry.key),
+                        Element {
+                            value: self.node(entry.value),
+                            is_optional: entry.optional,
+                        },
+                    ))
                 });
                 Kind::Map(entries.collect())
             }
@@ -272,19 +333,38 @@ impl Builder<'_> {
 
     /// Makes a call, or the macro that has its name and number of arguments.
     fn call(&mut self, call: CallExpr, offset: usize) -> Kind {
-        let CallExpr { func_name: mut function, mut target, args } = call;
+        let CallExpr {
+            func_name: mut function,
+            mut target,
+            args,
+        } = call;
         // The parser reads `sets.contains(a, b)` as a method of a variable named `sets`.
         if let Some(namespace) = target.as_ref().and_then(|target| dotted_name(&target.expr)) {
             let qualified = format!("{namespace}.{function}");
-            let is_bind = qualified == "cel.bind" && args.len() == 3 && self.dialect != Dialect::Kubernetes;
-            if is_bind || functions::overloads(&qualified, self.dialect).next().is_some() {
+            let is_bind =
+                qualified == "cel.bind" && args.len() == 3 && self.dialect != Dialect::Kubernetes;
+            if is_bind
+                || functions::overloads(&qualified, self.dialect)
+                    .next()
+                    .is_some()
+            {
                 function = qualified;
                 target = None;
             }
         }
         let has_receiver = target.is_some();
-        let arguments = target.map(|target| *target).into_iter().chain(args).map(|each| self.node(each)).collect();
-        let call = Call { function, has_receiver, arguments, pattern: OnceLock::new() };
+        let arguments = target
+            .map(|target| *target)
+            .into_iter()
+            .chain(args)
+            .map(|each| self.node(each))
+            .collect();
+        let call = Call {
+            function,
+            has_receiver,
+            arguments,
+            pattern: OnceLock::new(),
+        };
         match (call.function.as_str(), has_receiver, call.arguments.len()) {
             ("has", false, 1) | ("_?._", false, 2) => self.selection(call.arguments),
             ("cel.bind", false, 3) => self.binding(Binding::Bind, call.arguments),
@@ -292,7 +372,9 @@ impl Builder<'_> {
             ("optFlatMap", true, 3) => self.binding(Binding::OptFlatMap, call.arguments),
             ("all", true, 3 | 4) => self.repetition(Action::All, call, offset),
             ("exists", true, 3 | 4) => self.repetition(Action::Exists, call, offset),
-            ("exists_one", true, 3 | 4) | ("existsOne", true, 4) => self.repetition(Action::ExistsOne, call, offset),
+            ("exists_one", true, 3 | 4) | ("existsOne", true, 4) => {
+                self.repetition(Action::ExistsOne, call, offset)
+            }
             ("existsOne", true, 3) if self.dialect == Dialect::Scenario => {
                 self.repetition(Action::ExistsOne, call, offset)
             }
@@ -301,7 +383,9 @@ impl Builder<'_> {
             }
             ("transformMap", true, 4 | 5) => self.repetition(Action::ToMap, call, offset),
             ("transformMapEntry", true, 4 | 5) => self.repetition(Action::MergeMaps, call, offset),
-            ("sortBy", true, 3) if self.dialect == Dialect::Scenario => self.repetition(Action::SortBy, call, offset),
+            ("sortBy", true, 3) if self.dialect == Dialect::Scenario => {
+                self.repetition(Action::SortBy, call, offset)
+            }
             _ => Kind::Call(call),
         }
     }
@@ -310,14 +394,22 @@ impl Builder<'_> {
     fn selection(&mut self, mut arguments: Vec<Node>) -> Kind {
         let operand = arguments.remove(0);
         if let Some(field) = arguments.first().and_then(Node::as_text) {
-            return Kind::Select(Box::new(Select { operand, field: field.to_owned(), mode: Selection::Optional }));
+            return Kind::Select(Box::new(Select {
+                operand,
+                field: field.to_owned(),
+                mode: Selection::Optional,
+            }));
         }
         match operand.kind {
             Kind::Select(select) if select.mode != Selection::Optional => {
-                Kind::Select(Box::new(Select { mode: Selection::Test, ..*select }))
+                Kind::Select(Box::new(Select {
+                    mode: Selection::Test,
+                    ..*select
+                }))
             }
             other => {
-                self.problems.add(operand.offset, "invalid argument to has() macro");
+                self.problems
+                    .add(operand.offset, "invalid argument to has() macro");
                 other
             }
         }
@@ -342,15 +434,28 @@ impl Builder<'_> {
         };
         let variable = self.variable(&arguments.remove(position), complaint);
         let value = arguments.remove(0);
-        Kind::Let(Box::new(Let { form, variable, value, body: arguments.remove(0) }))
+        Kind::Let(Box::new(Let {
+            form,
+            variable,
+            value,
+            body: arguments.remove(0),
+        }))
     }
 
     /// Makes a loop. The arguments are the range, one or two variables, perhaps a filter, and the
     /// body.
     fn repetition(&mut self, action: Action, call: Call, offset: usize) -> Kind {
-        let Call { function, mut arguments, .. } = call;
+        let Call {
+            function,
+            mut arguments,
+            ..
+        } = call;
         let makes_list = matches!(function.as_str(), "map" | "filter");
-        let complaint = if makes_list { "argument is not an identifier" } else { "argument must be a simple name" };
+        let complaint = if makes_list {
+            "argument is not an identifier"
+        } else {
+            "argument must be a simple name"
+        };
         let has_two_variables = !makes_list && arguments.len() > 3;
         let range = arguments.remove(0);
         let first = arguments.remove(0);
@@ -360,7 +465,10 @@ impl Builder<'_> {
             let second = arguments.remove(0);
             let name = self.variable(&second, complaint);
             if !variable.is_empty() && name == variable {
-                self.problems.add(second.offset, format_args!("duplicate variable name: {variable}"));
+                self.problems.add(
+                    second.offset,
+                    format_args!("duplicate variable name: {variable}"),
+                );
             }
             value = Some(name);
         }
@@ -371,7 +479,18 @@ impl Builder<'_> {
         } else if action == Action::ExistsOne {
             arguments.push(self.add(offset, Kind::Literal(LiteralValue::Null)));
         }
-        let filter = if arguments.len() == 2 { Some(arguments.remove(0)) } else { None };
-        Kind::Loop(Box::new(Loop { action, range, variable, value, filter, body: arguments.remove(0) }))
+        let filter = if arguments.len() == 2 {
+            Some(arguments.remove(0))
+        } else {
+            None
+        };
+        Kind::Loop(Box::new(Loop {
+            action,
+            range,
+            variable,
+            value,
+            filter,
+            body: arguments.remove(0),
+        }))
     }
 }

@@ -41,7 +41,12 @@ const RESERVED: [&str; 21] = [
     "while",
 ];
 /// How a property's name becomes an identifier, in the order in which the escapes are applied.
-const ESCAPES: [(&str, &str); 4] = [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")];
+const ESCAPES: [(&str, &str); 4] = [
+    ("__", "__underscores__"),
+    (".", "__dot__"),
+    ("-", "__dash__"),
+    ("/", "__slash__"),
+];
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Type {
@@ -91,7 +96,11 @@ impl PartialEq for Object {
 impl Object {
     /// The field that `.name` selects. A reserved word needs no escape there.
     pub(super) fn field(&self, name: &str) -> Option<&Declared> {
-        self.fields.get(name).or_else(|| self.fields.get(&*escape(name)).filter(|_| RESERVED.contains(&name)))
+        self.fields.get(name).or_else(|| {
+            self.fields
+                .get(&*escape(name))
+                .filter(|_| RESERVED.contains(&name))
+        })
     }
 
     /// The field that has exactly this name, with its escapes.
@@ -103,7 +112,9 @@ impl Object {
 /// Whether `name` can be that of a variable.
 pub(crate) fn is_identifier(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !RESERVED.contains(&name)
 }
 
@@ -113,7 +124,9 @@ pub(super) fn escape(name: &str) -> Cow<'_, str> {
         return format!("__{name}__").into();
     }
     let needed = ESCAPES.iter().filter(|(plain, _)| name.contains(plain));
-    needed.fold(name.into(), |name, (plain, escaped)| name.replace(plain, escaped).into())
+    needed.fold(name.into(), |name, (plain, escaped)| {
+        name.replace(plain, escaped).into()
+    })
 }
 
 /// The name of the property that an identifier selects.
@@ -121,12 +134,18 @@ pub(super) fn unescape(name: &str) -> Cow<'_, str> {
     if !name.contains("__") {
         return name.into();
     }
-    let word = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"));
+    let word = name
+        .strip_prefix("__")
+        .and_then(|rest| rest.strip_suffix("__"));
     match word.filter(|word| RESERVED.contains(word)) {
         Some(word) => word.into(),
-        None => {
-            ESCAPES.iter().rev().fold(name.to_owned(), |name, (plain, escaped)| name.replace(escaped, plain)).into()
-        }
+        None => ESCAPES
+            .iter()
+            .rev()
+            .fold(name.to_owned(), |name, (plain, escaped)| {
+                name.replace(escaped, plain)
+            })
+            .into(),
     }
 }
 
@@ -144,9 +163,17 @@ impl Type {
     }
 
     /// An object whose fields have no known sizes.
-    pub(crate) fn object<'a>(name: &str, fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
-        Declared::object(name, fields.into_iter().map(|(name, of_type)| (name, Declared::scalar(of_type, 0, 1))))
-            .of_type
+    pub(crate) fn object<'a>(
+        name: &str,
+        fields: impl IntoIterator<Item = (&'a str, Self)>,
+    ) -> Self {
+        Declared::object(
+            name,
+            fields
+                .into_iter()
+                .map(|(name, of_type)| (name, Declared::scalar(of_type, 0, 1))),
+        )
+        .of_type
     }
 
     pub(super) fn is_dynamic(&self) -> bool {
@@ -201,7 +228,11 @@ impl Type {
     /// the shorter names of `Display`.
     pub(crate) fn full_name(&self) -> String {
         let parts: Vec<_> = self.parts().into_iter().map(Self::full_name).collect();
-        if parts.is_empty() { self.name().to_owned() } else { format!("{}({})", self.name(), parts.join(", ")) }
+        if parts.is_empty() {
+            self.name().to_owned()
+        } else {
+            format!("{}({})", self.name(), parts.join(", "))
+        }
     }
 }
 
@@ -213,7 +244,9 @@ impl Display for Type {
             Self::Null => f.write_str("null"),
             Self::Duration => f.write_str("duration"),
             Self::Timestamp => f.write_str("timestamp"),
-            Self::List(inner) | Self::Optional(inner) | Self::Meta(inner) => write!(f, "{}({inner})", self.name()),
+            Self::List(inner) | Self::Optional(inner) | Self::Meta(inner) => {
+                write!(f, "{}({inner})", self.name())
+            }
             Self::Map(key, value) => write!(f, "map({key}, {value})"),
             _ => f.write_str(self.name()),
         }
@@ -235,23 +268,50 @@ pub(crate) struct Declared {
 
 impl Declared {
     pub(super) fn scalar(of_type: Type, max_size: u64, min_bytes: u64) -> Self {
-        Self { of_type, max_size, min_bytes, keys: None, elements: None }
+        Self {
+            of_type,
+            max_size,
+            min_bytes,
+            keys: None,
+            elements: None,
+        }
     }
 
     fn list(items: Self, max_size: u64) -> Self {
         let of_type = Type::list(items.of_type.clone());
-        Self { elements: Some(Rc::new(items)), ..Self::scalar(of_type, max_size, 2) }
+        Self {
+            elements: Some(Rc::new(items)),
+            ..Self::scalar(of_type, max_size, 2)
+        }
     }
 
     pub(super) fn map(max_key: u64, values: Self, max_size: u64) -> Self {
         let of_type = Type::map(Type::String, values.of_type.clone());
         let keys = Some(Rc::new(Self::scalar(Type::String, max_key, 2)));
-        Self { keys, elements: Some(Rc::new(values)), ..Self::scalar(of_type, max_size, 2) }
+        Self {
+            keys,
+            elements: Some(Rc::new(values)),
+            ..Self::scalar(of_type, max_size, 2)
+        }
     }
 
-    pub(super) fn object<'a>(name: &str, fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
-        let fields = fields.into_iter().map(|(name, field)| (name.to_owned(), field)).collect();
-        Self::scalar(Type::Object(Rc::new(Object { name: name.to_owned(), fields, is_open: false })), 0, 2)
+    pub(super) fn object<'a>(
+        name: &str,
+        fields: impl IntoIterator<Item = (&'a str, Self)>,
+    ) -> Self {
+        let fields = fields
+            .into_iter()
+            .map(|(name, field)| (name.to_owned(), field))
+            .collect();
+        Self::scalar(
+            Type::Object(Rc::new(Object {
+                name: name.to_owned(),
+                fields,
+                is_open: false,
+            })),
+            0,
+            2,
+        )
     }
 
     /// What a rule sees of values that follow `schema`, which is nothing if the schema gives them
@@ -280,26 +340,38 @@ impl Declared {
             ("boolean", _) => Self::scalar(Type::Bool, 0, 4),
             ("integer", _) => Self::scalar(Type::Int, 0, 1),
             ("number", _) => Self::scalar(Type::Double, 0, 1),
-            ("string", "byte") => Self::scalar(Type::Bytes, bound(schema.max_length).unwrap_or(room), 2),
+            ("string", "byte") => {
+                Self::scalar(Type::Bytes, bound(schema.max_length).unwrap_or(room), 2)
+            }
             ("string", "duration") => Self::scalar(Type::Duration, 32, 3),
             ("string", "date") => Self::scalar(Type::Timestamp, 12, 12),
             ("string", "date-time") => Self::scalar(Type::Timestamp, 32, 21),
             ("string", _) => {
-                let longest = schema.r#enum.iter().map(|value| value.as_str().map_or(0, str::len) as u64).max();
+                let longest = schema
+                    .r#enum
+                    .iter()
+                    .map(|value| value.as_str().map_or(0, str::len) as u64)
+                    .max();
                 Self::scalar(Type::String, max_bytes.or(longest).unwrap_or(room), 2)
             }
             ("array", _) => {
-                let items = Self::read(schema.items.as_deref()?, &format!("{name}.@idx"), is_plain)?;
+                let items =
+                    Self::read(schema.items.as_deref()?, &format!("{name}.@idx"), is_plain)?;
                 // Each item needs a comma.
                 let most = bound(schema.max_items).unwrap_or(room / (items.min_bytes + 1));
                 Self::list(items, most)
             }
-            ("object", _) => match schema.values.as_deref().filter(|values| is_plain || !values.is_flag) {
+            ("object", _) => match schema
+                .values
+                .as_deref()
+                .filter(|values| is_plain || !values.is_flag)
+            {
                 Some(values) => {
                     let values = Self::read(values, &format!("{name}.@elem"), is_plain)?;
                     // Each entry needs a quoted key, a colon and a comma. Kubernetes gives the keys
                     // no size at all.
-                    let most = bound(schema.max_properties).unwrap_or(room / (values.min_bytes + 6));
+                    let most =
+                        bound(schema.max_properties).unwrap_or(room / (values.min_bytes + 6));
                     Self::map(0, values, most)
                 }
                 None => Self::read_object(schema, name, is_plain),
@@ -318,17 +390,32 @@ impl Declared {
         }
         if schema.is_resource && !describes_its_identity(schema) {
             let text = || Self::scalar(Type::String, MAX_REQUEST - 2, 2);
-            let metadata = Self::object(&format!("{name}.metadata"), [("name", text()), ("generateName", text())]);
-            for (key, field) in [("apiVersion", text()), ("kind", text()), ("metadata", metadata)] {
+            let metadata = Self::object(
+                &format!("{name}.metadata"),
+                [("name", text()), ("generateName", text())],
+            );
+            for (key, field) in [
+                ("apiVersion", text()),
+                ("kind", text()),
+                ("metadata", metadata),
+            ] {
                 fields.insert(key.to_owned(), field);
             }
         }
-        let needed =
-            schema.properties.iter().filter(|(key, each)| schema.required.contains(key) && each.default.is_none());
+        let needed = schema
+            .properties
+            .iter()
+            .filter(|(key, each)| schema.required.contains(key) && each.default.is_none());
         // Each field needs two quotes, a colon and a comma.
-        let sizes = needed.filter_map(|(key, _)| Some(key.len() as u64 + 4 + fields.get(&*escape(key))?.min_bytes));
+        let sizes = needed.filter_map(|(key, _)| {
+            Some(key.len() as u64 + 4 + fields.get(&*escape(key))?.min_bytes)
+        });
         let min_bytes = 2 + sizes.sum::<u64>();
-        let object = Object { name: name.to_owned(), fields, is_open: is_plain && schema.preserves_unknown };
+        let object = Object {
+            name: name.to_owned(),
+            fields,
+            is_open: is_plain && schema.preserves_unknown,
+        };
         Self::scalar(Type::Object(Rc::new(object)), 0, min_bytes)
     }
 }
@@ -337,8 +424,16 @@ impl Declared {
 /// standard types replace its own for all of them.
 fn describes_its_identity(schema: &Schema) -> bool {
     let has_texts = |schema: &Schema, keys: [&str; 2]| {
-        keys.iter().all(|key| schema.properties.get(*key).is_some_and(|property| property.r#type == "string"))
+        keys.iter().all(|key| {
+            schema
+                .properties
+                .get(*key)
+                .is_some_and(|property| property.r#type == "string")
+        })
     };
     has_texts(schema, ["apiVersion", "kind"])
-        && schema.properties.get("metadata").is_some_and(|metadata| has_texts(metadata, ["name", "generateName"]))
+        && schema
+            .properties
+            .get("metadata")
+            .is_some_and(|metadata| has_texts(metadata, ["name", "generateName"]))
 }

@@ -75,7 +75,10 @@ impl<'a> Val<'a> {
             Value::Null => Self::Null,
             Value::Bool(flag) => Self::Bool(*flag),
             Value::Number(number) => {
-                match number.as_i64().filter(|_| schema.is_none_or(|schema| schema.r#type != "number")) {
+                match number
+                    .as_i64()
+                    .filter(|_| schema.is_none_or(|schema| schema.r#type != "number"))
+                {
                     Some(whole) => Self::Int(whole),
                     None => Self::Double(number.as_f64().unwrap_or_default()),
                 }
@@ -89,8 +92,9 @@ impl<'a> Val<'a> {
             }
             .unwrap_or(Self::String(text.into())),
             Value::Array(items) => {
-                let items =
-                    items.iter().map(|item| Self::from_json(item, schema.and_then(|schema| schema.items.as_deref())));
+                let items = items.iter().map(|item| {
+                    Self::from_json(item, schema.and_then(|schema| schema.items.as_deref()))
+                });
                 let list_type = match schema {
                     Some(schema) if schema.list_type == "set" => ListType::Set,
                     Some(schema) if schema.list_type == "map" => ListType::Map(&schema.list_keys),
@@ -109,13 +113,24 @@ impl<'a> Val<'a> {
             Some(at) => Err(json::Base64Error { position: at }),
             None => json::decode_base64(text),
         };
-        let failure = |cause| Error::new(format_args!("Invalid byte formatted string {text}: {cause}"));
-        decoded.map_or_else(|cause| Self::Unreadable(Rc::new(failure(cause))), |bytes| Self::Bytes(bytes.into()))
+        let failure = |cause| {
+            Error::new(format_args!(
+                "Invalid byte formatted string {text}: {cause}"
+            ))
+        };
+        decoded.map_or_else(
+            |cause| Self::Unreadable(Rc::new(failure(cause))),
+            |bytes| Self::Bytes(bytes.into()),
+        )
     }
 
     /// The value, or the error that reading it gives.
     pub(super) fn readable(self) -> Result<Self, Error> {
-        if let Self::Unreadable(error) = self { Err(Error::clone(&error)) } else { Ok(self) }
+        if let Self::Unreadable(error) = self {
+            Err(Error::clone(&error))
+        } else {
+            Ok(self)
+        }
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -126,7 +141,10 @@ impl<'a> Val<'a> {
             Self::Uint(number) => (*number).into(),
             Self::Double(number) => (*number).into(),
             Self::List(items, _) => items.iter().map(Self::to_json).collect(),
-            Self::Map(entries) => entries.iter().map(|(key, value)| (key.text(), value.to_json())).collect(),
+            Self::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| (key.text(), value.to_json()))
+                .collect(),
             Self::Object(map, _) => Value::Object((*map).clone()),
             Self::Optional(Some(inner)) => inner.to_json(),
             other => other.text().into(),
@@ -139,7 +157,9 @@ impl<'a> Val<'a> {
             Self::String(text) | Self::Url(_, text) => text.to_string(),
             Self::Version(version) => version.text.clone(),
             Self::Format(format) => format.name.to_owned(),
-            Self::Access(..) | Self::Decision(_) | Self::Unreadable(_) | Self::Variables => self.type_name().to_owned(),
+            Self::Access(..) | Self::Decision(_) | Self::Unreadable(_) | Self::Variables => {
+                self.type_name().to_owned()
+            }
             Self::Bytes(bytes) => String::from_utf8_lossy(bytes).into_owned(),
             Self::Double(number) => float_text(*number),
             Self::Timestamp(time) => time.to_string(),
@@ -210,7 +230,10 @@ impl<'a> Val<'a> {
             Self::Map(entries) => Some(entries.to_vec()),
             Self::Object(map, schema) => {
                 let entry = |(key, value): (&'a String, _)| {
-                    (Self::String(key.into()), Self::from_json(value, schema.and_then(|schema| schema.member(key))))
+                    (
+                        Self::String(key.into()),
+                        Self::from_json(value, schema.and_then(|schema| schema.member(key))),
+                    )
                 };
                 Some(map.iter().map(entry).collect())
             }
@@ -222,14 +245,26 @@ impl<'a> Val<'a> {
     /// set.
     pub(super) fn lookup(&self, key: &Val) -> Option<Self> {
         match (self, key) {
-            (Self::Map(entries), _) => {
-                entries.iter().find(|(each, _)| each.equals(key)).map(|(_, value)| value.clone())
-            }
+            (Self::Map(entries), _) => entries
+                .iter()
+                .find(|(each, _)| each.equals(key))
+                .map(|(_, value)| value.clone()),
             (Self::Object(map, schema), Val::String(name)) => {
-                let is_struct = schema.is_some_and(|schema| schema.values.as_ref().is_none_or(|values| values.is_flag));
-                let name = if is_struct { unescape(name) } else { name.as_ref().into() };
-                let value = map.get(&*name).filter(|value| !(is_struct && value.is_null()))?;
-                Some(Self::from_json(value, schema.and_then(|schema| schema.member(&name))))
+                let is_struct = schema.is_some_and(|schema| {
+                    schema.values.as_ref().is_none_or(|values| values.is_flag)
+                });
+                let name = if is_struct {
+                    unescape(name)
+                } else {
+                    name.as_ref().into()
+                };
+                let value = map
+                    .get(&*name)
+                    .filter(|value| !(is_struct && value.is_null()))?;
+                Some(Self::from_json(
+                    value,
+                    schema.and_then(|schema| schema.member(&name)),
+                ))
             }
             _ => None,
         }
@@ -263,22 +298,31 @@ impl<'a> Val<'a> {
             (Self::Null, Val::Null) | (Self::Optional(None), Val::Optional(None)) => true,
             (Self::Optional(Some(a)), Val::Optional(Some(b))) => a.equals(b),
             (Self::List(a, _), Val::List(b, _)) if a.len() != b.len() => false,
-            (Self::List(a, ListType::Atomic), Val::List(b, _)) => a.iter().zip(b.iter()).all(|(a, b)| a.equals(b)),
+            (Self::List(a, ListType::Atomic), Val::List(b, _)) => {
+                a.iter().zip(b.iter()).all(|(a, b)| a.equals(b))
+            }
             (Self::List(a, _), Val::List(b, _)) => b.iter().all(|b| a.iter().any(|a| a.equals(b))),
             (Self::Unreadable(a), Val::Unreadable(b)) => a == b,
             (Self::Object(a, _), Val::Object(b, _)) if a == b => true,
             (Self::Object(a, _), Val::Object(b, _)) if a.len() != b.len() => false,
             // The keys of both are in the same order.
             (Self::Object(..), Val::Object(..)) => {
-                let mut pairs = self.entries().into_iter().flatten().zip(other.entries().into_iter().flatten());
+                let mut pairs = self
+                    .entries()
+                    .into_iter()
+                    .flatten()
+                    .zip(other.entries().into_iter().flatten());
                 pairs.all(|(ours, theirs)| ours.0.equals(&theirs.0) && ours.1.equals(&theirs.1))
             }
-            (Self::Map(_) | Self::Object(..), _) => {
-                self.entries().zip(other.entries()).is_some_and(|(ours, theirs)| {
+            (Self::Map(_) | Self::Object(..), _) => self
+                .entries()
+                .zip(other.entries())
+                .is_some_and(|(ours, theirs)| {
                     ours.len() == theirs.len()
-                        && theirs.iter().all(|(key, value)| ours.iter().any(|(k, v)| k.equals(key) && v.equals(value)))
-                })
-            }
+                        && theirs.iter().all(|(key, value)| {
+                            ours.iter().any(|(k, v)| k.equals(key) && v.equals(value))
+                        })
+                }),
             (Self::Type(_) | Self::Ip(_) | Self::Cidr(_) | Self::Url(..) | Self::Format(_), _) => {
                 self.type_name() == other.type_name() && self.text() == other.text()
             }

@@ -29,7 +29,11 @@ pub(crate) async fn convert(
     target: &Kind,
 ) -> Result<()> {
     match &resource.definition {
-        Some(definition) => custom::convert(server, definition, objects, target).boxed().await,
+        Some(definition) => {
+            custom::convert(server, definition, objects, target)
+                .boxed()
+                .await
+        }
         None => {
             for object in objects {
                 versions::convert(object, target);
@@ -41,9 +45,16 @@ pub(crate) async fn convert(
 
 /// Replaces each object that is stored in another version by its conversion to the version of
 /// `resource`.
-pub(crate) async fn view_all(server: &Server, resource: &ServedResource, stored: &mut [Arc<Stored>]) -> Result<()> {
+pub(crate) async fn view_all(
+    server: &Server,
+    resource: &ServedResource,
+    stored: &mut [Arc<Stored>],
+) -> Result<()> {
     let kind = &resource.kind;
-    let stale: Vec<_> = stored.iter_mut().filter(|stored| stored.schema_id != kind.schema_id).collect();
+    let stale: Vec<_> = stored
+        .iter_mut()
+        .filter(|stored| stored.schema_id != kind.schema_id)
+        .collect();
     if stale.is_empty() {
         return Ok(());
     }
@@ -56,7 +67,11 @@ pub(crate) async fn view_all(server: &Server, resource: &ServedResource, stored:
     Ok(())
 }
 
-pub(crate) async fn view(server: &Server, resource: &ServedResource, mut stored: Arc<Stored>) -> Result<Arc<Stored>> {
+pub(crate) async fn view(
+    server: &Server,
+    resource: &ServedResource,
+    mut stored: Arc<Stored>,
+) -> Result<Arc<Stored>> {
     if stored.schema_id != resource.kind.schema_id {
         view_all(server, resource, std::slice::from_mut(&mut stored)).await?;
     }
@@ -64,12 +79,18 @@ pub(crate) async fn view(server: &Server, resource: &ServedResource, mut stored:
 }
 
 /// Encodes an object of `resource` in the version in which it is stored.
-pub(crate) async fn for_storage(server: &Server, resource: &ServedResource, object: &Object) -> Result<Stored> {
+pub(crate) async fn for_storage(
+    server: &Server,
+    resource: &ServedResource,
+    object: &Object,
+) -> Result<Stored> {
     /// etcd's own limit on a value, whose error the real server passes on.
     const MAX_STORED_BYTES: usize = 3 << 19;
 
     let kind = resource.storage_kind();
-    let lacks_default = kind.custom().is_some_and(|version| version.lacks_default_status(&object.value));
+    let lacks_default = kind
+        .custom()
+        .is_some_and(|version| version.lacks_default_status(&object.value));
     let stored = if kind.schema_id == resource.kind.schema_id && !lacks_default {
         Stored::encode(object, kind.schema_id)
     } else {

@@ -41,12 +41,16 @@ impl<'a> Approval<'a> {
         if !group.ends_with(".k8s.io") && !group.ends_with(".kubernetes.io") {
             return None;
         }
-        Some(match definition.annotation(ANNOTATION).unwrap_or_default() {
-            "" => Self::Missing,
-            text if text.starts_with("unapproved") => Self::Waived(text),
-            text if Url::parse_request(text).is_ok_and(|url| !url.host.is_empty()) => Self::Approved(text),
-            _ => Self::Invalid,
-        })
+        Some(
+            match definition.annotation(ANNOTATION).unwrap_or_default() {
+                "" => Self::Missing,
+                text if text.starts_with("unapproved") => Self::Waived(text),
+                text if Url::parse_request(text).is_ok_and(|url| !url.host.is_empty()) => {
+                    Self::Approved(text)
+                }
+                _ => Self::Invalid,
+            },
+        )
     }
 
     pub(super) fn reason(&self) -> &'static str {
@@ -60,9 +64,14 @@ impl<'a> Approval<'a> {
 }
 
 pub(super) fn validate(definition: &Field, old: Option<&Value>) {
-    let Some(approval) = Approval::of(definition.value) else { return };
+    let Some(approval) = Approval::of(definition.value) else {
+        return;
+    };
     // An update may leave the annotation as wrong as it was.
-    if old.and_then(Approval::of).is_some_and(|before| discriminant(&before) == discriminant(&approval)) {
+    if old
+        .and_then(Approval::of)
+        .is_some_and(|before| discriminant(&before) == discriminant(&approval))
+    {
         return;
     }
     let annotations = definition.get("metadata.annotations");

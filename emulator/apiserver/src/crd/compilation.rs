@@ -3,8 +3,8 @@
 //! A rule's cost is that of one run, times the number of values that it can apply to in one object.
 //! There is a budget for each rule and one for the schema.
 //!
-//! Upstream:
-//! `k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation/validation.go`, `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/compilation.go`.
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation/validation.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/compilation.go`.
 
 use std::cmp::Reverse;
 use std::fmt::Display;
@@ -21,26 +21,54 @@ const RULE_BUDGET: u64 = 10_000_000;
 const SCHEMA_BUDGET: u64 = 100_000_000;
 
 /// Compiles the `rule` or its `messageExpression`.
-pub(super) fn compile(source: &str, rule: &Rule, declared: &Declared) -> Result<Compiled, cel::Error> {
+pub(super) fn compile(
+    source: &str,
+    rule: &Rule,
+    declared: &Declared,
+) -> Result<Compiled, cel::Error> {
     let own = declared.of_type.clone();
-    let old = if rule.optional_old_self { Type::optional(own.clone()) } else { own.clone() };
+    let old = if rule.optional_old_self {
+        Type::optional(own.clone())
+    } else {
+        own.clone()
+    };
     Compiled::new(source, &[("self", own), ("oldSelf", old)])
 }
 
 /// Compiles all the rules below `root`. If their total cost is too high, it also blames the four
 /// costliest.
 pub(super) fn check(root: &Field, schema: &Schema, has_errors: &dyn Fn(&Field) -> bool) {
-    let mut walk = Walk { costs: Vec::new(), has_errors };
-    walk.visit(root, schema, Place { copies: Some(1), uncorrelated: None });
+    let mut walk = Walk {
+        costs: Vec::new(),
+        has_errors,
+    };
+    walk.visit(
+        root,
+        schema,
+        Place {
+            copies: Some(1),
+            uncorrelated: None,
+        },
+    );
     let mut costs = walk.costs;
-    let total = costs.iter().fold(0_u64, |sum, (_, cost)| sum.saturating_add(*cost));
+    let total = costs
+        .iter()
+        .fold(0_u64, |sum, (_, cost)| sum.saturating_add(*cost));
     if total <= SCHEMA_BUDGET {
         return;
     }
     costs.sort_by_key(|(_, cost)| Reverse(*cost));
-    for (path, _) in costs.iter().take(4).filter(|(_, cost)| *cost >= SCHEMA_BUDGET / 100) {
+    for (path, _) in costs
+        .iter()
+        .take(4)
+        .filter(|(_, cost)| *cost >= SCHEMA_BUDGET / 100)
+    {
         let detail = "contributed to estimated rule cost total exceeding cost limit for entire OpenAPIv3 schema";
-        Field { path: Path::ROOT.child(path), ..*root }.forbidden(detail);
+        Field {
+            path: Path::ROOT.child(path),
+            ..*root
+        }
+        .forbidden(detail);
     }
     root.forbidden(over_budget(
         &format!("{RULES} estimated rule cost total for entire OpenAPIv3 schema"),
@@ -69,25 +97,50 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn visit(&mut self, node: &Field, schema: &Schema, place: Place) {
         let within = |most: Option<i64>| {
-            place.copies.zip(most).map(|(copies, most)| copies.saturating_mul(most.max(0).unsigned_abs()))
+            place
+                .copies
+                .zip(most)
+                .map(|(copies, most)| copies.saturating_mul(most.max(0).unsigned_abs()))
         };
-        let copies = if schema.values.is_some() { within(schema.max_properties) } else { place.copies };
+        let copies = if schema.values.is_some() {
+            within(schema.max_properties)
+        } else {
+            place.copies
+        };
         if let Some(values) = &schema.values {
-            self.visit(&node.get("additionalProperties"), values, Place { copies, ..place });
+            self.visit(
+                &node.get("additionalProperties"),
+                values,
+                Place { copies, ..place },
+            );
         }
         for (key, property) in &schema.properties {
-            self.visit(&node.get("properties").key(key), property, Place { copies, ..place });
+            self.visit(
+                &node.get("properties").key(key),
+                property,
+                Place { copies, ..place },
+            );
         }
         if let Some(items) = &schema.items {
-            let uncorrelated = place.uncorrelated.or((schema.list_type != "map").then_some(&node.path));
-            self.visit(&node.get("items"), items, Place { copies: within(schema.max_items), uncorrelated });
+            let uncorrelated = place
+                .uncorrelated
+                .or((schema.list_type != "map").then_some(&node.path));
+            self.visit(
+                &node.get("items"),
+                items,
+                Place {
+                    copies: within(schema.max_items),
+                    uncorrelated,
+                },
+            );
         }
         if schema.rules.is_empty() || (self.has_errors)(node) {
             return;
         }
         let rules = node.get(RULES);
         let Some(declared) = Declared::of(schema, TYPE_NAME) else {
-            let problem = format!("internal error: failed to construct type information for {RULES} rules");
+            let problem =
+                format!("internal error: failed to construct type information for {RULES} rules");
             let cause = "unable to convert structural schema to CEL declarations";
             return rules.error(Reason::Internal, None, format_args!("{problem}: {cause}"));
         };
@@ -99,16 +152,22 @@ impl Walk<'_> {
     fn rule(&mut self, field: &Field, rule: &Rule, declared: &Declared, place: Place) {
         let source = field.get("rule");
         let compiled = prepare(&rule.rule, rule, declared, Part::Rule);
-        let reads_old_self = compiled.as_ref().is_ok_and(|(_, reads_old_self)| *reads_old_self);
+        let reads_old_self = compiled
+            .as_ref()
+            .is_ok_and(|(_, reads_old_self)| *reads_old_self);
         match compiled {
             Err(problem) => refuse(&source, field, problem),
             Ok((cost, _)) => {
-                let copies = place.copies.unwrap_or(MAX_REQUEST / (declared.min_bytes + 1));
+                let copies = place
+                    .copies
+                    .unwrap_or(MAX_REQUEST / (declared.min_bytes + 1));
                 self.charge(&source, "estimated rule cost", cost.saturating_mul(copies));
                 if let Some(message) = field.find("messageExpression") {
                     match prepare(message.str(), rule, declared, Part::Message) {
                         Err(problem) => refuse(&message, field, problem),
-                        Ok((cost, _)) => self.charge(&message, "estimated messageExpression cost", cost),
+                        Ok((cost, _)) => {
+                            self.charge(&message, "estimated messageExpression cost", cost)
+                        }
                     }
                 }
             }
@@ -118,7 +177,9 @@ impl Walk<'_> {
                 "oldSelf cannot be used on the uncorrelatable portion of the schema within {list}"
             ));
         } else if !reads_old_self && field.has("optionalOldSelf") {
-            field.get("optionalOldSelf").invalid("may not be set if oldSelf is not used in rule");
+            field
+                .get("optionalOldSelf")
+                .invalid("may not be set if oldSelf is not used in rule");
         }
     }
 
@@ -153,10 +214,19 @@ enum Problem {
 }
 
 /// The cost of one run of an expression, and whether it reads `oldSelf`.
-fn prepare(source: &str, rule: &Rule, declared: &Declared, part: Part) -> Result<(u64, bool), Problem> {
+fn prepare(
+    source: &str,
+    rule: &Rule,
+    declared: &Declared,
+    part: Part,
+) -> Result<(u64, bool), Problem> {
     let is_rule = part == Part::Rule;
     let compiled = compile(source, rule, declared);
-    let compiled = compiled.map_err(if is_rule { Problem::RuleCompilation } else { Problem::MessageCompilation })?;
+    let compiled = compiled.map_err(if is_rule {
+        Problem::RuleCompilation
+    } else {
+        Problem::MessageCompilation
+    })?;
     match compiled.result() {
         result if is_rule && *result != Type::Bool => return Err(Problem::RuleResult),
         result if !is_rule && *result != Type::String => return Err(Problem::MessageResult),

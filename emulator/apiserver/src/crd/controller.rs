@@ -3,8 +3,9 @@
 //! Each write to a definition runs [`definition_written`], which takes the next step from what is
 //! stored.
 //!
-//! Upstream:
-//! `k8s.io/apiextensions-apiserver/pkg/controller/status/naming_controller.go`, `k8s.io/apiextensions-apiserver/pkg/controller/establish/establishing_controller.go`, `k8s.io/apiextensions-apiserver/pkg/controller/finalizer/crd_finalizer.go`.
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/controller/status/naming_controller.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/controller/establish/establishing_controller.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/controller/finalizer/crd_finalizer.go`.
 //!
 //! Differences: The real server does this in background controllers. Here it happens before the
 //! write returns.
@@ -34,7 +35,16 @@ type IsTaken<'a> = &'a dyn Fn(&str) -> bool;
 
 const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
 
-const VERBS: [&str; 8] = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
+const VERBS: [&str; 8] = [
+    "delete",
+    "deletecollection",
+    "get",
+    "list",
+    "patch",
+    "create",
+    "update",
+    "watch",
+];
 
 pub(crate) fn prepare(_: &Call, definition: &mut Value, _: Option<&Value>) -> Result<()> {
     note_storage_version(definition);
@@ -60,11 +70,20 @@ pub(crate) fn begin_deletion(definition: &mut Value, now: &str) {
     if !definition.lists("metadata.finalizers", FINALIZER) {
         definition.push("metadata.finalizers", FINALIZER);
     }
-    let message = "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon";
-    set_condition(definition, condition("Terminating", true, "InstanceDeletionPending", message), now);
+    let message =
+        "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon";
+    set_condition(
+        definition,
+        condition("Terminating", true, "InstanceDeletionPending", message),
+        now,
+    );
 }
 
-pub(crate) fn refuse_while_terminating(call: &Call, _: &mut Value, old: Option<&Value>) -> Result<()> {
+pub(crate) fn refuse_while_terminating(
+    call: &Call,
+    _: &mut Value,
+    old: Option<&Value>,
+) -> Result<()> {
     if old.is_some() {
         return Ok(());
     }
@@ -72,10 +91,17 @@ pub(crate) fn refuse_while_terminating(call: &Call, _: &mut Value, old: Option<&
     if definition.is_some_and(|definition| !definition.terminating) {
         return Ok(());
     }
-    Err(call.subject().forbidden("create not allowed while custom resource definition is terminating"))
+    Err(call
+        .subject()
+        .forbidden("create not allowed while custom resource definition is terminating"))
 }
 
-pub(crate) fn object_written(server: &Server, resource: &ServedResource, change: ChangeKind, _: &Arc<Stored>) {
+pub(crate) fn object_written(
+    server: &Server,
+    resource: &ServedResource,
+    change: ChangeKind,
+    _: &Arc<Stored>,
+) {
     if change == ChangeKind::Deleted {
         let _turn = server.controllers.lock();
         finish_deletion(server, &resource.collection);
@@ -84,7 +110,12 @@ pub(crate) fn object_written(server: &Server, resource: &ServedResource, change:
 
 /// Brings a definition's status, and what the server serves, in line with the definition as it is
 /// stored.
-pub(crate) fn definition_written(server: &Server, _: &ServedResource, _: ChangeKind, written: &Arc<Stored>) {
+pub(crate) fn definition_written(
+    server: &Server,
+    _: &ServedResource,
+    _: ChangeKind,
+    written: &Arc<Stored>,
+) {
     let _turn = server.controllers.lock();
     let name = written.name();
     let Some(stored) = server.get(DEFINITIONS, "", name) else {
@@ -92,7 +123,11 @@ pub(crate) fn definition_written(server: &Server, _: &ServedResource, _: ChangeK
         // The names of the deleted definition are free for another in its group that was waiting
         // for them.
         let group = |name: &str| name.split_once('.').map(|(_, group)| group.to_owned());
-        for other in server.all(DEFINITIONS, "").iter().filter(|other| group(other.name()) == group(name)) {
+        for other in server
+            .all(DEFINITIONS, "")
+            .iter()
+            .filter(|other| group(other.name()) == group(name))
+        {
             definition_written(server, stored_as(DEFINITIONS), ChangeKind::Modified, other);
         }
         return;
@@ -101,17 +136,26 @@ pub(crate) fn definition_written(server: &Server, _: &ServedResource, _: ChangeK
     let mut accepted = json!({"status": definition["status"]});
     if let Some(approval) = Approval::of(&definition) {
         let holds = matches!(approval, Approval::Approved(_));
-        let conforms =
-            condition("KubernetesAPIApprovalPolicyConformant", holds, approval.reason(), &approval.to_string());
+        let conforms = condition(
+            "KubernetesAPIApprovalPolicyConformant",
+            holds,
+            approval.reason(),
+            &approval.to_string(),
+        );
         set_condition(&mut accepted, conforms, &server.now());
     }
     accept_names(server, &definition, &mut accepted);
     if accepted["status"] != definition["status"] {
         // That write calls this function again, which then goes on with the new status.
-        server.rewrite(stored_as(DEFINITIONS), "", name, |value| value.copy_from(&accepted, "status"));
+        server.rewrite(stored_as(DEFINITIONS), "", name, |value| {
+            value.copy_from(&accepted, "status")
+        });
         return;
     }
-    if ["NamesAccepted", "Established"].iter().any(|name| definition.condition(name)["status"] == "True") {
+    if ["NamesAccepted", "Established"]
+        .iter()
+        .any(|name| definition.condition(name)["status"] == "True")
+    {
         serve(server, &definition, &VERBS);
     }
     if stored.terminating {
@@ -130,13 +174,21 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
         .iter()
         .filter(|(name, _)| *name != definition.name())
         .filter_map(|(_, versions)| versions.first());
-    let neighbours: Vec<_> = neighbours.filter(|other| other.kind.group == definition.text("spec.group")).collect();
+    let neighbours: Vec<_> = neighbours
+        .filter(|other| other.kind.group == definition.text("spec.group"))
+        .collect();
     let is_resource = |name: &str| {
         neighbours.iter().any(|other| {
-            other.plural == name || other.singular == name || other.short_names.iter().any(|short| short == name)
+            other.plural == name
+                || other.singular == name
+                || other.short_names.iter().any(|short| short == name)
         })
     };
-    let is_kind = |name: &str| neighbours.iter().any(|other| other.kind.name == name || other.list_kind == name);
+    let is_kind = |name: &str| {
+        neighbours
+            .iter()
+            .any(|other| other.kind.name == name || other.list_kind == name)
+    };
     let mut conflict = None;
     let names_to_check: [(&str, &str, IsTaken); 5] = [
         ("plural", "PluralConflict", &is_resource),
@@ -150,14 +202,20 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
         let mut names = wanted.texts(key).chain(wanted[key].as_str());
         match names.find(|name| is_taken(name)) {
             Some(name) => {
-                conflict = Some(condition("NamesAccepted", false, reason, &format!("{name:?} is already in use")))
+                conflict = Some(condition(
+                    "NamesAccepted",
+                    false,
+                    reason,
+                    &format!("{name:?} is already in use"),
+                ))
             }
             None => out["status"]["acceptedNames"].copy_from(wanted, key),
         }
     }
     out["status"]["acceptedNames"].copy_from(wanted, "categories");
     let established = established_condition(definition, conflict.is_some());
-    let accepted = conflict.unwrap_or_else(|| condition("NamesAccepted", true, "NoConflicts", "no conflicts found"));
+    let accepted = conflict
+        .unwrap_or_else(|| condition("NamesAccepted", true, "NoConflicts", "no conflicts found"));
     set_condition(out, accepted, &now);
     set_condition(out, established, &now);
 }
@@ -166,11 +224,26 @@ fn accept_names(server: &Server, definition: &Value, out: &mut Value) {
 fn established_condition(definition: &Value, has_conflict: bool) -> Value {
     let is_established = definition.condition("Established")["status"] == "True";
     if !is_established && has_conflict {
-        condition("Established", false, "NotAccepted", "not all names are accepted")
+        condition(
+            "Established",
+            false,
+            "NotAccepted",
+            "not all names are accepted",
+        )
     } else if !is_established && bundle_problem(definition).is_some() {
-        condition("Established", false, "InvalidCABundle", "The conversion webhook CABundle is invalid")
+        condition(
+            "Established",
+            false,
+            "InvalidCABundle",
+            "The conversion webhook CABundle is invalid",
+        )
     } else {
-        condition("Established", true, "InitialNamesAccepted", "the initial names have been accepted")
+        condition(
+            "Established",
+            true,
+            "InitialNamesAccepted",
+            "the initial names have been accepted",
+        )
     }
 }
 
@@ -191,19 +264,36 @@ fn serve(server: &Server, definition: &Value, verbs: &[&str]) {
     let uid = definition.text("metadata.uid");
     let generation = definition.int("metadata.generation");
     let mut registry = server.registry.write();
-    let served = registry.custom.get(name).and_then(|versions| versions.first()?.definition.as_ref());
-    if served.is_some_and(|served| served.uid == uid && served.generation == generation && served.names == *names) {
+    let served = registry
+        .custom
+        .get(name)
+        .and_then(|versions| versions.first()?.definition.as_ref());
+    if served.is_some_and(|served| {
+        served.uid == uid && served.generation == generation && served.names == *names
+    }) {
         return;
     }
     let mut versions = Vec::new();
     for version in definition.list("spec.versions") {
         registry.last_schema_id += 1;
-        let schema =
-            KindSchema::Custom(Box::new(CustomVersion::new(version.clone(), deprecation(definition, version))));
+        let schema = KindSchema::Custom(Box::new(CustomVersion::new(
+            version.clone(),
+            deprecation(definition, version),
+        )));
         let api_version = api_version(group, version.text("name"));
-        versions.push((version, Kind::new(&api_version, names.text("kind"), schema, registry.last_schema_id)));
+        versions.push((
+            version,
+            Kind::new(
+                &api_version,
+                names.text("kind"),
+                schema,
+                registry.last_schema_id,
+            ),
+        ));
     }
-    let Some((_, storage)) = versions.iter().find(|(version, _)| version.flag("storage")) else { return };
+    let Some((_, storage)) = versions.iter().find(|(version, _)| version.flag("storage")) else {
+        return;
+    };
     let webhook = definition.at("spec.conversion.webhook").clone();
     let shared = Arc::new(Definition {
         uid: uid.to_owned(),
@@ -214,9 +304,12 @@ fn serve(server: &Server, definition: &Value, verbs: &[&str]) {
         versions: versions.iter().map(|(_, kind)| kind.clone()).collect(),
         webhook,
     });
-    let resources = versions.iter().filter(|(version, _)| version.flag("served"));
-    let resources: Vec<_> =
-        resources.map(|(version, kind)| Arc::new(resource(definition, version, kind, &shared, verbs))).collect();
+    let resources = versions
+        .iter()
+        .filter(|(version, _)| version.flag("served"));
+    let resources: Vec<_> = resources
+        .map(|(version, kind)| Arc::new(resource(definition, version, kind, &shared, verbs)))
+        .collect();
     let replaced = registry.custom.insert(name.to_owned(), resources.clone());
     drop(registry);
     if replaced.is_some() {
@@ -233,11 +326,19 @@ fn resource(
     verbs: &[&str],
 ) -> ServedResource {
     let strings = |list: &[&str]| list.iter().map(|text| (*text).to_owned()).collect();
-    let scale = stored_as("deployments.apps").subresource("scale").map(|scale| &scale.kind);
-    let subresources = [("status", Some(kind)), ("scale", scale)].into_iter().filter_map(|(name, kind)| {
-        version["subresources"].get(name)?;
-        Some(Subresource { name: name.to_owned(), kind: kind?.clone(), verbs: strings(&["get", "patch", "update"]) })
-    });
+    let scale = stored_as("deployments.apps")
+        .subresource("scale")
+        .map(|scale| &scale.kind);
+    let subresources = [("status", Some(kind)), ("scale", scale)]
+        .into_iter()
+        .filter_map(|(name, kind)| {
+            version["subresources"].get(name)?;
+            Some(Subresource {
+                name: name.to_owned(),
+                kind: kind?.clone(),
+                verbs: strings(&["get", "patch", "update"]),
+            })
+        });
     let names = &shared.names;
     let stored_kind = format!("{}/{}/{}", kind.group, shared.storage.version, kind.name);
     let hash = digest(&SHA256, stored_kind.as_bytes());
@@ -263,11 +364,21 @@ fn deprecation(definition: &Value, version: &Value) -> Option<String> {
     if !version.flag("deprecated") || version.has("deprecationWarning") {
         return version["deprecationWarning"].as_str().map(str::to_owned);
     }
-    let describe = |name| format!("{}/{name} {}", definition.text("spec.group"), definition.text("spec.names.kind"));
-    let current =
-        definition.list("spec.versions").iter().filter(|other| other.flag("served") && !other.flag("deprecated"));
+    let describe = |name| {
+        format!(
+            "{}/{name} {}",
+            definition.text("spec.group"),
+            definition.text("spec.names.kind")
+        )
+    };
+    let current = definition
+        .list("spec.versions")
+        .iter()
+        .filter(|other| other.flag("served") && !other.flag("deprecated"));
     let name = version.text("name");
-    let best = current.map(|other| other.text("name")).min_by_key(|name| version_rank(name));
+    let best = current
+        .map(|other| other.text("name"))
+        .min_by_key(|name| version_rank(name));
     Some(match best {
         Some(best) if version_rank(best) < version_rank(name) => {
             format!("{} is deprecated; use {}", describe(name), describe(best))
@@ -285,9 +396,19 @@ fn withdraw(server: &Server, name: &str) {
 /// Adds or removes the APIService of each touched group and version, so that just the served ones
 /// have one.
 fn sync_api_services<'a>(server: &Server, touched: impl Iterator<Item = &'a Arc<ServedResource>>) {
-    for Kind { group, version, api_version, .. } in touched.map(|resource| &*resource.kind) {
+    for Kind {
+        group,
+        version,
+        api_version,
+        ..
+    } in touched.map(|resource| &*resource.kind)
+    {
         let name = format!("{version}.{group}");
-        let is_served = server.registry.read().all().any(|resource| resource.kind.api_version == *api_version);
+        let is_served = server
+            .registry
+            .read()
+            .all()
+            .any(|resource| resource.kind.api_version == *api_version);
         if !is_served {
             server.remove(stored_as(API_SERVICES), "", &name);
         } else if server.get(API_SERVICES, "", &name).is_none() {
@@ -302,7 +423,13 @@ fn sync_api_services<'a>(server: &Server, touched: impl Iterator<Item = &'a Arc<
 }
 
 fn delete_objects(server: &Server, name: &str) {
-    let Some(resource) = server.registry.read().custom.get(name).and_then(|versions| versions.first().cloned()) else {
+    let Some(resource) = server
+        .registry
+        .read()
+        .custom
+        .get(name)
+        .and_then(|versions| versions.first().cloned())
+    else {
         return;
     };
     for object in server.all(name, "") {
@@ -318,18 +445,32 @@ fn delete_objects(server: &Server, name: &str) {
 
 /// Lets a terminating definition go once its last object has.
 fn finish_deletion(server: &Server, name: &str) {
-    let Some(stored) = server.get(DEFINITIONS, "", name).filter(|stored| stored.terminating) else { return };
+    let Some(stored) = server
+        .get(DEFINITIONS, "", name)
+        .filter(|stored| stored.terminating)
+    else {
+        return;
+    };
     if server.store.lock().all(name, "").next().is_some() {
         return;
     }
-    if stored.value().texts("metadata.finalizers").all(|finalizer| finalizer == FINALIZER) {
+    if stored
+        .value()
+        .texts("metadata.finalizers")
+        .all(|finalizer| finalizer == FINALIZER)
+    {
         server.remove(stored_as(DEFINITIONS), "", name);
     } else {
         server.rewrite(stored_as(DEFINITIONS), "", name, |definition| {
             definition.retain("metadata.finalizers", |finalizer| finalizer != FINALIZER);
             set_condition(
                 definition,
-                condition("Terminating", false, "InstanceDeletionCompleted", "removed all instances"),
+                condition(
+                    "Terminating",
+                    false,
+                    "InstanceDeletionCompleted",
+                    "removed all instances",
+                ),
                 &server.now(),
             );
         });

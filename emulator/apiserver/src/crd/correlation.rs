@@ -21,15 +21,32 @@ impl Pair<'_> {
     /// Only what the schema describes can be matched.
     pub(super) fn member(self, key: &str) -> Option<Self> {
         let schema = self.schema.member(key).filter(|member| !member.is_flag)?;
-        Some(Self { schema, new: self.new.get(key)?, old: self.old.get(key)? })
+        Some(Self {
+            schema,
+            new: self.new.get(key)?,
+            old: self.old.get(key)?,
+        })
     }
 
     /// Only a list with keys can say which item another replaces.
     pub(super) fn item(self, index: usize) -> Option<Self> {
-        let schema = self.schema.items.as_deref().filter(|_| self.schema.list_type == "map")?;
+        let schema = self
+            .schema
+            .items
+            .as_deref()
+            .filter(|_| self.schema.list_type == "map")?;
         let new = self.new.get(index)?;
-        let has_same_keys = |old: &&Value| self.schema.list_keys.iter().all(|key| new.get(key) == old.get(key));
-        Some(Self { schema, new, old: self.old.as_array()?.iter().find(has_same_keys)? })
+        let has_same_keys = |old: &&Value| {
+            self.schema
+                .list_keys
+                .iter()
+                .all(|key| new.get(key) == old.get(key))
+        };
+        Some(Self {
+            schema,
+            new,
+            old: self.old.as_array()?.iter().find(has_same_keys)?,
+        })
     }
 
     /// A list with keys may be in another order. An object with a field that cannot be matched
@@ -37,10 +54,14 @@ impl Pair<'_> {
     pub(super) fn is_unchanged(self) -> bool {
         match (self.new, self.old) {
             (Value::Object(new), Value::Object(old)) => {
-                new.len() == old.len() && new.keys().all(|key| self.member(key).is_some_and(Self::is_unchanged))
+                new.len() == old.len()
+                    && new
+                        .keys()
+                        .all(|key| self.member(key).is_some_and(Self::is_unchanged))
             }
             (Value::Array(new), Value::Array(old)) if self.schema.list_type == "map" => {
-                new.len() == old.len() && (0..new.len()).all(|index| self.item(index).is_some_and(Self::is_unchanged))
+                new.len() == old.len()
+                    && (0..new.len()).all(|index| self.item(index).is_some_and(Self::is_unchanged))
             }
             (new, old) => new == old,
         }

@@ -20,7 +20,10 @@ fn visit(node: &Field, schema: &Schema, identity: &[&str]) {
     if let Some(default) = node.find("default") {
         if identity.is_empty() {
             let mut pruned = default.value.clone();
-            if !schema.coerce(&mut pruned, Coercion::NoDefaults).is_ok_and(|unknown| unknown.is_empty()) {
+            if !schema
+                .coerce(&mut pruned, Coercion::NoDefaults)
+                .is_ok_and(|unknown| unknown.is_empty())
+            {
                 default.invalid("must not have unknown fields");
             }
         }
@@ -43,9 +46,13 @@ fn visit(node: &Field, schema: &Schema, identity: &[&str]) {
         visit(&node.get("items"), items, &[]);
     }
     for (key, property) in &schema.properties {
-        let is_identity =
-            identity.first() == Some(&"metadata") || (schema.is_resource && TYPE_FIELDS.contains(&key.as_str()));
-        let path = if is_identity { [identity, &[key]].concat() } else { Vec::new() };
+        let is_identity = identity.first() == Some(&"metadata")
+            || (schema.is_resource && TYPE_FIELDS.contains(&key.as_str()));
+        let path = if is_identity {
+            [identity, &[key]].concat()
+        } else {
+            Vec::new()
+        };
         visit(&node.get("properties").key(key), property, &path);
     }
 }
@@ -53,11 +60,16 @@ fn visit(node: &Field, schema: &Schema, identity: &[&str]) {
 /// Tries a default in an object that has nothing else.
 fn check_identity(default: &Field, path: &[&str]) {
     let mut object = json!({"apiVersion": "validation/v1", "kind": "Validation"});
-    let place = path.iter().fold(&mut object, |holder: &mut Value, key| &mut holder[*key]);
+    let place = path
+        .iter()
+        .fold(&mut object, |holder: &mut Value, key| &mut holder[*key]);
     *place = default.value.clone();
     let report = Report::default();
     identities::check_identity(&report.root(&object));
     if report.count() > 0 {
-        default.invalid(format_args!("must result in valid metadata: {}", aggregate(report.errors.take())));
+        default.invalid(format_args!(
+            "must result in valid metadata: {}",
+            aggregate(report.errors.take())
+        ));
     }
 }

@@ -47,7 +47,10 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     let group = spec.get("group");
     let name = object.get("metadata.name");
-    if old.is_none() && !name.is_empty() && name.str() != format!("{}.{}", spec.text("names.plural"), group.str()) {
+    if old.is_none()
+        && !name.is_empty()
+        && name.str() != format!("{}.{}", spec.text("names.plural"), group.str())
+    {
         name.invalid(r#"must be spec.names.plural+"."+spec.group"#);
     }
     let problems = names::dns_subdomain(group.str());
@@ -55,13 +58,17 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
     if group.require() && problems.is_empty() && !group.str().contains('.') {
         group.invalid("should be a domain with at least one dot");
     }
-    spec.get("scope").required_one_of(&["Cluster", "Namespaced"]);
+    spec.get("scope")
+        .required_one_of(&["Cluster", "Namespaced"]);
     // A spec that has not changed has passed before, and its rules take a while to compile.
     if old.is_none_or(|old| old["spec"] != *spec.value) {
         versions(&spec);
         self::names(&spec.get("names"));
         shared_parts(&spec);
-        conversion(&spec.get("conversion"), spec.value.flag("preserveUnknownFields"));
+        conversion(
+            &spec.get("conversion"),
+            spec.value.flag("preserveUnknownFields"),
+        );
         keeps_usable_bundle(object, old);
         warn_of_formats(object, old);
     }
@@ -85,11 +92,15 @@ pub(crate) fn validate(object: &Field, old: Option<&Value>) {
 /// An established definition may not break its CA bundle. A new one may have a placeholder, but is
 /// not established until that is replaced.
 fn keeps_usable_bundle(object: &Field, old: Option<&Value>) {
-    let was_usable =
-        old.is_some_and(|old| old.condition("Established")["status"] == "True" && bundle_problem(old).is_none());
+    let was_usable = old.is_some_and(|old| {
+        old.condition("Established")["status"] == "True" && bundle_problem(old).is_none()
+    });
     if was_usable && let Some(problem) = bundle_problem(object.value) {
         let bundle = object.get("spec.conversion.webhookClientConfig.caBundle");
-        bundle.invalid_value(object.text(CA_BUNDLE), format_args!("unable to load root certificates: {problem}"));
+        bundle.invalid_value(
+            object.text(CA_BUNDLE),
+            format_args!("unable to load root certificates: {problem}"),
+        );
     }
 }
 /// Warns of each string format that the server will ignore, unless the definition had it before.
@@ -107,8 +118,14 @@ fn warn_of_formats(object: &Field, old: Option<&Value>) {
         found
     };
     let before = old.map(unknown).unwrap_or_default();
-    let new = unknown(object.value).into_iter().filter(|format| !before.contains(format));
-    object.report.warnings.borrow_mut().extend(new.map(|format| format!("unrecognized format {format:?}")));
+    let new = unknown(object.value)
+        .into_iter()
+        .filter(|format| !before.contains(format));
+    object
+        .report
+        .warnings
+        .borrow_mut()
+        .extend(new.map(|format| format!("unrecognized format {format:?}")));
 }
 
 /// A write to the status may set any `storedVersions`. The next write to the definition then fails.
@@ -122,12 +139,20 @@ fn stored_versions(object: &Field) {
         return stored.invalid("must have at least one stored version");
     }
     let versions = object.value.list("spec.versions");
-    for name in versions.iter().filter(|version| version.flag("storage")).map(|version| version.text("name")) {
+    for name in versions
+        .iter()
+        .filter(|version| version.flag("storage"))
+        .map(|version| version.text("name"))
+    {
         if !stored.value.lists("", name) {
             stored.invalid(format_args!("must have the storage version {name}"));
         }
     }
-    for entry in stored.items().filter(|entry| !versions.iter().any(|version| version["name"] == *entry.value)) {
+    for entry in stored.items().filter(|entry| {
+        !versions
+            .iter()
+            .any(|version| version["name"] == *entry.value)
+    }) {
         let name = entry.str();
         entry.invalid(format_args!(
             "missing from spec.versions; {name} was previously a storage version, and must remain in spec.versions \
@@ -149,28 +174,40 @@ fn well_formed_names(names: &Field) {
     label(&names.get("singular"));
     for kind in [names.get("kind"), names.get("listKind")] {
         let problems = names::dns_1035_label(&kind.str().to_lowercase());
-        joined(&kind, "may have mixed case, but should otherwise match: ", &problems);
+        joined(
+            &kind,
+            "may have mixed case, but should otherwise match: ",
+            &problems,
+        );
     }
     names.each("shortNames", required_label);
     if names.has("listKind") && names.text("kind") == names.text("listKind") {
-        names.get("listKind").invalid("kind and listKind may not be the same");
+        names
+            .get("listKind")
+            .invalid("kind and listKind may not be the same");
     }
     names.each("categories", required_label);
 }
 
 /// Whether all versions have the same value for `key`.
 fn is_shared(versions: &[Value], key: &str) -> bool {
-    versions.iter().all(|version| version[key] == versions[0][key])
+    versions
+        .iter()
+        .all(|version| version[key] == versions[0][key])
 }
 
 fn versions(spec: &Field) {
     let list = spec.get("versions");
     let all = list.value.list("");
-    for version in list.items().filter(|version| !version.has("schema.openAPIV3Schema")) {
+    for version in list
+        .items()
+        .filter(|version| !version.has("schema.openAPIV3Schema"))
+    {
         version.get("schema.openAPIV3Schema").required("");
     }
     if spec.value.flag("preserveUnknownFields") && all.iter().any(has_defaults) {
-        spec.get("preserveUnknownFields").invalid("must be false in order to use defaults in the schema");
+        spec.get("preserveUnknownFields")
+            .invalid("must be false in order to use defaults in the schema");
     }
     for version in list.items() {
         required_label(&version.get("name"));
@@ -191,8 +228,15 @@ fn versions(spec: &Field) {
             selectable(&fields, version.value);
         }
     }
-    let refuse = |detail| list.error_showing(Reason::Invalid, &go_form::versions(all, is_shared), detail);
-    if all.iter().map(|version| version.text("name")).collect::<BTreeSet<_>>().len() < all.len() {
+    let refuse =
+        |detail| list.error_showing(Reason::Invalid, &go_form::versions(all, is_shared), detail);
+    if all
+        .iter()
+        .map(|version| version.text("name"))
+        .collect::<BTreeSet<_>>()
+        .len()
+        < all.len()
+    {
         refuse("must contain unique version names");
     }
     if all.iter().filter(|version| version.flag("storage")).count() != 1 {
@@ -206,7 +250,9 @@ fn versions(spec: &Field) {
 fn shared_parts(spec: &Field) {
     let all = spec.value.list("versions");
     let Some(first) = all.first() else { return };
-    let shared = |key, name| Some(spec.get(name).with(&first[key])).filter(|part| part.is_set() && is_shared(all, key));
+    let shared = |key, name| {
+        Some(spec.get(name).with(&first[key])).filter(|part| part.is_set() && is_shared(all, key))
+    };
     let has_status = all.iter().any(|version| version.has("subresources.status"));
     if let Some(schema) = shared("schema", "validation") {
         validate_schema(&schema, has_status);
@@ -231,31 +277,48 @@ fn validate_schema(holder: &Field, has_status: bool) {
 }
 
 fn has_defaults(version: &Value) -> bool {
-    schemas::any_node(version.at("schema.openAPIV3Schema"), |node| node.has("default"))
+    schemas::any_node(version.at("schema.openAPIV3Schema"), |node| {
+        node.has("default")
+    })
 }
 
 fn deprecation_warning(version: &Field) {
-    let Some(warning) = version.find("deprecationWarning") else { return };
+    let Some(warning) = version.find("deprecationWarning") else {
+        return;
+    };
     if !version.value.flag("deprecated") {
         return warning.invalid("can only be set for deprecated versions");
     }
     if warning.len() > MAX_DEPRECATION_WARNING {
-        warning.invalid(format_args!("must be <= {MAX_DEPRECATION_WARNING} characters long"));
+        warning.invalid(format_args!(
+            "must be <= {MAX_DEPRECATION_WARNING} characters long"
+        ));
     } else if warning.is_empty() {
         warning.invalid("must not be an empty string");
     }
-    if let Some(at) = warning.str().find(|each: char| each.is_control() || (each.is_whitespace() && each != ' ')) {
+    if let Some(at) = warning
+        .str()
+        .find(|each: char| each.is_control() || (each.is_whitespace() && each != ' '))
+    {
         let rule = "must only contain printable UTF-8 characters";
-        warning.invalid(format_args!("{rule}; non-printable character found at index {at}"));
+        warning.invalid(format_args!(
+            "{rule}; non-printable character found at index {at}"
+        ));
     }
 }
 
 fn scale(subresources: &Field) {
-    let Some(scale) = subresources.find("scale") else { return };
+    let Some(scale) = subresources.find("scale") else {
+        return;
+    };
     for (key, under, roots) in [
         ("specReplicasPath", ".spec", &[".spec."][..]),
         ("statusReplicasPath", ".status", &[".status."]),
-        ("labelSelectorPath", "either .spec or .status", &[".spec.", ".status."]),
+        (
+            "labelSelectorPath",
+            "either .spec or .status",
+            &[".spec.", ".status."],
+        ),
     ] {
         let path = scale.get(key);
         if path.is_empty() {
@@ -279,9 +342,21 @@ fn column(column: &Field) {
     } else if !["boolean", "date", "integer", "number", "string"].contains(&of_type.str()) {
         of_type.invalid(types);
     }
-    let formats = ["", "byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
+    let formats = [
+        "",
+        "byte",
+        "date",
+        "date-time",
+        "double",
+        "float",
+        "int32",
+        "int64",
+        "password",
+    ];
     if !formats.contains(&column.text("format")) {
-        column.get("format").invalid(format_args!("must be one of {}", formats[1..].join(",")));
+        column
+            .get("format")
+            .invalid(format_args!("must be one of {}", formats[1..].join(",")));
     }
     let path = column.get("JSONPath").with(&column.value["jsonPath"]);
     if path.require() && !path.str().starts_with('.') {
@@ -330,9 +405,12 @@ fn conversion(conversion: &Field, preserves_unknown_fields: bool) {
         strategy.invalid("must be None if spec.preserveUnknownFields is true");
     }
     strategy.required_one_of(&["None", "Webhook"]);
-    let config = conversion.get("webhookClientConfig").with(conversion.value.at("webhook.clientConfig"));
-    let versions =
-        conversion.get("conversionReviewVersions").with(conversion.value.at("webhook.conversionReviewVersions"));
+    let config = conversion
+        .get("webhookClientConfig")
+        .with(conversion.value.at("webhook.clientConfig"));
+    let versions = conversion
+        .get("conversionReviewVersions")
+        .with(conversion.value.at("webhook.conversionReviewVersions"));
     if conversion.text("strategy") != "Webhook" {
         let surplus = [config, versions].into_iter().filter(Field::is_set);
         for field in surplus {
@@ -353,7 +431,9 @@ fn conversion(conversion: &Field, preserves_unknown_fields: bool) {
 /// What is wrong with the certificates by which the conversion webhook is trusted, if there are
 /// any.
 pub(super) fn bundle_problem(definition: &Value) -> Option<&'static str> {
-    let bundle = json::decode_base64(definition.text(CA_BUNDLE)).ok().filter(|bundle| !bundle.is_empty())?;
+    let bundle = json::decode_base64(definition.text(CA_BUNDLE))
+        .ok()
+        .filter(|bundle| !bundle.is_empty())?;
     match certificates::count_readable(&bundle) {
         None => Some("unable to parse bytes as PEM block"),
         Some(0) => Some("failed to parse certificate: x509: malformed certificate"),

@@ -27,7 +27,11 @@ pub(super) enum PathError {
 }
 
 /// The path as errors show it, and the schema at its end.
-pub(super) fn follow<'a>(path: &str, root: &'a Schema, notation: Notation) -> Result<(String, &'a Schema), PathError> {
+pub(super) fn follow<'a>(
+    path: &str,
+    root: &'a Schema,
+    notation: Notation,
+) -> Result<(String, &'a Schema), PathError> {
     let mut shown = String::new();
     let mut schema = root;
     let mut rest = path;
@@ -38,7 +42,11 @@ pub(super) fn follow<'a>(path: &str, root: &'a Schema, notation: Notation) -> Re
             shown += &format!("[{name}]");
             schema = schema.values.as_deref().ok_or(PathError::NoSuchField)?;
         } else {
-            shown += &if shown.is_empty() { name.clone() } else { format!(".{name}") };
+            shown += &if shown.is_empty() {
+                name.clone()
+            } else {
+                format!(".{name}")
+            };
             schema = schema.properties.get(&name).ok_or(PathError::NoSuchField)?;
         }
     }
@@ -52,20 +60,44 @@ fn step(path: &str, notation: Notation) -> Result<(String, &str), PathError> {
     }
     if let Some(rest) = path.strip_prefix('.') {
         let (name, after) = word(rest);
-        return if rest.is_empty() { Err(PathError::Unfinished) } else { Ok((name.to_owned(), after)) };
+        return if rest.is_empty() {
+            Err(PathError::Unfinished)
+        } else {
+            Ok((name.to_owned(), after))
+        };
     } else if !path.starts_with('[') {
-        return Err(PathError::Unexpected(if path.starts_with(']') { "]" } else { word(path).0 }.to_owned()));
+        return Err(PathError::Unexpected(
+            if path.starts_with(']') {
+                "]"
+            } else {
+                word(path).0
+            }
+            .to_owned(),
+        ));
     } else if notation == Notation::DotsOnly {
         return Err(PathError::Bracket);
     }
-    let mut characters = path.strip_prefix("['").ok_or(PathError::Unfinished)?.chars();
+    let mut characters = path
+        .strip_prefix("['")
+        .ok_or(PathError::Unfinished)?
+        .chars();
     let mut name = String::new();
     loop {
         match characters.next().ok_or(PathError::Unfinished)? {
-            '\'' => return Ok((name, characters.as_str().strip_prefix(']').ok_or(PathError::Unfinished)?)),
+            '\'' => {
+                return Ok((
+                    name,
+                    characters
+                        .as_str()
+                        .strip_prefix(']')
+                        .ok_or(PathError::Unfinished)?,
+                ));
+            }
             '\\' => {
                 let letter = characters.next();
-                let escape = short_escapes().chain([('\'', '\'')]).find(|(_, each)| Some(*each) == letter);
+                let escape = short_escapes()
+                    .chain([('\'', '\'')])
+                    .find(|(_, each)| Some(*each) == letter);
                 name.push(escape.ok_or(PathError::NoSuchField)?.0);
             }
             plain => name.push(plain),

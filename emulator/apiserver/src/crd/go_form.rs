@@ -57,7 +57,11 @@ const SCHEMA: &[GoField] = &[
     ("Definitions", "definitions", NULL),
     ("ExternalDocs", "externalDocs", NULL),
     ("Example", "example", NULL),
-    ("XPreserveUnknownFields", "x-kubernetes-preserve-unknown-fields", NULL),
+    (
+        "XPreserveUnknownFields",
+        "x-kubernetes-preserve-unknown-fields",
+        NULL,
+    ),
     ("XEmbeddedResource", "x-kubernetes-embedded-resource", FALSE),
     ("XIntOrString", "x-kubernetes-int-or-string", FALSE),
     ("XListMapKeys", "x-kubernetes-list-map-keys", NULL),
@@ -110,25 +114,44 @@ pub(super) fn rule(value: &Value) -> String {
 pub(super) fn versions(all: &[Value], is_shared: fn(&[Value], &str) -> bool) -> String {
     let own = |version: &Value| {
         let mut own = version.clone();
-        let parts = ["schema", "subresources", "additionalPrinterColumns", "selectableFields"];
+        let parts = [
+            "schema",
+            "subresources",
+            "additionalPrinterColumns",
+            "selectableFields",
+        ];
         for key in parts.into_iter().filter(|key| is_shared(all, key)) {
             own.unset(key);
         }
         own
     };
-    if all.is_empty() { "null".to_owned() } else { write_list(VERSION, &all.iter().map(own).collect()) }
+    if all.is_empty() {
+        "null".to_owned()
+    } else {
+        write_list(VERSION, &all.iter().map(own).collect())
+    }
 }
 
 fn write_struct(fields: &[GoField], value: &Value) -> String {
     let fields = fields.iter().map(|&(name, key, unset)| {
-        let text = value.get(key).map_or_else(|| unset.to_owned(), |value| write_field(key, value));
+        let text = value
+            .get(key)
+            .map_or_else(|| unset.to_owned(), |value| write_field(key, value));
         format!("{name:?}:{text}")
     });
     format!("{{{}}}", fields.collect::<Vec<_>>().join(","))
 }
 
 fn write_list(fields: &[GoField], items: &Value) -> String {
-    format!("[{}]", items.list("").iter().map(|item| write_struct(fields, item)).collect::<Vec<_>>().join(","))
+    format!(
+        "[{}]",
+        items
+            .list("")
+            .iter()
+            .map(|item| write_struct(fields, item))
+            .collect::<Vec<_>>()
+            .join(",")
+    )
 }
 
 fn write_field(key: &str, value: &Value) -> String {
@@ -136,16 +159,26 @@ fn write_field(key: &str, value: &Value) -> String {
         "schema" => write_struct(&[("OpenAPIV3Schema", "openAPIV3Schema", NULL)], value),
         "openAPIV3Schema" | "not" => schema(value),
         "allOf" | "anyOf" | "oneOf" => write_list(SCHEMA, value),
-        "items" if value.is_array() => format!(r#"{{"Schema":null,"JSONSchemas":{}}}"#, write_list(SCHEMA, value)),
+        "items" if value.is_array() => format!(
+            r#"{{"Schema":null,"JSONSchemas":{}}}"#,
+            write_list(SCHEMA, value)
+        ),
         "items" => format!(r#"{{"Schema":{},"JSONSchemas":null}}"#, schema(value)),
-        "additionalProperties" if value.is_object() => format!(r#"{{"Allows":true,"Schema":{}}}"#, schema(value)),
+        "additionalProperties" if value.is_object() => {
+            format!(r#"{{"Allows":true,"Schema":{}}}"#, schema(value))
+        }
         "additionalProperties" => format!(r#"{{"Allows":{value},"Schema":null}}"#),
         "properties" => {
-            let properties = value.entries("").map(|(name, each)| format!("{}:{}", Value::from(&**name), schema(each)));
+            let properties = value
+                .entries("")
+                .map(|(name, each)| format!("{}:{}", Value::from(&**name), schema(each)));
             format!("{{{}}}", properties.collect::<Vec<_>>().join(","))
         }
         "x-kubernetes-validations" => write_list(RULE, value),
-        "subresources" => write_struct(&[("Status", "status", NULL), ("Scale", "scale", NULL)], value),
+        "subresources" => write_struct(
+            &[("Status", "status", NULL), ("Scale", "scale", NULL)],
+            value,
+        ),
         "scale" => write_struct(SCALE, value),
         "additionalPrinterColumns" => write_list(COLUMN, value),
         "selectableFields" => write_list(&[("JSONPath", "jsonPath", EMPTY)], value),

@@ -3,8 +3,8 @@
 //! The items of sets and of keyed lists must be unique, and an embedded object must have a kind and
 //! valid metadata.
 //!
-//! Upstream:
-//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype/validation.go`, `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta/validation.go`.
+//! Upstream: `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype/validation.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta/validation.go`.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,13 @@ fn for_each_child(schema: &Schema, field: &Field, mut visit: impl FnMut(&Schema,
     }
     for (key, entry) in field.entries() {
         match (schema.properties.get(key), &schema.values) {
-            (Some(property), _) => visit(property, &Field { path: field.path.child(key), ..entry }),
+            (Some(property), _) => visit(
+                property,
+                &Field {
+                    path: field.path.child(key),
+                    ..entry
+                },
+            ),
             (None, Some(values)) => visit(values, &entry),
             (None, None) => {}
         }
@@ -49,13 +55,23 @@ pub(super) fn check_unique_items(schema: &Schema, object: &Field, old: Option<&V
 
 fn find_duplicates(schema: &Schema, field: &Field) {
     let is_keyed = schema.list_type == "map";
-    if let Some(stray) = field.items().find(|item| is_keyed && item.is_set() && !item.value.is_object()) {
+    if let Some(stray) = field
+        .items()
+        .find(|item| is_keyed && item.is_set() && !item.value.is_object())
+    {
         stray.invalid("must be an object for an array of list-type map");
     } else if (is_keyed || schema.list_type == "set") && field.len() > 1 {
         let mut times_seen = BTreeMap::new();
         for item in field.items() {
-            let keys = schema.list_keys.iter().filter_map(|key| Some((key.clone(), item.value.get(key)?.clone())));
-            let identity = if is_keyed { keys.collect() } else { item.value.clone() };
+            let keys = schema
+                .list_keys
+                .iter()
+                .filter_map(|key| Some((key.clone(), item.value.get(key)?.clone())));
+            let identity = if is_keyed {
+                keys.collect()
+            } else {
+                item.value.clone()
+            };
             let times = times_seen.entry(identity.to_string()).or_insert(0);
             *times += 1;
             // Only the first repeat of an item is reported.
@@ -102,7 +118,9 @@ pub(super) fn check_identity(object: &Field) {
     }
     let metadata = object.get("metadata");
     // A prefix may be `.` or `..`, so it is checked with a letter after it.
-    metadata.get("generateName").check_optional(|prefix| names::path_segment(&format!("{prefix}a")));
+    metadata
+        .get("generateName")
+        .check_optional(|prefix| names::path_segment(&format!("{prefix}a")));
     metadata.get("name").check_optional(names::path_segment);
     metadata.get("namespace").check_optional(names::dns_label);
     metadata.get("generation").non_negative();

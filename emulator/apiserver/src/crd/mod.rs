@@ -23,8 +23,8 @@ mod structure;
 mod values;
 
 pub(crate) use self::controller::{
-    begin_deletion, definition_written, note_storage_version, object_written, prepare, refuse_while_terminating,
-    serve_read_only,
+    begin_deletion, definition_written, note_storage_version, object_written, prepare,
+    refuse_while_terminating, serve_read_only,
 };
 pub(crate) use self::object::validate_object;
 

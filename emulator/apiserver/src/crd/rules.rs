@@ -41,13 +41,20 @@ enum Before<'a> {
 
 impl<'a> Before<'a> {
     fn descend(self, step: impl FnOnce(Pair<'a>) -> Option<Pair<'a>>) -> Self {
-        if let Self::Matched(pair) = self { step(pair).map_or(Self::Inside(pair), Self::Matched) } else { self }
+        if let Self::Matched(pair) = self {
+            step(pair).map_or(Self::Inside(pair), Self::Matched)
+        } else {
+            self
+        }
     }
 }
 
 /// Runs all the rules. Returns the failures that were excused because nothing has changed there.
 pub(super) fn validate(schema: &Schema, field: &Field, old: Option<&Value>) -> Vec<String> {
-    let mut walk = Walk { budget: REQUEST_LIMIT, excused: Some(Vec::new()) };
+    let mut walk = Walk {
+        budget: REQUEST_LIMIT,
+        excused: Some(Vec::new()),
+    };
     _ = walk.start(schema, field, old);
     walk.excused.unwrap_or_default()
 }
@@ -57,7 +64,11 @@ pub(super) fn validate_default(schema: &Schema, default: &Field) {
     let earlier = default.report.count();
     for old in [Some(default.value), None] {
         if default.report.count() == earlier {
-            _ = Walk { budget: REQUEST_LIMIT, excused: None }.start(schema, default, old);
+            _ = Walk {
+                budget: REQUEST_LIMIT,
+                excused: None,
+            }
+            .start(schema, default, old);
         }
     }
 }
@@ -68,10 +79,23 @@ fn programs(schema: &Schema) -> &[Option<Program>] {
     schema.compiled_rules::<Vec<_>>(|| {
         let declared = Declared::of(schema, TYPE_NAME);
         let program = |rule: &Rule| {
-            let compile = |source| compilation::compile(source, rule, declared.as_ref()?).ok()?.instantiate().ok();
+            let compile = |source| {
+                compilation::compile(source, rule, declared.as_ref()?)
+                    .ok()?
+                    .instantiate()
+                    .ok()
+            };
             let expression = compile(&rule.rule)?;
-            let message = if rule.message_expression.is_empty() { None } else { compile(&rule.message_expression) };
-            Some(Program { reads_old_self: expression.mentions("oldSelf"), rule: expression, message })
+            let message = if rule.message_expression.is_empty() {
+                None
+            } else {
+                compile(&rule.message_expression)
+            };
+            Some(Program {
+                reads_old_self: expression.mentions("oldSelf"),
+                rule: expression,
+                message,
+            })
         };
         schema.rules.iter().map(program).collect()
     })
@@ -84,11 +108,22 @@ struct Walk {
 }
 
 impl Walk {
-    fn start(&mut self, schema: &Schema, field: &Field, old: Option<&Value>) -> Result<(), Stopped> {
+    fn start(
+        &mut self,
+        schema: &Schema,
+        field: &Field,
+        old: Option<&Value>,
+    ) -> Result<(), Stopped> {
         self.visit(
             schema,
             field,
-            old.map_or(Before::Nothing, |old| Before::Matched(Pair { schema, new: field.value, old })),
+            old.map_or(Before::Nothing, |old| {
+                Before::Matched(Pair {
+                    schema,
+                    new: field.value,
+                    old,
+                })
+            }),
         )
     }
 
@@ -111,7 +146,14 @@ impl Walk {
         for (key, entry) in field.entries() {
             let before = before.descend(|pair| pair.member(key));
             match (schema.properties.get(key), &schema.values) {
-                (Some(property), _) => self.visit(property, &Field { path: field.path.child(key), ..entry }, before)?,
+                (Some(property), _) => self.visit(
+                    property,
+                    &Field {
+                        path: field.path.child(key),
+                        ..entry
+                    },
+                    before,
+                )?,
                 (None, Some(values)) => self.visit(values, &entry, before)?,
                 (None, None) => {}
             }
@@ -134,7 +176,9 @@ impl Walk {
         before: Before,
     ) -> Result<(), Stopped> {
         let old = match before {
-            Before::Matched(pair) if !pair.old.is_null() => Some(Val::from_json(pair.old, Some(schema))),
+            Before::Matched(pair) if !pair.old.is_null() => {
+                Some(Val::from_json(pair.old, Some(schema)))
+            }
             _ if program.reads_old_self && !rule.optional_old_self => return Ok(()),
             _ => None,
         };
@@ -142,12 +186,23 @@ impl Walk {
             let own = ("self", Val::from_json(field.value, Some(schema)));
             Inputs::new([own].into_iter().chain(old.map(|old| ("oldSelf", old))))
         };
-        let old_self = if rule.optional_old_self { Some(Val::optional(old.clone())) } else { old.clone() };
+        let old_self = if rule.optional_old_self {
+            Some(Val::optional(old.clone()))
+        } else {
+            old.clone()
+        };
         let run = inputs(old_self).run(&program.rule);
         let refuse = |detail: &dyn Display| field.invalid_value(&*schema.r#type, detail);
-        let described = if rule.message.is_empty() { &rule.rule } else { &rule.message }.trim();
+        let described = if rule.message.is_empty() {
+            &rule.rule
+        } else {
+            &rule.message
+        }
+        .trim();
         if self.pay(run.cost).is_err() {
-            refuse(&format_args!("validation failed due to running out of cost budget, {NO_MORE}"));
+            refuse(&format_args!(
+                "validation failed due to running out of cost budget, {NO_MORE}"
+            ));
             return Err(Stopped);
         }
         match run.outcome {
@@ -156,16 +211,23 @@ impl Walk {
                 // A message never gets `oldSelf` as an optional, whatever its rule does.
                 let message = self.message(rule, program, &inputs(old));
                 let error = failure(rule, schema, field, &message);
-                let is_unchanged =
-                    matches!(before, Before::Matched(pair) | Before::Inside(pair) if pair.is_unchanged());
+                let is_unchanged = matches!(before, Before::Matched(pair) | Before::Inside(pair) if pair.is_unchanged());
                 match &mut self.excused {
-                    Some(excused) if is_unchanged && !program.reads_old_self => excused.push(error.to_string()),
+                    Some(excused) if is_unchanged && !program.reads_old_self => {
+                        excused.push(error.to_string())
+                    }
                     _ => field.report.add(error),
                 }
-                return if let Message::OverBudget(_) = message { Err(Stopped) } else { Ok(()) };
+                return if let Message::OverBudget(_) = message {
+                    Err(Stopped)
+                } else {
+                    Ok(())
+                };
             }
             Err(error) if error.is_cost_limit() => {
-                refuse(&format_args!("'{error}': {NO_MORE} due to call cost exceeds limit for rule: {described}"));
+                refuse(&format_args!(
+                    "'{error}': {NO_MORE} due to call cost exceeds limit for rule: {described}"
+                ));
                 return Err(Stopped);
             }
             Err(error) if error.is_wrong_type() => {
@@ -183,24 +245,33 @@ impl Walk {
         if let Some(expression) = &program.message {
             let run = inputs.run(expression);
             if self.pay(run.cost).is_err() {
-                let problem = "messageExpression evaluation failed due to running out of cost budget";
+                let problem =
+                    "messageExpression evaluation failed due to running out of cost budget";
                 return Message::OverBudget(format!("{problem}, {NO_MORE}"));
             }
             match run.outcome {
                 Ok(Val::String(text))
-                    if (1..=MAX_MESSAGE).contains(&text.trim().len()) && !text.trim().contains('\n') =>
+                    if (1..=MAX_MESSAGE).contains(&text.trim().len())
+                        && !text.trim().contains('\n') =>
                 {
                     return Message::Text(text.trim().to_owned());
                 }
                 Err(error) if error.is_cost_limit() => {
                     let problem = "call cost exceeds limit for messageExpression";
-                    return Message::OverBudget(format!("{NO_MORE} due to {problem}: {:?}", expression.source()));
+                    return Message::OverBudget(format!(
+                        "{NO_MORE} due to {problem}: {:?}",
+                        expression.source()
+                    ));
                 }
                 _ => {}
             }
         }
         let fixed = rule.message.trim();
-        Message::Text(if fixed.is_empty() { format!("failed rule: {}", rule.rule.trim()) } else { fixed.to_owned() })
+        Message::Text(if fixed.is_empty() {
+            format!("failed rule: {}", rule.rule.trim())
+        } else {
+            fixed.to_owned()
+        })
     }
 }
 
@@ -217,12 +288,24 @@ fn failure(rule: &Rule, schema: &Schema, field: &Field, message: &Message) -> Fi
         Ok((path, _)) => path,
         Err(_) => String::new(),
     };
-    let path = if below.is_empty() { field.path } else { field.path.child(&below) };
+    let path = if below.is_empty() {
+        field.path
+    } else {
+        field.path.child(&below)
+    };
     let shown = Value::from(&*schema.r#type);
     match (message, rule.reason.as_str()) {
-        (Message::Text(text), "FieldValueForbidden") => FieldError::new(Reason::Forbidden, path, None, text),
-        (Message::Text(text), "FieldValueRequired") => FieldError::new(Reason::Required, path, None, text),
-        (Message::Text(_), "FieldValueDuplicate") => FieldError::new(Reason::Duplicate, path, Some(&shown), ""),
-        (Message::Text(text) | Message::OverBudget(text), _) => FieldError::invalid(path, shown, text),
+        (Message::Text(text), "FieldValueForbidden") => {
+            FieldError::new(Reason::Forbidden, path, None, text)
+        }
+        (Message::Text(text), "FieldValueRequired") => {
+            FieldError::new(Reason::Required, path, None, text)
+        }
+        (Message::Text(_), "FieldValueDuplicate") => {
+            FieldError::new(Reason::Duplicate, path, Some(&shown), "")
+        }
+        (Message::Text(text) | Message::OverBudget(text), _) => {
+            FieldError::invalid(path, shown, text)
+        }
     }
 }

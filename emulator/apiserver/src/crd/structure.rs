@@ -8,7 +8,9 @@
 use serde_json::json;
 
 use super::compilation::RULES;
-use super::schemas::{EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE, for_each_branch};
+use super::schemas::{
+    EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE, for_each_branch,
+};
 use crate::field::Field;
 use crate::golang::regexp;
 use crate::json::Json;
@@ -34,7 +36,10 @@ fn visit(node: &Field, level: Level) {
     for (_, property) in node.get("properties").entries() {
         visit(&property, Level::Field);
     }
-    if let Some(values) = node.find("additionalProperties").filter(|values| values.value.is_object()) {
+    if let Some(values) = node
+        .find("additionalProperties")
+        .filter(|values| values.value.is_object())
+    {
         visit(&values, Level::Field);
     }
     check_type(node, level);
@@ -46,10 +51,14 @@ fn visit(node: &Field, level: Level) {
     let either = json!([{"type": "integer"}, {"type": "string"}]);
     let first_of_all = node.get("allOf");
     let first_of_all = first_of_all.index(0);
-    let spelt_out =
-        [node.value, first_of_all.value].map(|holder| Some(&holder["anyOf"]).filter(|types| **types == either));
+    let spelt_out = [node.value, first_of_all.value]
+        .map(|holder| Some(&holder["anyOf"]).filter(|types| **types == either));
     let is_exempt = |branch: &Field| {
-        spelt_out.iter().flatten().flat_map(|types| types.list("")).any(|each| std::ptr::eq(each, branch.value))
+        spelt_out
+            .iter()
+            .flatten()
+            .flat_map(|types| types.list(""))
+            .any(|each| std::ptr::eq(each, branch.value))
     };
     for_each_branch(node, &mut |branch| check_branch(branch, &is_exempt));
 }
@@ -75,8 +84,12 @@ fn check_type(node: &Field, level: Level) {
     if of_type.str() == "array" && !node.has("items") {
         node.get("items").required("must be specified");
     }
-    for key in [PRESERVE, EMBEDDED].into_iter().filter(|key| is_flexible && node.value.flag(key)) {
-        node.get(key).invalid(format_args!("must be false if {INT_OR_STRING} is true"));
+    for key in [PRESERVE, EMBEDDED]
+        .into_iter()
+        .filter(|key| is_flexible && node.value.flag(key))
+    {
+        node.get(key)
+            .invalid(format_args!("must be false if {INT_OR_STRING} is true"));
     }
 }
 
@@ -91,18 +104,29 @@ fn check_resource(node: &Field, level: Level) {
         }
     }
     if node.value.flag(EMBEDDED) && !node.value.flag(PRESERVE) && properties.is_empty() {
-        properties.required(format_args!("must not be empty if {EMBEDDED} is true without {PRESERVE}"));
+        properties.required(format_args!(
+            "must not be empty if {EMBEDDED} is true without {PRESERVE}"
+        ));
     }
-    for (key, wanted) in [("kind", "string"), ("apiVersion", "string"), ("metadata", "object")] {
+    for (key, wanted) in [
+        ("kind", "string"),
+        ("apiVersion", "string"),
+        ("metadata", "object"),
+    ] {
         let property = properties.key(key);
         if property.is_set() && property.text("type") != wanted {
-            property.get("type").invalid_value(property.text("type"), format_args!("must be {wanted}"));
+            property
+                .get("type")
+                .invalid_value(property.text("type"), format_args!("must be {wanted}"));
         }
     }
     let metadata = properties.key("metadata");
-    let says_more =
-        metadata.entries().any(|(key, _)| !["type", "properties", "default", "example", "externalDocs"].contains(&key))
-            || metadata.value.entries("properties").any(|(key, _)| key != "name" && key != "generateName");
+    let says_more = metadata.entries().any(|(key, _)| {
+        !["type", "properties", "default", "example", "externalDocs"].contains(&key)
+    }) || metadata
+        .value
+        .entries("properties")
+        .any(|(key, _)| key != "name" && key != "generateName");
     if level == Level::Root && says_more {
         metadata.forbidden(
             "must not specify anything other than name and generateName, but metadata is implicitly specified",
@@ -114,7 +138,9 @@ fn check_pattern(node: &Field) {
     if let Some(pattern) = node.find("pattern")
         && let Err(error) = regexp::check(pattern.str())
     {
-        pattern.invalid(format_args!("must be a valid regular expression, but isn't: {error}"));
+        pattern.invalid(format_args!(
+            "must be a valid regular expression, but isn't: {error}"
+        ));
     }
 }
 
@@ -130,7 +156,9 @@ fn check_branch(branch: &Field, is_exempt: &dyn Fn(&Field) -> bool) {
             "nullable" | PRESERVE | EMBEDDED | INT_OR_STRING => "false",
             _ => continue,
         };
-        branch.child(key).forbidden(format_args!("must be {state} to be structural"));
+        branch
+            .child(key)
+            .forbidden(format_args!("must be {state} to be structural"));
     }
     check_pattern(branch);
     for_each_branch(branch, &mut |inner| check_branch(inner, is_exempt));

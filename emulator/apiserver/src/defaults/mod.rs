@@ -29,14 +29,21 @@ macro_rules! fill {
 /// The function that sets the defaults of the Go type with this OpenAPI name, if it has any.
 pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
     let name = name.trim_start_matches("io.k8s.api.");
-    let name = name.split_once(".pkg.apis.").map_or(name, |(_, short)| short);
+    let name = name
+        .split_once(".pkg.apis.")
+        .map_or(name, |(_, short)| short);
     Some(match name {
         "core.v1.Pod" => pod,
         "core.v1.PodSpec" => pod_spec,
         "core.v1.PodStatus" => |status| mirror_first(status, "podIP", "podIPs", "ip"),
         "core.v1.Container" | "core.v1.EphemeralContainer" => container,
         "core.v1.Probe" => {
-            fill!("timeoutSeconds" = 1, "periodSeconds" = 10, "successThreshold" = 1, "failureThreshold" = 3)
+            fill!(
+                "timeoutSeconds" = 1,
+                "periodSeconds" = 10,
+                "successThreshold" = 1,
+                "failureThreshold" = 3
+            )
         }
         "core.v1.HTTPGetAction" => fill!("path" = "/", "scheme" = "HTTP"),
         "core.v1.GRPCAction" => fill!("service" = ""),
@@ -60,7 +67,9 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         "core.v1.Namespace" => namespace,
         "core.v1.NamespaceStatus" => fill!("phase" = "Active"),
         "core.v1.NodeSpec" => |spec| mirror_first(spec, "podCIDR", "podCIDRs", ""),
-        "core.v1.NodeStatus" => |status| status.set_default("allocatable", status.at("capacity").clone()),
+        "core.v1.NodeStatus" => {
+            |status| status.set_default("allocatable", status.at("capacity").clone())
+        }
         "core.v1.Secret" => secret,
         "core.v1.ServiceSpec" => service,
         "core.v1.Service" => load_balancer_status,
@@ -116,7 +125,11 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
         "networking.v1.NetworkPolicySpec" => |spec| {
             spec.set_default(
                 "policyTypes",
-                if spec.has("egress") { json!(["Ingress", "Egress"]) } else { json!(["Ingress"]) },
+                if spec.has("egress") {
+                    json!(["Ingress", "Egress"])
+                } else {
+                    json!(["Ingress"])
+                },
             );
         },
         "networking.v1.IngressClassParametersReference" => fill!("scope" = "Cluster"),
@@ -131,7 +144,10 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
             }
         },
         "scheduling.v1.PriorityClass" => fill!("preemptionPolicy" = "PreemptLowerPriority"),
-        "storage.v1.StorageClass" => fill!("reclaimPolicy" = "Delete", "volumeBindingMode" = "Immediate"),
+        "storage.v1.StorageClass" => fill!(
+            "reclaimPolicy" = "Delete",
+            "volumeBindingMode" = "Immediate"
+        ),
         "storage.v1.CSIDriverSpec" => fill!(
             "attachRequired" = true,
             "podInfoOnMount" = false,
@@ -152,12 +168,17 @@ pub(crate) fn for_type(name: &str) -> Option<fn(&mut Value)> {
             webhook(hook);
             hook.set_default("reinvocationPolicy", "Never");
         },
-        "admissionregistration.v1.RuleWithOperations" | "admissionregistration.v1.NamedRuleWithOperations" => {
+        "admissionregistration.v1.RuleWithOperations"
+        | "admissionregistration.v1.NamedRuleWithOperations" => {
             fill!("scope" = "*")
         }
         "admissionregistration.v1.ValidatingAdmissionPolicySpec" => fill!("failurePolicy" = "Fail"),
         "admissionregistration.v1.MatchResources" => {
-            fill!("matchPolicy" = "Equivalent", "namespaceSelector" = {}, "objectSelector" = {})
+            fill!(
+                "matchPolicy" = "Equivalent",
+                "namespaceSelector" = {},
+                "objectSelector" = {}
+            )
         }
         "admissionregistration.v1.ServiceReference"
         | "apiextensions.v1.ServiceReference"
@@ -193,7 +214,11 @@ fn mirror_first(value: &mut Value, single: &str, list: &str, key: &str) {
     if !value.has(single) {
         value.set(single, first);
     } else if first != value[single] {
-        let item = if key.is_empty() { value[single].clone() } else { json!({key: value[single]}) };
+        let item = if key.is_empty() {
+            value[single].clone()
+        } else {
+            json!({key: value[single]})
+        };
         value.set(list, vec![item]);
     }
 }
@@ -208,7 +233,10 @@ fn pod(pod: &mut Value) {
     for path in ["spec.containers", "spec.initContainers"] {
         for container in pod.list_mut(path) {
             request_the_limits(container);
-            for port in container.list_mut("ports").iter_mut().filter(|port| host_network && port["containerPort"] != 0)
+            for port in container
+                .list_mut("ports")
+                .iter_mut()
+                .filter(|port| host_network && port["containerPort"] != 0)
             {
                 port.set_default("hostPort", port.int("containerPort"));
             }
@@ -222,15 +250,23 @@ fn pod(pod: &mut Value) {
 /// A pod with resources of its own is limited to its containers' huge pages. If it has limits, it
 /// requests what its containers do, or else those limits.
 fn pod_resources(spec: &mut Value) {
-    let containers = spec.list("containers").iter().chain(spec.list("initContainers"));
+    let containers = spec
+        .list("containers")
+        .iter()
+        .chain(spec.list("initContainers"));
     let limited = containers.flat_map(|container| container.entries("resources.limits"));
-    let pages: Vec<_> = limited.map(|(name, _)| name.clone()).filter(|name| name.starts_with("hugepages-")).collect();
+    let pages: Vec<_> = limited
+        .map(|(name, _)| name.clone())
+        .filter(|name| name.starts_with("hugepages-"))
+        .collect();
     for name in pages {
         if spec["resources"]["requests"].get(&name).is_none() {
             default_to_containers(spec, "limits", &name);
         }
     }
-    let Some(Value::Object(limits)) = spec.at_mut("resources.limits").cloned() else { return };
+    let Some(Value::Object(limits)) = spec.at_mut("resources.limits").cloned() else {
+        return;
+    };
     default_to_containers(spec, "requests", "cpu");
     default_to_containers(spec, "requests", "memory");
     for (name, limit) in limits {
@@ -266,7 +302,11 @@ fn pod_spec(spec: &mut Value) {
         "schedulerName" = "default-scheduler"
     );
     fill(spec);
-    if let Some(account) = ["serviceAccountName", "serviceAccount"].into_iter().find_map(|key| spec.get(key)).cloned() {
+    if let Some(account) = ["serviceAccountName", "serviceAccount"]
+        .into_iter()
+        .find_map(|key| spec.get(key))
+        .cloned()
+    {
         spec.set("serviceAccountName", account.clone());
         spec.set("serviceAccount", account);
     }
@@ -275,7 +315,10 @@ fn pod_spec(spec: &mut Value) {
 fn container(container: &mut Value) {
     if !container.has("imagePullPolicy") {
         let is_latest = image::is_latest(container.text("image"));
-        container.set("imagePullPolicy", if is_latest { "Always" } else { "IfNotPresent" });
+        container.set(
+            "imagePullPolicy",
+            if is_latest { "Always" } else { "IfNotPresent" },
+        );
     }
     container.set_default("terminationMessagePath", "/dev/termination-log");
     container.set_default("terminationMessagePolicy", "File");
@@ -321,7 +364,10 @@ fn service(spec: &mut Value) {
 
 fn load_balancer_status(service: &mut Value) {
     if service.text("spec.type") == "LoadBalancer" {
-        let with_ip = service.list_mut("status.loadBalancer.ingress").iter_mut().filter(|ingress| ingress.has("ip"));
+        let with_ip = service
+            .list_mut("status.loadBalancer.ingress")
+            .iter_mut()
+            .filter(|ingress| ingress.has("ip"));
         for ingress in with_ip {
             ingress.set_default("ipMode", "VIP");
         }
@@ -332,7 +378,11 @@ fn limit_range_item(item: &mut Value) {
     if item["type"] != "Container" {
         return;
     }
-    for (from, to) in [("max", "default"), ("default", "defaultRequest"), ("min", "defaultRequest")] {
+    for (from, to) in [
+        ("max", "default"),
+        ("default", "defaultRequest"),
+        ("min", "defaultRequest"),
+    ] {
         for (name, amount) in item.at(from).clone().entries("") {
             if item.at(to)[name].is_null() {
                 item[to][name] = amount.clone();
@@ -383,7 +433,9 @@ fn stateful_set(spec: &mut Value) {
         spec.set("updateStrategy.type", "RollingUpdate");
         spec.set_default("updateStrategy.rollingUpdate", json!({}));
     }
-    if spec.text("updateStrategy.type") == "RollingUpdate" && spec.has("updateStrategy.rollingUpdate") {
+    if spec.text("updateStrategy.type") == "RollingUpdate"
+        && spec.has("updateStrategy.rollingUpdate")
+    {
         spec.set_default("updateStrategy.rollingUpdate.partition", 0);
     }
     for claim in spec.list_mut("volumeClaimTemplates") {
@@ -396,12 +448,26 @@ fn job(job: &mut Value) {
     if !job.has("spec.parallelism") {
         job.set_default("spec.completions", 1);
     }
-    job.set_default("spec.backoffLimit", if job.has("spec.backoffLimitPerIndex") { i32::MAX } else { 6 });
+    job.set_default(
+        "spec.backoffLimit",
+        if job.has("spec.backoffLimitPerIndex") {
+            i32::MAX
+        } else {
+            6
+        },
+    );
     job.set_default(
         "spec.podReplacementPolicy",
-        if job.has("spec.podFailurePolicy") { "Failed" } else { "TerminatingOrFailed" },
+        if job.has("spec.podFailurePolicy") {
+            "Failed"
+        } else {
+            "TerminatingOrFailed"
+        },
     );
-    job.set_default("metadata.labels", job.at("spec.template.metadata.labels").clone());
+    job.set_default(
+        "metadata.labels",
+        job.at("spec.template.metadata.labels").clone(),
+    );
     let fill = fill!(
         "spec.parallelism" = 1,
         "spec.completionMode" = "NonIndexed",

@@ -22,9 +22,13 @@ pub(crate) fn float_text(number: f64) -> String {
         return if number > 0.0 { "+Inf" } else { "-Inf" }.to_owned();
     }
     let scientific = format!("{number:e}");
-    let parts = scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
+    let parts = scientific
+        .split_once('e')
+        .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)));
     match parts {
-        Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
+        Some((digits, exponent)) if !(-4..6).contains(&exponent) => {
+            format!("{digits}e{exponent:+03}")
+        }
         _ => number.to_string(),
     }
 }
@@ -41,7 +45,9 @@ pub(crate) fn show(value: &Value) -> String {
 
 /// Go's JSON is safe to embed in HTML.
 pub(crate) fn escape_json(json: &str) -> String {
-    json.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026")
+    json.replace('<', r"\u003c")
+        .replace('>', r"\u003e")
+        .replace('&', r"\u0026")
 }
 
 /// The characters that have escapes of one letter, and those letters.
@@ -54,11 +60,18 @@ fn quote(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {
         let code = u32::from(character);
-        let is_invisible = matches!(code, 0xad | 0x200b..=0x200f | 0x202a..=0x202e | 0x2060..=0x206f | 0xfeff);
-        match short_escapes().chain([('"', '"')]).find(|(each, _)| *each == character) {
+        let is_invisible =
+            matches!(code, 0xad | 0x200b..=0x200f | 0x202a..=0x202e | 0x2060..=0x206f | 0xfeff);
+        match short_escapes()
+            .chain([('"', '"')])
+            .find(|(each, _)| *each == character)
+        {
             Some((_, letter)) => quoted.extend(['\\', letter]),
             None if character.is_ascii_control() => quoted += &format!("\\x{code:02x}"),
-            None if is_invisible || character.is_control() || (character.is_whitespace() && character != ' ') => {
+            None if is_invisible
+                || character.is_control()
+                || (character.is_whitespace() && character != ' ') =>
+            {
                 quoted += &format!("\\u{code:04x}");
             }
             None => quoted.push(character),

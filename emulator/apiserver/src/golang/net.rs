@@ -24,7 +24,11 @@ pub(crate) struct AddressError {
 impl Display for AddressError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "ParseAddr({:?}): {}", self.text, self.problem)?;
-        if self.at.is_empty() { Ok(()) } else { write!(f, " (at {:?})", self.at) }
+        if self.at.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " (at {:?})", self.at)
+        }
     }
 }
 
@@ -32,17 +36,36 @@ impl Display for AddressError {
 type Complaint<'a> = (&'static str, &'a str);
 
 pub(crate) fn parse_address(text: &str) -> Result<Address, AddressError> {
-    let (bare, zone) = text.split_once('%').map_or((text, None), |(bare, zone)| (bare, Some(zone)));
-    let (problem, at) = match (text.chars().find(|each| ".:%".contains(*each)), bare.parse::<IpAddr>()) {
-        (Some('.'), Ok(ip)) if zone.is_none() => return Ok(Address { ip, has_zone: false }),
+    let (bare, zone) = text
+        .split_once('%')
+        .map_or((text, None), |(bare, zone)| (bare, Some(zone)));
+    let (problem, at) = match (
+        text.chars().find(|each| ".:%".contains(*each)),
+        bare.parse::<IpAddr>(),
+    ) {
+        (Some('.'), Ok(ip)) if zone.is_none() => {
+            return Ok(Address {
+                ip,
+                has_zone: false,
+            });
+        }
         (Some('.'), _) => complain_of_v4(text),
         (Some(':'), _) if zone == Some("") => ("zone must be a non-empty string", ""),
-        (Some(':'), Ok(ip)) => return Ok(Address { ip, has_zone: zone.is_some() }),
+        (Some(':'), Ok(ip)) => {
+            return Ok(Address {
+                ip,
+                has_zone: zone.is_some(),
+            });
+        }
         (Some(':'), Err(_)) => complain_of_v6(bare),
         (Some(_), _) => ("missing IPv6 address", ""),
         (None, _) => ("unable to parse IP", ""),
     };
-    Err(AddressError { text: text.to_owned(), problem, at: at.to_owned() })
+    Err(AddressError {
+        text: text.to_owned(),
+        problem,
+        at: at.to_owned(),
+    })
 }
 
 fn complain_of_v4(text: &str) -> Complaint<'_> {
@@ -57,7 +80,9 @@ fn complain_of_v4(text: &str) -> Complaint<'_> {
         } else if after.is_empty() {
             return ("IPv4 address too short", "");
         }
-        let Some(next) = after.strip_prefix('.') else { return ("unexpected character", after) };
+        let Some(next) = after.strip_prefix('.') else {
+            return ("unexpected character", after);
+        };
         if digits.is_empty() || next.is_empty() {
             return ("IPv4 field must have at least one digit", after);
         } else if dots == 3 {
@@ -77,13 +102,20 @@ fn complain_of_v6(text: &str) -> Complaint<'_> {
         if digits.len() > 4 {
             return ("each group must have 4 or less digits", rest);
         } else if digits.is_empty() {
-            return ("each colon-separated field must have at least one digit", rest);
+            return (
+                "each colon-separated field must have at least one digit",
+                rest,
+            );
         } else if after.starts_with('.') {
             return match groups {
-                _ if !has_gap && groups != 6 => {
-                    ("embedded IPv4 address must replace the final 2 fields of the address", rest)
-                }
-                7 => ("too many hex fields to fit an embedded IPv4 at the end of the address", rest),
+                _ if !has_gap && groups != 6 => (
+                    "embedded IPv4 address must replace the final 2 fields of the address",
+                    rest,
+                ),
+                7 => (
+                    "too many hex fields to fit an embedded IPv4 at the end of the address",
+                    rest,
+                ),
                 _ if rest.parse::<Ipv4Addr>().is_err() => complain_of_v4(rest),
                 _ => ("the :: must expand to at least one field of zeros", ""),
             };
@@ -135,27 +167,43 @@ enum PrefixProblem {
 }
 
 pub(crate) fn parse_prefix(text: &str) -> Result<Cidr, PrefixError> {
-    let error = |problem| PrefixError { text: text.to_owned(), problem };
-    let (address, bits) = text.rsplit_once('/').ok_or_else(|| error(PrefixProblem::NoSlash))?;
+    let error = |problem| PrefixError {
+        text: text.to_owned(),
+        problem,
+    };
+    let (address, bits) = text
+        .rsplit_once('/')
+        .ok_or_else(|| error(PrefixProblem::NoSlash))?;
     let address = parse_address(address).map_err(|cause| error(PrefixProblem::Address(cause)))?;
     if address.has_zone {
         return Err(error(PrefixProblem::Zone));
     }
-    let length = bits.parse::<u64>().ok().filter(|length| length.to_string() == bits);
+    let length = bits
+        .parse::<u64>()
+        .ok()
+        .filter(|length| length.to_string() == bits);
     let length = length.ok_or_else(|| error(PrefixProblem::Length(bits.to_owned())))?;
     if length > if address.ip.is_ipv4() { 32 } else { 128 } {
         return Err(error(PrefixProblem::TooLong));
     }
-    Ok(Cidr { address: address.ip, prefix: length as u32 })
+    Ok(Cidr {
+        address: address.ip,
+        prefix: length as u32,
+    })
 }
 
 /// A hardware address of 6, 8 or 20 bytes: in pairs of digits between colons or hyphens, or in
 /// fours between dots.
 pub(crate) fn is_mac(text: &str) -> bool {
-    [(':', 2), ('-', 2), ('.', 4)].into_iter().any(|(separator, width)| {
-        let is_group = |group: &str| group.len() == width && group.bytes().all(|byte| byte.is_ascii_hexdigit());
-        text.split(separator).all(is_group) && [12, 16, 40].contains(&(text.split(separator).count() * width))
-    })
+    [(':', 2), ('-', 2), ('.', 4)]
+        .into_iter()
+        .any(|(separator, width)| {
+            let is_group = |group: &str| {
+                group.len() == width && group.bytes().all(|byte| byte.is_ascii_hexdigit())
+            };
+            text.split(separator).all(is_group)
+                && [12, 16, 40].contains(&(text.split(separator).count() * width))
+        })
 }
 
 /// A range of addresses, such as `10.0.0.0/16`.
@@ -168,15 +216,22 @@ pub(crate) struct Cidr {
 impl Cidr {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (address, prefix) = text.split_once('/')?;
-        let cidr = Self { address: address.parse().ok()?, prefix: prefix.parse().ok()? };
+        let cidr = Self {
+            address: address.parse().ok()?,
+            prefix: prefix.parse().ok()?,
+        };
         (cidr.prefix <= if cidr.address.is_ipv4() { 32 } else { 128 }).then_some(cidr)
     }
 
     /// The first address of the range.
     pub(crate) fn network(self) -> IpAddr {
         match self.address {
-            IpAddr::V4(ip) => (ip.to_bits() & !u32::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
-            IpAddr::V6(ip) => (ip.to_bits() & !u128::MAX.checked_shr(self.prefix).unwrap_or(0)).to_be_bytes().into(),
+            IpAddr::V4(ip) => (ip.to_bits() & !u32::MAX.checked_shr(self.prefix).unwrap_or(0))
+                .to_be_bytes()
+                .into(),
+            IpAddr::V6(ip) => (ip.to_bits() & !u128::MAX.checked_shr(self.prefix).unwrap_or(0))
+                .to_be_bytes()
+                .into(),
         }
     }
 

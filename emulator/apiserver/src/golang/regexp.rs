@@ -16,8 +16,8 @@ const MAX_REPEAT: u32 = 1000;
 /// Go allows 1,000 levels, which the `regex` crate does not.
 const MAX_NESTING: usize = 100;
 const POSIX_CLASSES: [&str; 14] = [
-    "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
-    "xdigit",
+    "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct",
+    "space", "upper", "word", "xdigit",
 ];
 
 /// Why Go refuses a pattern, with the part that is at fault.
@@ -29,7 +29,10 @@ pub(crate) struct Error {
 }
 
 fn error(problem: &'static str, part: &str) -> Error {
-    Error { problem, part: part.to_owned() }
+    Error {
+        problem,
+        part: part.to_owned(),
+    }
 }
 
 /// Whether Go accepts `pattern`. This is much quicker than compiling it.
@@ -38,17 +41,28 @@ pub(crate) fn check(pattern: &str) -> Result<(), Error> {
 }
 
 pub(crate) fn compile(pattern: &str) -> Result<Regex, Error> {
-    let compiled = RegexBuilder::new(&translate(pattern)?).size_limit(128 << 20).build();
+    let compiled = RegexBuilder::new(&translate(pattern)?)
+        .size_limit(128 << 20)
+        .build();
     compiled.map_err(|_| error("expression too large", pattern))
 }
 
 fn translate(pattern: &str) -> Result<String, Error> {
-    let mut reader =
-        Reader { rest: pattern, out: String::new(), group: Group::default(), outer: Vec::new(), last_repeat: None };
+    let mut reader = Reader {
+        rest: pattern,
+        out: String::new(),
+        group: Group::default(),
+        outer: Vec::new(),
+        last_repeat: None,
+    };
     while !reader.rest.is_empty() {
         reader.piece(pattern)?;
     }
-    if reader.outer.is_empty() { Ok(reader.out) } else { Err(error("missing closing )", pattern)) }
+    if reader.outer.is_empty() {
+        Ok(reader.out)
+    } else {
+        Err(error("missing closing )", pattern))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -81,13 +95,21 @@ struct Reader<'a> {
 
 /// A character, escaped. Surrogates are in no string, so their neighbour stands in.
 fn escaped(code: u32) -> String {
-    format!(r"\x{{{:x}}}", if char::from_u32(code).is_some() { code } else { 0xd7ff })
+    format!(
+        r"\x{{{:x}}}",
+        if char::from_u32(code).is_some() {
+            code
+        } else {
+            0xd7ff
+        }
+    )
 }
 
 /// A count without leading zeros.
 fn count(digits: &str) -> Option<u32> {
     let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    (is_number && (digits == "0" || !digits.starts_with('0'))).then(|| digits.parse().unwrap_or(u32::MAX))
+    (is_number && (digits == "0" || !digits.starts_with('0')))
+        .then(|| digits.parse().unwrap_or(u32::MAX))
 }
 
 impl<'a> Reader<'a> {
@@ -99,7 +121,9 @@ impl<'a> Reader<'a> {
 
     /// Reads `prefix` if it comes next, and says whether it did.
     fn skip(&mut self, prefix: &str) -> bool {
-        let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
+        let Some(rest) = self.rest.strip_prefix(prefix) else {
+            return false;
+        };
         self.rest = rest;
         true
     }
@@ -136,10 +160,15 @@ impl<'a> Reader<'a> {
         }
         let flags = self.group.flags;
         match self.next().unwrap_or_default() {
-            '(' if self.outer.len() == MAX_NESTING => return Err(error("expression nests too deeply", pattern)),
+            '(' if self.outer.len() == MAX_NESTING => {
+                return Err(error("expression nests too deeply", pattern));
+            }
             '(' => self.open(start)?,
             ')' => {
-                let outer = self.outer.pop().ok_or_else(|| error("unexpected )", pattern))?;
+                let outer = self
+                    .outer
+                    .pop()
+                    .ok_or_else(|| error("unexpected )", pattern))?;
                 let inner = std::mem::replace(&mut self.group, outer);
                 self.out.push(')');
                 self.set_copies(inner.most_copies.max(1));
@@ -150,7 +179,11 @@ impl<'a> Reader<'a> {
             }
             '^' => self.atom(if flags.is_multiline { "(?m:^)" } else { r"\A" }),
             '$' => self.atom(if flags.is_multiline { "(?m:$)" } else { r"\z" }),
-            '.' => self.atom(if flags.dot_matches_newline { "(?s:.)" } else { "." }),
+            '.' => self.atom(if flags.dot_matches_newline {
+                "(?s:.)"
+            } else {
+                "."
+            }),
             '[' => {
                 let class = self.class(start)?;
                 self.atom(&class);
@@ -162,7 +195,12 @@ impl<'a> Reader<'a> {
     }
 
     fn backslash(&mut self, start: &'a str) -> Result<(), Error> {
-        for (letter, assertion) in [("A", r"\A"), ("z", r"\z"), ("b", r"(?-u:\b)"), ("B", r"(?-u:\B)")] {
+        for (letter, assertion) in [
+            ("A", r"\A"),
+            ("z", r"\z"),
+            ("b", r"(?-u:\b)"),
+            ("B", r"(?-u:\B)"),
+        ] {
             if self.skip(letter) {
                 self.atom(assertion);
                 return Ok(());
@@ -199,7 +237,12 @@ impl<'a> Reader<'a> {
         Some(bounds)
     }
 
-    fn repeat(&mut self, start: &'a str, previous: Option<&'a str>, bounds: (u32, Option<u32>)) -> Result<(), Error> {
+    fn repeat(
+        &mut self,
+        start: &'a str,
+        previous: Option<&'a str>,
+        bounds: (u32, Option<u32>),
+    ) -> Result<(), Error> {
         let (least, most) = bounds;
         let times = most.unwrap_or(least.max(1));
         if times > MAX_REPEAT || least > times {
@@ -207,17 +250,27 @@ impl<'a> Reader<'a> {
         }
         let is_lazy = self.skip("?") != self.group.flags.is_ungreedy;
         if let Some(previous) = previous {
-            return Err(error("invalid nested repetition operator", self.since(previous)));
+            return Err(error(
+                "invalid nested repetition operator",
+                self.since(previous),
+            ));
         }
         let Some(copies) = self.group.last_copies else {
-            return Err(error("missing argument to repetition operator", self.since(start)));
+            return Err(error(
+                "missing argument to repetition operator",
+                self.since(start),
+            ));
         };
         if copies * times > MAX_REPEAT {
             return Err(error("invalid repeat count", self.since(start)));
         }
         self.set_copies(copies * times);
         let most = most.map(|most| most.to_string()).unwrap_or_default();
-        _ = write!(self.out, "{{{least},{most}}}{}", if is_lazy { "?" } else { "" });
+        _ = write!(
+            self.out,
+            "{{{least},{most}}}{}",
+            if is_lazy { "?" } else { "" }
+        );
         self.last_repeat = Some(start);
         Ok(())
     }
@@ -227,9 +280,16 @@ impl<'a> Reader<'a> {
     fn open(&mut self, start: &'a str) -> Result<(), Error> {
         let mut flags = self.group.flags;
         if self.skip("?P<") || self.skip("?<") {
-            let (name, rest) = self.rest.split_once('>').ok_or_else(|| error("invalid named capture", start))?;
+            let (name, rest) = self
+                .rest
+                .split_once('>')
+                .ok_or_else(|| error("invalid named capture", start))?;
             self.rest = rest;
-            if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            if name.is_empty()
+                || !name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            {
                 return Err(error("invalid named capture", self.since(start)));
             }
         } else if self.skip("?") {
@@ -247,19 +307,37 @@ impl<'a> Reader<'a> {
                         self.group.flags = flags;
                         return Ok(());
                     }
-                    _ => return Err(error("invalid or unsupported Perl syntax", self.since(start))),
+                    _ => {
+                        return Err(error(
+                            "invalid or unsupported Perl syntax",
+                            self.since(start),
+                        ));
+                    }
                 }
             }
         }
-        self.outer.push(std::mem::replace(&mut self.group, Group { flags, ..Group::default() }));
+        self.outer.push(std::mem::replace(
+            &mut self.group,
+            Group {
+                flags,
+                ..Group::default()
+            },
+        ));
         self.out += "(?:";
         Ok(())
     }
 
     /// Reads the character that follows a backslash, which is at `start`.
     fn escape(&mut self, start: &'a str) -> Result<u32, Error> {
-        let first = self.next().ok_or_else(|| error("trailing backslash at end of expression", ""))?;
-        let octal_digits = self.rest.bytes().take(2).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+        let first = self
+            .next()
+            .ok_or_else(|| error("trailing backslash at end of expression", ""))?;
+        let octal_digits = self
+            .rest
+            .bytes()
+            .take(2)
+            .take_while(|byte| matches!(byte, b'0'..=b'7'))
+            .count();
         let code = match first {
             // A lone digit other than 0 would be a back reference.
             '0'..='7' if first == '0' || octal_digits > 0 => {
@@ -301,18 +379,25 @@ impl<'a> Reader<'a> {
     fn named_class(&mut self) -> Result<Option<String>, Error> {
         let start = self.rest;
         for (letter, members) in [('d', "0-9"), ('s', r"\t\n\f\r "), ('w', "0-9A-Za-z_")] {
-            let Some(rest) = start.strip_prefix('\\') else { return Ok(None) };
+            let Some(rest) = start.strip_prefix('\\') else {
+                return Ok(None);
+            };
             if rest.starts_with([letter, letter.to_ascii_uppercase()]) {
                 self.rest = &rest[1..];
-                return Ok(Some(format!("[{}{members}]", if rest.starts_with(letter) { "" } else { "^" })));
+                return Ok(Some(format!(
+                    "[{}{members}]",
+                    if rest.starts_with(letter) { "" } else { "^" }
+                )));
             }
         }
         if !self.skip(r"\p") && !self.skip(r"\P") {
             return Ok(None);
         }
         let name = if self.skip("{") {
-            let (name, rest) =
-                self.rest.split_once('}').ok_or_else(|| error("invalid character class range", start))?;
+            let (name, rest) = self
+                .rest
+                .split_once('}')
+                .ok_or_else(|| error("invalid character class range", start))?;
             self.rest = rest;
             name
         } else {
@@ -323,15 +408,22 @@ impl<'a> Reader<'a> {
         let name = name.strip_prefix('^').unwrap_or(name);
         // Go knows the general categories and the scripts, and none of Unicode's other properties.
         let letter = if is_negated { 'P' } else { 'p' };
-        let mut classes = ["General_Category", "Script"].into_iter().map(|kind| format!(r"\{letter}{{{kind}={name}}}"));
+        let mut classes = ["General_Category", "Script"]
+            .into_iter()
+            .map(|kind| format!(r"\{letter}{{{kind}={name}}}"));
         let class = classes.find(|class| Regex::new(class).is_ok());
-        class.map(Some).ok_or_else(|| error("invalid character class range", self.since(start)))
+        class
+            .map(Some)
+            .ok_or_else(|| error("invalid character class range", self.since(start)))
     }
 
     /// Reads a class such as `[:alpha:]`, if one comes next.
     fn posix_class(&mut self) -> Result<Option<String>, Error> {
         let start = self.rest;
-        let Some((name, rest)) = start.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) else {
+        let Some((name, rest)) = start
+            .strip_prefix("[:")
+            .and_then(|rest| rest.split_once(":]"))
+        else {
             return Ok(None);
         };
         self.rest = rest;
@@ -355,8 +447,13 @@ impl<'a> Reader<'a> {
             } else {
                 let range = self.rest;
                 let low = self.class_member(start)?;
-                let is_range = self.rest.len() > 1 && !self.rest.starts_with("-]") && self.skip("-");
-                let high = if is_range { self.class_member(start)? } else { low };
+                let is_range =
+                    self.rest.len() > 1 && !self.rest.starts_with("-]") && self.skip("-");
+                let high = if is_range {
+                    self.class_member(start)?
+                } else {
+                    low
+                };
                 if high < low {
                     return Err(error("invalid character class range", self.since(range)));
                 }

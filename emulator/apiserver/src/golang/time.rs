@@ -36,7 +36,8 @@ pub(crate) fn parse_duration(text: &str) -> Option<SignedDuration> {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let fraction = &fraction[..fraction.len().min(18)];
         let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-        nanos = (digits.checked_mul(*scale)? / 10_i128.pow(fraction.len() as u32)).checked_add(nanos)?;
+        nanos = (digits.checked_mul(*scale)? / 10_i128.pow(fraction.len() as u32))
+            .checked_add(nanos)?;
         rest = tail;
         if rest.is_empty() {
             let signed = if text.starts_with('-') { -nanos } else { nanos };
@@ -47,7 +48,13 @@ pub(crate) fn parse_duration(text: &str) -> Option<SignedDuration> {
 
 /// Whether `text` is like `layout`, where a 0 stands for any digit.
 pub(crate) fn has_layout(text: &str, layout: &str) -> bool {
-    let fits = |(found, wanted): (u8, u8)| if wanted == b'0' { found.is_ascii_digit() } else { found == wanted };
+    let fits = |(found, wanted): (u8, u8)| {
+        if wanted == b'0' {
+            found.is_ascii_digit()
+        } else {
+            found == wanted
+        }
+    };
     text.len() == layout.len() && text.bytes().zip(layout.bytes()).all(fits)
 }
 
@@ -60,15 +67,22 @@ pub(crate) struct Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.offset.is_zero() { self.instant.fmt(f) } else { self.instant.display_with_offset(self.offset).fmt(f) }
+        if self.offset.is_zero() {
+            self.instant.fmt(f)
+        } else {
+            self.instant.display_with_offset(self.offset).fmt(f)
+        }
     }
 }
 
 /// Reads RFC 3339, and none of the many other forms that jiff reads.
 pub(crate) fn parse_rfc3339(text: &str) -> Option<Time> {
     let (civil, rest) = text.split_at_checked(19)?;
-    let zone = rest.trim_start_matches(|each: char| each.is_ascii_digit() || each == '.' || each == ',');
-    let has_zone = ["Z", "+00:00", "-00:00"].iter().any(|layout| has_layout(zone, layout));
+    let zone =
+        rest.trim_start_matches(|each: char| each.is_ascii_digit() || each == '.' || each == ',');
+    let has_zone = ["Z", "+00:00", "-00:00"]
+        .iter()
+        .any(|layout| has_layout(zone, layout));
     if !has_layout(civil, "0000-00-00T00:00:00") || civil.ends_with("60") || !has_zone {
         return None;
     }
@@ -77,6 +91,9 @@ pub(crate) fn parse_rfc3339(text: &str) -> Option<Time> {
     let text = format!("{civil}{fraction}{zone}");
     let offset = Pieces::parse(&text).ok()?.to_numeric_offset()?;
     // jiff's range ends a day before Go's, and people write the last day of Go's for "never".
-    let instant = text.parse().ok().or(civil.starts_with("9999-12-3").then_some(Timestamp::MAX))?;
+    let instant = text
+        .parse()
+        .ok()
+        .or(civil.starts_with("9999-12-3").then_some(Timestamp::MAX))?;
     Some(Time { instant, offset })
 }

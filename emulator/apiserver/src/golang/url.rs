@@ -74,26 +74,44 @@ impl Url {
     /// Any URL, even a relative one.
     pub(crate) fn parse(text: &str) -> Result<Self, Error> {
         let (rest, fragment) = text.split_once('#').unwrap_or((text, ""));
-        let url = read(rest, false).map_err(|problem| Error { text: rest.to_owned(), problem })?;
-        let fragment = decode(fragment).map_err(|problem| Error { text: text.to_owned(), problem })?;
+        let url = read(rest, false).map_err(|problem| Error {
+            text: rest.to_owned(),
+            problem,
+        })?;
+        let fragment = decode(fragment).map_err(|problem| Error {
+            text: text.to_owned(),
+            problem,
+        })?;
         Ok(Self { fragment, ..url })
     }
 
     /// What a request may ask for: an absolute URL, or an absolute path.
     pub(crate) fn parse_request(text: &str) -> Result<Self, Error> {
-        read(text, true).map_err(|problem| Error { text: text.to_owned(), problem })
+        read(text, true).map_err(|problem| Error {
+            text: text.to_owned(),
+            problem,
+        })
     }
 
     /// The host's name or address, and its port.
     pub(crate) fn split_host(&self) -> (&str, &str) {
-        let with_port = self.host.rsplit_once(':').filter(|(_, port)| is_digits(port));
+        let with_port = self
+            .host
+            .rsplit_once(':')
+            .filter(|(_, port)| is_digits(port));
         let (name, port) = with_port.unwrap_or((&self.host, ""));
-        (name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name), port)
+        (
+            name.strip_prefix('[')
+                .and_then(|name| name.strip_suffix(']'))
+                .unwrap_or(name),
+            port,
+        )
     }
 
     /// The path as it was written if that needs no more escapes, and otherwise escaped anew.
     pub(crate) fn escaped_path(&self) -> String {
-        let may_stay = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@!'()*[]%".contains(&byte);
+        let may_stay =
+            |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@!'()*[]%".contains(&byte);
         if self.path.bytes().all(may_stay) {
             return self.path.clone();
         }
@@ -103,11 +121,14 @@ impl Url {
 
     /// The names and values in the query. Those that are not well formed are left out.
     pub(crate) fn parameters(&self) -> impl Iterator<Item = (String, String)> {
-        self.query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';')).filter_map(|pair| {
-            let pair = pair.replace('+', " ");
-            let (name, value) = pair.split_once('=').unwrap_or((&pair, ""));
-            decode(name).ok().zip(decode(value).ok())
-        })
+        self.query
+            .split('&')
+            .filter(|pair| !pair.is_empty() && !pair.contains(';'))
+            .filter_map(|pair| {
+                let pair = pair.replace('+', " ");
+                let (name, value) = pair.split_once('=').unwrap_or((&pair, ""));
+                decode(name).ok().zip(decode(value).ok())
+            })
     }
 }
 
@@ -125,18 +146,31 @@ fn read(text: &str, is_request: bool) -> Result<Url, Problem> {
     }
     let is_scheme = |scheme: &str| {
         scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-            && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+            && scheme
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
     };
-    let (scheme, rest) = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", text));
+    let (scheme, rest) = text
+        .split_once(':')
+        .filter(|(scheme, _)| is_scheme(scheme))
+        .unwrap_or(("", text));
     let (mut path, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let mut url = Url { scheme: scheme.to_ascii_lowercase(), query: query.to_owned(), ..Url::default() };
+    let mut url = Url {
+        scheme: scheme.to_ascii_lowercase(),
+        query: query.to_owned(),
+        ..Url::default()
+    };
     if !path.starts_with('/') && text != "*" {
         if !scheme.is_empty() {
             // This is an opaque URL such as `mailto:someone`, of which Go checks nothing more.
             return Ok(url);
         } else if is_request {
             return Err(Problem::Relative);
-        } else if path.split('/').next().is_some_and(|segment| segment.contains(':')) {
+        } else if path
+            .split('/')
+            .next()
+            .is_some_and(|segment| segment.contains(':'))
+        {
             return Err(Problem::ColonInPath);
         }
     }
@@ -149,11 +183,17 @@ fn read(text: &str, is_request: bool) -> Result<Url, Problem> {
         path = rest;
     }
     decode(path)?;
-    Ok(Url { path: path.to_owned(), ..url })
+    Ok(Url {
+        path: path.to_owned(),
+        ..url
+    })
 }
 
 fn user(text: &str) -> Result<String, Problem> {
-    if !text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:~!$&'()*+,;=%@".contains(&byte)) {
+    if !text
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-._:~!$&'()*+,;=%@".contains(&byte))
+    {
         return Err(Problem::User);
     }
     decode(text)?;
@@ -170,7 +210,8 @@ fn host(text: &str) -> Result<String, Problem> {
         return Err(Problem::Port(port.to_owned()));
     }
     for (at, character) in text.char_indices() {
-        let is_allowed = character.is_ascii_alphanumeric() || "-_.~!$&'()*+,;=:[]<>\"".contains(character);
+        let is_allowed =
+            character.is_ascii_alphanumeric() || "-_.~!$&'()*+,;=:[]<>\"".contains(character);
         if character == '%' {
             // Only what is not ASCII may be escaped, and the percent sign of a zone.
             let byte = escaped_byte(&text[at..])?;
@@ -181,7 +222,9 @@ fn host(text: &str) -> Result<String, Problem> {
             return Err(Problem::HostCharacter(character));
         }
     }
-    if let Some(inside) = bracket.and_then(|bracket| text.get(bracket + 1..text.len() - port.len() - 1)) {
+    if let Some(inside) =
+        bracket.and_then(|bracket| text.get(bracket + 1..text.len() - port.len() - 1))
+    {
         let address = super::net::parse_address(&decode(inside)?).map_err(Problem::Address)?;
         if address.ip.is_ipv4() {
             return Err(Problem::Brackets);
@@ -192,13 +235,16 @@ fn host(text: &str) -> Result<String, Problem> {
 
 /// The byte that the escape at the start of `text` stands for.
 fn escaped_byte(text: &str) -> Result<u8, Problem> {
-    let digits = text.get(1..3).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let digits = text
+        .get(1..3)
+        .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
     let byte = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());
     byte.ok_or_else(|| Problem::Escape(text.chars().take(3).collect()))
 }
 
 /// Decodes percent escapes. Unlike the crate that does the work, Go refuses a malformed one.
 fn decode(text: &str) -> Result<String, Problem> {
-    text.match_indices('%').try_for_each(|(at, _)| escaped_byte(&text[at..]).map(drop))?;
+    text.match_indices('%')
+        .try_for_each(|(at, _)| escaped_byte(&text[at..]).map(drop))?;
     Ok(percent_decode_str(text).decode_utf8_lossy().into_owned())
 }

@@ -58,7 +58,9 @@ pub(crate) trait Json {
     }
 
     fn list_mut(&mut self, path: &str) -> &mut [Value] {
-        self.at_mut(path).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+        self.at_mut(path)
+            .and_then(Value::as_array_mut)
+            .map_or(&mut [], Vec::as_mut_slice)
     }
 
     fn texts(&self, path: &str) -> impl Iterator<Item = &str> {
@@ -134,7 +136,10 @@ pub(crate) trait Json {
 
     /// The entry of `status.conditions` with this type, or null.
     fn condition(&self, of_type: &str) -> &Value {
-        self.list("status.conditions").iter().find(|condition| condition["type"] == of_type).unwrap_or(&NULL)
+        self.list("status.conditions")
+            .iter()
+            .find(|condition| condition["type"] == of_type)
+            .unwrap_or(&NULL)
     }
 }
 
@@ -145,7 +150,11 @@ fn steps(mut path: &str) -> impl Iterator<Item = &str> {
         if path.is_empty() {
             return None;
         }
-        let (step, rest) = path.split_at(path.bytes().position(|byte| byte == b'.').unwrap_or(path.len()));
+        let (step, rest) = path.split_at(
+            path.bytes()
+                .position(|byte| byte == b'.')
+                .unwrap_or(path.len()),
+        );
         path = rest.get(1..).unwrap_or_default();
         Some(step)
     })
@@ -154,14 +163,21 @@ fn steps(mut path: &str) -> impl Iterator<Item = &str> {
 /// As `Map::get`, but quicker for a small map: a test for equality passes over most keys by their
 /// length alone, where a search must read each.
 pub(crate) fn member<'a>(map: &'a Map, key: &str) -> Option<&'a Value> {
-    if map.len() > 24 { map.get(key) } else { map.iter().find_map(|(each, value)| (each == key).then_some(value)) }
+    if map.len() > 24 {
+        map.get(key)
+    } else {
+        map.iter()
+            .find_map(|(each, value)| (each == key).then_some(value))
+    }
 }
 
 impl Json for Value {
     fn at(&self, path: &str) -> &Value {
         let mut value = self;
         for step in steps(path) {
-            let Value::Object(map) = value else { return &NULL };
+            let Value::Object(map) = value else {
+                return &NULL;
+            };
             value = member(map, step).unwrap_or(&NULL);
         }
         value
@@ -225,7 +241,12 @@ pub(crate) struct Base64Error {
 pub(crate) fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
     let mut duplicates = Vec::new();
     let mut reader = serde_json::Deserializer::from_slice(bytes);
-    let value = Reader { path: &Path::ROOT, depth: 0, duplicates: &mut duplicates }.deserialize(&mut reader);
+    let value = Reader {
+        path: &Path::ROOT,
+        depth: 0,
+        duplicates: &mut duplicates,
+    }
+    .deserialize(&mut reader);
     let error = match value.and_then(|value| reader.end().map(|()| value)) {
         Ok(value) => return Ok(Parsed { value, duplicates }),
         Err(error) => error,
@@ -233,14 +254,19 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Parsed, ParseError> {
     match syntax::check(bytes) {
         Err(mistake) => Err(ParseError::Syntax(mistake)),
         // Go replaces what is not UTF-8.
-        Ok(()) if str::from_utf8(bytes).is_err() => parse(String::from_utf8_lossy(bytes).as_bytes()),
+        Ok(()) if str::from_utf8(bytes).is_err() => {
+            parse(String::from_utf8_lossy(bytes).as_bytes())
+        }
         Ok(()) => Err(ParseError::Limit(error)),
     }
 }
 
 /// How Go's decoder says that it got `value` where it wanted `go_type`.
 pub(crate) fn mismatch(value: &Value, go_type: &str) -> String {
-    format!("json: cannot unmarshal {} into Go {go_type}", type_name(value))
+    format!(
+        "json: cannot unmarshal {} into Go {go_type}",
+        type_name(value)
+    )
 }
 
 /// What Go's decoder calls the type of a JSON value.
@@ -272,11 +298,17 @@ pub(crate) fn encode_base64(bytes: impl AsRef<[u8]>) -> String {
 /// Decodes as Go does: line breaks are skipped, and unused bits may be set.
 pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, Base64Error> {
     use base64::engine::{GeneralPurpose, general_purpose::PAD};
-    const LENIENT: GeneralPurpose =
-        GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+    const LENIENT: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        PAD.with_decode_allow_trailing_bits(true),
+    );
     LENIENT.decode(text.replace(['\r', '\n'], "")).map_err(|_| {
-        let stray = text.bytes().position(|byte| !byte.is_ascii_alphanumeric() && !b"+/=\r\n".contains(&byte));
-        Base64Error { position: stray.unwrap_or(text.len() / 4 * 4) }
+        let stray = text
+            .bytes()
+            .position(|byte| !byte.is_ascii_alphanumeric() && !b"+/=\r\n".contains(&byte));
+        Base64Error {
+            position: stray.unwrap_or(text.len() / 4 * 4),
+        }
     })
 }
 
@@ -297,7 +329,9 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         if self.depth > MAX_DEPTH {
-            return Err(de::Error::custom(format_args!("exceeded max depth of {MAX_DEPTH}")));
+            return Err(de::Error::custom(format_args!(
+                "exceeded max depth of {MAX_DEPTH}"
+            )));
         }
         deserializer.deserialize_any(self)
     }
@@ -357,7 +391,9 @@ impl<'de> de::Visitor<'de> for Reader<'_> {
             match map.entry(key) {
                 serde_json::map::Entry::Vacant(entry) => drop(entry.insert(value)),
                 serde_json::map::Entry::Occupied(mut entry) => {
-                    self.duplicates.push(Duplicate::JsonField(self.path.child(entry.key()).to_string()));
+                    self.duplicates.push(Duplicate::JsonField(
+                        self.path.child(entry.key()).to_string(),
+                    ));
                     entry.insert(value);
                 }
             }
@@ -368,5 +404,9 @@ impl<'de> de::Visitor<'de> for Reader<'_> {
 
 /// A float as JSON, without a fraction if it is whole.
 pub(crate) fn number(value: f64) -> Value {
-    if value.fract() == 0.0 && value.abs() < 9e18 { (value as i64).into() } else { value.into() }
+    if value.fract() == 0.0 && value.abs() < 9e18 {
+        (value as i64).into()
+    } else {
+        value.into()
+    }
 }

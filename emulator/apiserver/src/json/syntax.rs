@@ -51,7 +51,9 @@ pub(super) fn check(text: &[u8]) -> Result {
             first => {
                 rest.scalar(first)?;
                 if !rest.close(&mut open)? {
-                    return rest.token().map_or(Ok(()), |extra| unexpected(extra, "after top-level value"));
+                    return rest
+                        .token()
+                        .map_or(Ok(()), |extra| unexpected(extra, "after top-level value"));
                 }
             }
         }
@@ -59,7 +61,10 @@ pub(super) fn check(text: &[u8]) -> Result {
 }
 
 fn unexpected<T>(found: u8, place: impl Into<String>) -> Result<T> {
-    Err(SyntaxError::Unexpected { found: Character(found), place: place.into() })
+    Err(SyntaxError::Unexpected {
+        found: Character(found),
+        place: place.into(),
+    })
 }
 
 impl Rest<'_> {
@@ -77,7 +82,10 @@ impl Rest<'_> {
 
     fn token(&mut self) -> Result<u8> {
         self.skip_space();
-        self.0.split_off_first().copied().ok_or(SyntaxError::Truncated)
+        self.0
+            .split_off_first()
+            .copied()
+            .ok_or(SyntaxError::Truncated)
     }
 
     fn skip_token(&mut self, wanted: u8) -> bool {
@@ -87,7 +95,11 @@ impl Rest<'_> {
 
     /// Within a number, a word or an escape, Go takes the end of the text for a space.
     fn require(&mut self, fits: impl Fn(&u8) -> bool, place: impl Into<String>) -> Result {
-        if self.skip_if(fits) { Ok(()) } else { unexpected(self.0.first().copied().unwrap_or(b' '), place) }
+        if self.skip_if(fits) {
+            Ok(())
+        } else {
+            unexpected(self.0.first().copied().unwrap_or(b' '), place)
+        }
     }
 
     fn key(&mut self) -> Result {
@@ -129,7 +141,10 @@ impl Rest<'_> {
 
     fn word(&mut self, word: &str) -> Result {
         word.bytes().skip(1).try_for_each(|letter| {
-            self.require(|byte| *byte == letter, format!("in literal {word} (expecting {})", Character(letter)))
+            self.require(
+                |byte| *byte == letter,
+                format!("in literal {word} (expecting {})", Character(letter)),
+            )
         })
     }
 
@@ -142,7 +157,9 @@ impl Rest<'_> {
                         self.require(u8::is_ascii_hexdigit, "in \\u hexadecimal character escape")?;
                     }
                 }
-                b'\\' => self.require(|byte| b"\"\\/bfnrt".contains(byte), "in string escape code")?,
+                b'\\' => {
+                    self.require(|byte| b"\"\\/bfnrt".contains(byte), "in string escape code")?
+                }
                 control @ ..0x20 => return unexpected(control, "in string literal"),
                 _ => {}
             }

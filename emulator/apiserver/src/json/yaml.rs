@@ -26,7 +26,9 @@ pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Parsed, ParseError> {
     }
     let text = String::from_utf8_lossy(bytes);
     let mut survey = Survey::default();
-    survey.read(&text).map_err(|error| in_go_words(&error, &text))?;
+    survey
+        .read(&text)
+        .map_err(|error| in_go_words(&error, &text))?;
     // The crate that reads the value knows only `true` and `false` as keys.
     let mut text = text.into_owned();
     for (place, truth) in survey.boolean_keys.into_iter().rev() {
@@ -38,11 +40,18 @@ pub(crate) fn parse_yaml(bytes: &[u8]) -> Result<Parsed, ParseError> {
     options.legacy_octal_numbers = true;
     options.with_snippet = false;
     options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
-    let documents: Vec<Node> = serde_saphyr::from_slice_multiple_with_options(text.as_bytes(), options)
-        .map_err(|error| ParseError::YamlValue(Box::new(error)))?;
-    let first = documents.into_iter().next().map_or(Value::Null, |Node(value)| value);
+    let documents: Vec<Node> =
+        serde_saphyr::from_slice_multiple_with_options(text.as_bytes(), options)
+            .map_err(|error| ParseError::YamlValue(Box::new(error)))?;
+    let first = documents
+        .into_iter()
+        .next()
+        .map_or(Value::Null, |Node(value)| value);
     // Going through JSON gives both formats the same limit on depth.
-    Ok(Parsed { value: parse(&to_bytes(&first))?.value, duplicates: survey.repeated })
+    Ok(Parsed {
+        value: parse(&to_bytes(&first))?.value,
+        duplicates: survey.repeated,
+    })
 }
 
 /// An apply patch counts as YAML even if it is JSON, and its repeated keys are reported as such.
@@ -58,7 +67,10 @@ pub(crate) fn repeated_yaml_keys(bytes: &[u8]) -> Vec<Duplicate> {
 /// A collection whose end has not been read yet. Keys are kept as Go prints them.
 enum Open {
     Sequence,
-    Mapping { seen: BTreeSet<String>, awaiting_value: Option<String> },
+    Mapping {
+        seen: BTreeSet<String>,
+        awaiting_value: Option<String>,
+    },
 }
 
 /// What the events of a document tell about its keys.
@@ -81,7 +93,10 @@ impl Survey {
                 }
                 Event::MappingStart { .. } => {
                     self.note(&event, span);
-                    self.open.push(Open::Mapping { seen: BTreeSet::new(), awaiting_value: None });
+                    self.open.push(Open::Mapping {
+                        seen: BTreeSet::new(),
+                        awaiting_value: None,
+                    });
                 }
                 Event::MappingEnd { .. } | Event::SequenceEnd { .. } => drop(self.open.pop()),
                 Event::DocumentEnd { .. } => break,
@@ -93,17 +108,32 @@ impl Survey {
 
     /// Takes in the start of a node. In a mapping, nodes are keys and values by turns.
     fn note(&mut self, event: &Event, span: Span) {
-        let Some(Open::Mapping { seen, awaiting_value }) = self.open.last_mut() else { return };
+        let Some(Open::Mapping {
+            seen,
+            awaiting_value,
+        }) = self.open.last_mut()
+        else {
+            return;
+        };
         if let Some(key) = awaiting_value.take() {
             if !key.is_empty() && !seen.insert(key.clone()) {
-                self.repeated.push(Duplicate::YamlKey { line: span.start.line(), key });
+                self.repeated.push(Duplicate::YamlKey {
+                    line: span.start.line(),
+                    key,
+                });
             }
             return;
         }
         *awaiting_value = Some(match event {
-            Event::Scalar { value, style: ScalarStyle::Plain { .. }, tag: None, .. } => match boolean(value) {
+            Event::Scalar {
+                value,
+                style: ScalarStyle::Plain { .. },
+                tag: None,
+                ..
+            } => match boolean(value) {
                 Some(truth) => {
-                    self.boolean_keys.extend(span.byte_range().map(|place| (place, truth)));
+                    self.boolean_keys
+                        .extend(span.byte_range().map(|place| (place, truth)));
                     truth.to_string()
                 }
                 None if value == "<<" => String::new(),
@@ -118,8 +148,12 @@ impl Survey {
 
 fn boolean(text: &str) -> Option<bool> {
     match text {
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Some(false),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+            Some(true)
+        }
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            Some(false)
+        }
         _ => None,
     }
 }
@@ -141,7 +175,9 @@ fn in_go_words(error: &ScanError, text: &str) -> ParseError {
         ExpectedFlowMappingSeparator => (before, IN_MAPPING),
         ExpectedFlowSequenceSeparator => (before, IN_SEQUENCE),
         InvalidColonPlacement => (before, IN_SEQUENCE),
-        UnclosedFlowCollection { .. } if text.trim_end().ends_with(['[', '{', ',']) => (line_breaks, NO_CONTENT),
+        UnclosedFlowCollection { .. } if text.trim_end().ends_with(['[', '{', ',']) => {
+            (line_breaks, NO_CONTENT)
+        }
         UnclosedFlowCollection { open: '[', .. } => (line_breaks, IN_SEQUENCE),
         UnclosedFlowCollection { .. } => (line_breaks, IN_MAPPING),
         UnclosedQuotedScalar => (line_breaks + 1, "found unexpected end of stream"),
@@ -152,9 +188,17 @@ fn in_go_words(error: &ScanError, text: &str) -> ParseError {
         UnexpectedCharacter { .. } | TabNotAllowed | TabInBlockIndentation => {
             (line, "found character that cannot start any token")
         }
-        _ => return ParseError::YamlSyntax { line, problem: error.info().to_string() },
+        _ => {
+            return ParseError::YamlSyntax {
+                line,
+                problem: error.info().to_string(),
+            };
+        }
     };
-    ParseError::YamlSyntax { line, problem: problem.to_owned() }
+    ParseError::YamlSyntax {
+        line,
+        problem: problem.to_owned(),
+    }
 }
 
 /// A YAML node as JSON. Unlike a `Value`, it reads a key as whatever it looks like before making it
@@ -218,7 +262,11 @@ impl<'de> de::Visitor<'de> for NodeVisitor {
             let key = match key {
                 Value::String(text) => text,
                 Value::Bool(_) | Value::Number(_) => key.to_string(),
-                other => return Err(de::Error::custom(format_args!("unsupported map key: {other}"))),
+                other => {
+                    return Err(de::Error::custom(format_args!(
+                        "unsupported map key: {other}"
+                    )));
+                }
             };
             map.insert(key, value);
         }

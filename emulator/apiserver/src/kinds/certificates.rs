@@ -62,7 +62,9 @@ fn blocks(text: &[u8]) -> Vec<Pem> {
 
 fn parse_request(text: &[u8]) -> Result<CertReq, Problem> {
     match blocks(text).first() {
-        Some(block) if block.tag() == "CERTIFICATE REQUEST" => Ok(CertReq::from_der(block.contents())?),
+        Some(block) if block.tag() == "CERTIFICATE REQUEST" => {
+            Ok(CertReq::from_der(block.contents())?)
+        }
         _ => Err(Problem::NoRequest),
     }
 }
@@ -71,8 +73,14 @@ fn parse_request(text: &[u8]) -> Result<CertReq, Problem> {
 /// the certificate.
 pub(crate) fn subject_organizations(text: &[u8]) -> Option<Vec<String>> {
     let subject = parse_request(text).ok()?.info.subject;
-    let organizations = subject.iter().filter(|attribute| attribute.oid == rfc4519::ORGANIZATION_NAME);
-    Some(organizations.map(|attribute| String::from_utf8_lossy(attribute.value.value()).into_owned()).collect())
+    let organizations = subject
+        .iter()
+        .filter(|attribute| attribute.oid == rfc4519::ORGANIZATION_NAME);
+    Some(
+        organizations
+            .map(|attribute| String::from_utf8_lossy(attribute.value.value()).into_owned())
+            .collect(),
+    )
 }
 
 /// A request must be signed with the key that it is for. A signature that ring cannot check is
@@ -81,25 +89,39 @@ pub(crate) fn check_request(text: &[u8]) -> Result<(), Problem> {
     let request = parse_request(text)?;
     let key = request.info.public_key.subject_public_key.raw_bytes();
     // The length of a point tells its curve, and ring refuses RSA keys under 2048 bits.
-    let (algorithm, failure): (&dyn VerificationAlgorithm, _) = match (request.algorithm.oid, key.len()) {
-        (rfc5912::ECDSA_WITH_SHA_256, 65) => (&signature::ECDSA_P256_SHA256_ASN1, Problem::EcdsaSignature),
-        (rfc5912::ECDSA_WITH_SHA_384, 65) => (&signature::ECDSA_P256_SHA384_ASN1, Problem::EcdsaSignature),
-        (rfc5912::ECDSA_WITH_SHA_256, 97) => (&signature::ECDSA_P384_SHA256_ASN1, Problem::EcdsaSignature),
-        (rfc5912::ECDSA_WITH_SHA_384, 97) => (&signature::ECDSA_P384_SHA384_ASN1, Problem::EcdsaSignature),
-        (rfc5912::SHA_256_WITH_RSA_ENCRYPTION, 257..=1040) => {
-            (&signature::RSA_PKCS1_2048_8192_SHA256, Problem::RsaSignature)
-        }
-        (rfc5912::SHA_384_WITH_RSA_ENCRYPTION, 257..=1040) => {
-            (&signature::RSA_PKCS1_2048_8192_SHA384, Problem::RsaSignature)
-        }
-        (rfc5912::SHA_512_WITH_RSA_ENCRYPTION, 257..=1040) => {
-            (&signature::RSA_PKCS1_2048_8192_SHA512, Problem::RsaSignature)
-        }
-        (rfc8410::ID_ED_25519, _) => (&signature::ED25519, Problem::Ed25519Signature),
-        _ => return Ok(()),
-    };
+    let (algorithm, failure): (&dyn VerificationAlgorithm, _) =
+        match (request.algorithm.oid, key.len()) {
+            (rfc5912::ECDSA_WITH_SHA_256, 65) => {
+                (&signature::ECDSA_P256_SHA256_ASN1, Problem::EcdsaSignature)
+            }
+            (rfc5912::ECDSA_WITH_SHA_384, 65) => {
+                (&signature::ECDSA_P256_SHA384_ASN1, Problem::EcdsaSignature)
+            }
+            (rfc5912::ECDSA_WITH_SHA_256, 97) => {
+                (&signature::ECDSA_P384_SHA256_ASN1, Problem::EcdsaSignature)
+            }
+            (rfc5912::ECDSA_WITH_SHA_384, 97) => {
+                (&signature::ECDSA_P384_SHA384_ASN1, Problem::EcdsaSignature)
+            }
+            (rfc5912::SHA_256_WITH_RSA_ENCRYPTION, 257..=1040) => (
+                &signature::RSA_PKCS1_2048_8192_SHA256,
+                Problem::RsaSignature,
+            ),
+            (rfc5912::SHA_384_WITH_RSA_ENCRYPTION, 257..=1040) => (
+                &signature::RSA_PKCS1_2048_8192_SHA384,
+                Problem::RsaSignature,
+            ),
+            (rfc5912::SHA_512_WITH_RSA_ENCRYPTION, 257..=1040) => (
+                &signature::RSA_PKCS1_2048_8192_SHA512,
+                Problem::RsaSignature,
+            ),
+            (rfc8410::ID_ED_25519, _) => (&signature::ED25519, Problem::Ed25519Signature),
+            _ => return Ok(()),
+        };
     let signed = request.info.to_der()?;
-    UnparsedPublicKey::new(algorithm, key).verify(&signed, request.signature.raw_bytes()).map_err(|_| failure)
+    UnparsedPublicKey::new(algorithm, key)
+        .verify(&signed, request.signature.raw_bytes())
+        .map_err(|_| failure)
 }
 
 /// An issued certificate, with any intermediates.
@@ -113,17 +135,28 @@ pub(crate) fn check_chain(text: &[u8]) -> Result<(), Problem> {
         }
         check_certificate(block)?;
     }
-    if blocks.is_empty() { Err(Problem::EmptyChain) } else { Ok(()) }
+    if blocks.is_empty() {
+        Err(Problem::EmptyChain)
+    } else {
+        Ok(())
+    }
 }
 
 /// How many of the PEM blocks in `text` are certificates, or `None` if it has no blocks.
 pub(crate) fn count_readable(text: &[u8]) -> Option<usize> {
     let blocks = blocks(text);
-    (!blocks.is_empty()).then(|| blocks.iter().filter(|block| check_certificate(block).is_ok()).count())
+    (!blocks.is_empty()).then(|| {
+        blocks
+            .iter()
+            .filter(|block| check_certificate(block).is_ok())
+            .count()
+    })
 }
 
 fn check_certificate(block: &Pem) -> Result<(), Problem> {
-    Certificate::from_der(block.contents()).map(drop).map_err(|_| Problem::Certificate)
+    Certificate::from_der(block.contents())
+        .map(drop)
+        .map_err(|_| Problem::Certificate)
 }
 
 /// The two parts of a TLS Secret. The key is not read, so one that is broken or of another
@@ -132,7 +165,10 @@ pub(crate) fn check_key_pair(certificates: &[u8], key: &[u8]) -> Result<(), Prob
     let is_key = |block: &Pem| block.tag().ends_with("PRIVATE KEY");
     let tags = |blocks: &[Pem]| blocks.iter().map(Pem::tag).collect::<Vec<_>>().join(" ");
     let certificates = blocks(certificates);
-    let Some(leaf) = certificates.iter().find(|block| block.tag() == "CERTIFICATE") else {
+    let Some(leaf) = certificates
+        .iter()
+        .find(|block| block.tag() == "CERTIFICATE")
+    else {
         return Err(match &certificates[..] {
             [] => Problem::NoPem("certificate"),
             [only] if is_key(only) => Problem::KeyForCertificate,

@@ -30,8 +30,10 @@ pub(crate) const RESOURCE_CLAIM: &[&str] = &[
     "status.devices.*.shareID",
 ];
 
-pub(crate) const RESOURCE_CLAIM_TEMPLATE: &[&str] =
-    &["spec.spec.devices.requests.*.exactly.capacity", "spec.spec.devices.requests.*.firstAvailable.*.capacity"];
+pub(crate) const RESOURCE_CLAIM_TEMPLATE: &[&str] = &[
+    "spec.spec.devices.requests.*.exactly.capacity",
+    "spec.spec.devices.requests.*.firstAvailable.*.capacity",
+];
 
 pub(crate) const RESOURCE_SLICE: &[&str] = &[
     "spec.perDeviceNodeSelection",
@@ -73,12 +75,17 @@ pub(crate) fn drop_from_pod_spec(spec: &mut Value) {
     spec.unset("hostnameOverride");
     drop_field(spec, "volumes.*.projected.sources.*.clusterTrustBundle");
     drop_field(spec, "volumes.*.projected.sources.*.podCertificate");
-    let image_volumes = spec.list("volumes").iter().filter(|volume| volume.has("image"));
+    let image_volumes = spec
+        .list("volumes")
+        .iter()
+        .filter(|volume| volume.has("image"));
     let image_volumes: Vec<_> = image_volumes.map(|volume| volume["name"].clone()).collect();
     spec.retain("volumes", |volume| !volume.has("image"));
     for list in CONTAINER_LISTS {
         for container in spec.list_mut(list) {
-            container.retain("volumeMounts", |mount| !image_volumes.contains(&mount["name"]));
+            container.retain("volumeMounts", |mount| {
+                !image_volumes.contains(&mount["name"])
+            });
             drop_field(container, "env.*.valueFrom.fileKeyRef");
             let had_signal = container.unset("lifecycle.stopSignal").is_some();
             if had_signal && container["lifecycle"] == json!({}) {

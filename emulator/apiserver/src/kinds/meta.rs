@@ -34,8 +34,14 @@ const STRICT_FINALIZERS: [&str; 13] = [
 
 /// Validates the metadata of an object whose names follow `rule`. On an update, `old` is the
 /// metadata before it.
-pub(crate) fn validate(meta: &Field, resource: &ServedResource, rule: names::Rule, old: Option<&Value>) {
-    meta.get("generateName").check_optional(names::prefix_of(rule));
+pub(crate) fn validate(
+    meta: &Field,
+    resource: &ServedResource,
+    rule: names::Rule,
+    old: Option<&Value>,
+) {
+    meta.get("generateName")
+        .check_optional(names::prefix_of(rule));
     match meta.get("name") {
         name if name.is_empty() => name.required("name or generateName is required"),
         name if old.is_none() => name.check(rule),
@@ -63,9 +69,14 @@ fn finalizer_domains(meta: &Field, resource: &ServedResource, old: Option<&Value
             return;
         }
         if is_strict && resource.definition.is_none() {
-            finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
+            finalizer
+                .invalid("name is neither a standard finalizer name nor is it fully qualified");
         } else if resource.definition.is_some() && is_new(name) {
-            let path = if name.contains('.') { " including a path (/)" } else { "" };
+            let path = if name.contains('.') {
+                " including a path (/)"
+            } else {
+                ""
+            };
             meta.get("finalizers").warn(format_args!(
                 "{name:?}: prefer a domain-qualified finalizer name{path} to avoid accidental \
                  conflicts with other finalizer writers"
@@ -76,8 +87,12 @@ fn finalizer_domains(meta: &Field, resource: &ServedResource, old: Option<&Value
 
 fn update(meta: &Field, old: &Value) {
     let is_new = |finalizer: &str| !old.lists("finalizers", finalizer);
-    let mut added: Vec<_> =
-        meta.value.texts("finalizers").filter(|name| is_new(name)).map(|name| format!("{name:?}")).collect();
+    let mut added: Vec<_> = meta
+        .value
+        .texts("finalizers")
+        .filter(|name| is_new(name))
+        .map(|name| format!("{name:?}"))
+        .collect();
     if old.has("deletionTimestamp") && !added.is_empty() {
         added.sort();
         meta.get("finalizers").forbidden(format_args!(
@@ -85,7 +100,13 @@ fn update(meta: &Field, old: &Value) {
             added.join(", ")
         ));
     }
-    for path in ["name", "namespace", "uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+    for path in [
+        "name",
+        "namespace",
+        "uid",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+    ] {
         meta.immutable(path, old);
     }
 }
@@ -127,10 +148,18 @@ fn owners(owners: &Field) {
     for owner in owners.value.list("") {
         let reference = owners.with(owner);
         let api_version = owner.text("apiVersion");
-        if api_version.is_empty() || api_version.ends_with('/') || api_version.matches('/').count() > 1 {
-            reference.get("apiVersion").invalid("version must not be empty");
+        if api_version.is_empty()
+            || api_version.ends_with('/')
+            || api_version.matches('/').count() > 1
+        {
+            reference
+                .get("apiVersion")
+                .invalid("version must not be empty");
         }
-        for key in ["kind", "name", "uid"].into_iter().filter(|key| owner.text(key).is_empty()) {
+        for key in ["kind", "name", "uid"]
+            .into_iter()
+            .filter(|key| owner.text(key).is_empty())
+        {
             reference.get(key).invalid("must not be empty");
         }
         if api_version == "v1" && owner["kind"] == "Event" {
@@ -157,10 +186,14 @@ pub(crate) fn label_selector(selector: &Field) {
                 values.required("must be specified when `operator` is 'In' or 'NotIn'")
             }
             "Exists" | "DoesNotExist" if !values.is_empty() => {
-                values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+                values.forbidden(
+                    "may not be specified when `operator` is 'Exists' or 'DoesNotExist'",
+                );
             }
             "In" | "NotIn" | "Exists" | "DoesNotExist" => {}
-            _ => expression.get("operator").invalid("not a valid selector operator"),
+            _ => expression
+                .get("operator")
+                .invalid("not a valid selector operator"),
         }
         expression.get("key").check(names::qualified_name);
         for value in values.items() {

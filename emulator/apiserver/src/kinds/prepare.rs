@@ -22,7 +22,9 @@ use crate::status::{ApiError, Result};
 pub(crate) fn pod(call: &Call, pod: &mut Value, old: Option<&Value>) -> Result<()> {
     match old {
         None => new_pod(call, pod),
-        Some(old) if !call.subresource.is_empty() => keep_to_subresource(call.subresource, pod, old),
+        Some(old) if !call.subresource.is_empty() => {
+            keep_to_subresource(call.subresource, pod, old)
+        }
         Some(_) => {}
     }
     Ok(())
@@ -49,7 +51,12 @@ fn keep_to_subresource(subresource: &str, pod: &mut Value, old: &Value) {
         return;
     }
     for path in ["spec.containers", "spec.initContainers"] {
-        let names = |pod: &Value| pod.list(path).iter().map(|container| container["name"].clone()).collect::<Vec<_>>();
+        let names = |pod: &Value| {
+            pod.list(path)
+                .iter()
+                .map(|container| container["name"].clone())
+                .collect::<Vec<_>>()
+        };
         if names(&sent) != names(old) {
             // Keep the changed list, so that validation refuses it and says why.
             pod.copy_from(&sent, path);
@@ -69,13 +76,19 @@ fn app_armor_from_annotations(call: &Call, pod: &mut Value) {
     let annotations = pod.at("metadata.annotations").clone();
     let of_pod = pod.at("spec.securityContext.appArmorProfile").clone();
     for list in CONTAINER_LISTS {
-        for container in
-            pod["spec"].list_mut(list).iter_mut().filter(|each| !each.has("securityContext.appArmorProfile"))
+        for container in pod["spec"]
+            .list_mut(list)
+            .iter_mut()
+            .filter(|each| !each.has("securityContext.appArmorProfile"))
         {
             let key = format!("{APP_ARMOR_PREFIX}{}", container.text("name"));
-            let Some(text) = annotations[&key].as_str() else { continue };
+            let Some(text) = annotations[&key].as_str() else {
+                continue;
+            };
             let is_usable = |profile: &Value| {
-                profile["localhostProfile"].as_str().is_none_or(|name| !name.is_empty() && name == name.trim())
+                profile["localhostProfile"]
+                    .as_str()
+                    .is_none_or(|name| !name.is_empty() && name == name.trim())
             };
             let profile = app_armor_profile(text).filter(is_usable);
             if profile.as_ref() != Some(&of_pod) {
@@ -97,7 +110,12 @@ fn match_label_keys(pod: &mut Value) {
     let labels = pod.at("metadata.labels").clone();
     let extend = |term: &mut Value| {
         for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
-            for key in term.at(list).clone().texts("").filter(|key| labels.get(key).is_some()) {
+            for key in term
+                .at(list)
+                .clone()
+                .texts("")
+                .filter(|key| labels.get(key).is_some())
+            {
                 if term.has("labelSelector") {
                     term.push(
                         "labelSelector.matchExpressions",
@@ -111,7 +129,9 @@ fn match_label_keys(pod: &mut Value) {
         extend(constraint);
     }
     for path in ["spec.affinity.podAffinity", "spec.affinity.podAntiAffinity"] {
-        let Some(affinity) = pod.at_mut(path) else { continue };
+        let Some(affinity) = pod.at_mut(path) else {
+            continue;
+        };
         for term in affinity.list_mut("requiredDuringSchedulingIgnoredDuringExecution") {
             extend(term);
         }
@@ -131,8 +151,14 @@ pub(crate) fn pod_status(_: &Call, pod: &mut Value, old: &Value) -> Result<()> {
     // A writer that does not know of `observedGeneration` must not wipe it.
     let mut former: Vec<_> = old.list("status.conditions").iter().collect();
     for condition in pod.list_mut("status.conditions") {
-        if let Some(index) = former.iter().position(|each| each["type"] == condition["type"]) {
-            condition.set_default("observedGeneration", former.remove(index)["observedGeneration"].clone());
+        if let Some(index) = former
+            .iter()
+            .position(|each| each["type"] == condition["type"])
+        {
+            condition.set_default(
+                "observedGeneration",
+                former.remove(index)["observedGeneration"].clone(),
+            );
         }
     }
     Ok(())
@@ -146,10 +172,15 @@ pub(crate) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Resu
             "DaemonSet in version \"v1\" cannot be handled as a DaemonSet: {cause}"
         )));
     }
-    let generation =
-        |set: &Value| set.annotation(TEMPLATE_GENERATION).and_then(|text| text.parse::<i64>().ok()).unwrap_or(0);
+    let generation = |set: &Value| {
+        set.annotation(TEMPLATE_GENERATION)
+            .and_then(|text| text.parse::<i64>().ok())
+            .unwrap_or(0)
+    };
     let next = match old {
-        Some(old) => generation(old) + i64::from(set.at("spec.template") != old.at("spec.template")),
+        Some(old) => {
+            generation(old) + i64::from(set.at("spec.template") != old.at("spec.template"))
+        }
         None => generation(set).max(1),
     };
     set["metadata"]["annotations"][TEMPLATE_GENERATION] = next.to_string().into();
@@ -158,7 +189,8 @@ pub(crate) fn daemon_set(_: &Call, set: &mut Value, old: Option<&Value>) -> Resu
 
 /// Kubernetes keeps the template's generation in the spec, so a write to `status` cannot change it.
 pub(crate) fn daemon_set_status(_: &Call, set: &mut Value, old: &Value) -> Result<()> {
-    set["metadata"]["annotations"][TEMPLATE_GENERATION] = old.annotation(TEMPLATE_GENERATION).into();
+    set["metadata"]["annotations"][TEMPLATE_GENERATION] =
+        old.annotation(TEMPLATE_GENERATION).into();
     Ok(())
 }
 
@@ -170,29 +202,37 @@ pub(crate) fn job(_: &Call, job: &mut Value, old: Option<&Value>) -> Result<()> 
     let name = job.name().to_owned();
     let uid = job.text("metadata.uid").to_owned();
     // The defaults leave a job sharing one map of labels with its template.
-    let shares_labels =
-        job.has("metadata.labels") && job.at("metadata.labels") == job.at("spec.template.metadata.labels");
+    let shares_labels = job.has("metadata.labels")
+        && job.at("metadata.labels") == job.at("spec.template.metadata.labels");
     for prefix in ["", "batch.kubernetes.io/"] {
         for (key, value) in [("job-name", &name), ("controller-uid", &uid)] {
-            let label = &mut job["spec"]["template"]["metadata"]["labels"][format!("{prefix}{key}")];
+            let label =
+                &mut job["spec"]["template"]["metadata"]["labels"][format!("{prefix}{key}")];
             if label.is_null() {
                 *label = value.as_str().into();
             }
         }
     }
-    let selected = &mut job["spec"]["selector"]["matchLabels"]["batch.kubernetes.io/controller-uid"];
+    let selected =
+        &mut job["spec"]["selector"]["matchLabels"]["batch.kubernetes.io/controller-uid"];
     if selected.is_null() {
         *selected = uid.into();
     }
     if shares_labels {
-        job.set("metadata.labels", job.at("spec.template.metadata.labels").clone());
+        job.set(
+            "metadata.labels",
+            job.at("spec.template.metadata.labels").clone(),
+        );
     }
     Ok(())
 }
 
 /// A Job without labels shows those of its template, the generated ones too.
 pub(crate) fn job_labels(job: &mut Value) {
-    job.set_default("metadata.labels", job.at("spec.template.metadata.labels").clone());
+    job.set_default(
+        "metadata.labels",
+        job.at("spec.template.metadata.labels").clone(),
+    );
 }
 
 pub(crate) fn namespace(call: &Call, namespace: &mut Value, old: Option<&Value>) -> Result<()> {
@@ -201,7 +241,8 @@ pub(crate) fn namespace(call: &Call, namespace: &mut Value, old: Option<&Value>)
         Some(old) => namespace.copy_from(old, "spec.finalizers"),
         None => {
             namespace.set("status.phase", "Active");
-            namespace["metadata"]["labels"]["kubernetes.io/metadata.name"] = namespace.name().into();
+            namespace["metadata"]["labels"]["kubernetes.io/metadata.name"] =
+                namespace.name().into();
             if !namespace.lists("spec.finalizers", "kubernetes") {
                 namespace.push("spec.finalizers", "kubernetes");
             }
@@ -224,7 +265,8 @@ pub(crate) fn service_account(_: &Call, account: &mut Value, _: Option<&Value>) 
 
 pub(crate) fn volume(call: &Call, volume: &mut Value, old: Option<&Value>) -> Result<()> {
     if old.is_none() {
-        volume["status"] = json!({"phase": "Pending", "lastPhaseTransitionTime": call.server.now()});
+        volume["status"] =
+            json!({"phase": "Pending", "lastPhaseTransitionTime": call.server.now()});
     }
     Ok(())
 }
@@ -248,8 +290,14 @@ pub(crate) fn claim(_: &Call, claim: &mut Value, old: Option<&Value>) -> Result<
         claim.unset("spec.dataSourceRef");
     }
     // The older field takes only these two kinds, and forgets any other.
-    let source = (claim.text("spec.dataSource.apiGroup"), claim.text("spec.dataSource.kind"));
-    let is_known = matches!(source, ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot"));
+    let source = (
+        claim.text("spec.dataSource.apiGroup"),
+        claim.text("spec.dataSource.kind"),
+    );
+    let is_known = matches!(
+        source,
+        ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot")
+    );
     if !had_source && !is_known && !claim.has("spec.dataSourceRef") {
         claim.unset("spec.dataSource");
     }
@@ -278,11 +326,16 @@ pub(crate) fn csi_driver(_: &Call, driver: &mut Value, old: Option<&Value>) -> R
 
 /// Checks whether a new claim, or a template of one, may ask for admin access.
 pub(crate) fn resource_claim(call: &Call, claim: &mut Value, old: Option<&Value>) -> Result<()> {
-    let mut requests = claim.list("spec.devices.requests").iter().chain(claim.list("spec.spec.devices.requests"));
+    let mut requests = claim
+        .list("spec.devices.requests")
+        .iter()
+        .chain(claim.list("spec.spec.devices.requests"));
     match requests.position(|request| request.flag("exactly.adminAccess")) {
-        Some(index) if old.is_none() => {
-            admin_access(call, claim, &format!("spec.devices.requests[{index}].adminAccess"))
-        }
+        Some(index) if old.is_none() => admin_access(
+            call,
+            claim,
+            &format!("spec.devices.requests[{index}].adminAccess"),
+        ),
         _ => Ok(()),
     }
 }
@@ -294,19 +347,44 @@ fn admin_access(call: &Call, claim: &Value, path: &str) -> Result<()> {
     if namespace.is_some_and(|namespace| namespace.value()["metadata"]["labels"][LABEL] == "true") {
         return Ok(());
     }
-    let detail = format!("admin access to devices requires the `{LABEL}: true` label on the containing namespace");
-    Err(call.resource.kind.subject(claim.name()).invalid(&[FieldError::new(Reason::Forbidden, path, None, detail)]))
+    let detail = format!(
+        "admin access to devices requires the `{LABEL}: true` label on the containing namespace"
+    );
+    Err(call
+        .resource
+        .kind
+        .subject(claim.name())
+        .invalid(&[FieldError::new(Reason::Forbidden, path, None, detail)]))
 }
 
 /// Drops a driver's report on each device that is no longer allocated to the claim.
 pub(crate) fn resource_claim_status(call: &Call, claim: &mut Value, old: &Value) -> Result<()> {
     const RESULTS: &str = "status.allocation.devices.results";
-    let is_kept = |former: &&Value| claim.list(RESULTS).iter().any(|result| device_id(result) == device_id(former));
-    let released: Vec<_> = old.list(RESULTS).iter().filter(|former| !is_kept(former)).map(device_id).collect();
-    claim.retain("status.devices", |report| !released.iter().any(|id| *id == device_id(report)));
-    let for_admin = |claim: &Value| claim.list(RESULTS).iter().position(|result| result.flag("adminAccess"));
+    let is_kept = |former: &&Value| {
+        claim
+            .list(RESULTS)
+            .iter()
+            .any(|result| device_id(result) == device_id(former))
+    };
+    let released: Vec<_> = old
+        .list(RESULTS)
+        .iter()
+        .filter(|former| !is_kept(former))
+        .map(device_id)
+        .collect();
+    claim.retain("status.devices", |report| {
+        !released.iter().any(|id| *id == device_id(report))
+    });
+    let for_admin = |claim: &Value| {
+        claim
+            .list(RESULTS)
+            .iter()
+            .position(|result| result.flag("adminAccess"))
+    };
     match (for_admin(claim), for_admin(old)) {
-        (Some(index), None) => admin_access(call, claim, &format!("{RESULTS}[{index}].adminAccess")),
+        (Some(index), None) => {
+            admin_access(call, claim, &format!("{RESULTS}[{index}].adminAccess"))
+        }
         _ => Ok(()),
     }
 }
@@ -333,7 +411,10 @@ pub(crate) fn signing_request(call: &Call, request: &mut Value, old: Option<&Val
 pub(crate) fn signing_status(call: &Call, request: &mut Value, old: &Value) -> Result<()> {
     for verdict in ["Approved", "Denied"] {
         let former = old.condition(verdict);
-        let mut current = request.list_mut("status.conditions").iter_mut().filter(|each| each["type"] == verdict);
+        let mut current = request
+            .list_mut("status.conditions")
+            .iter_mut()
+            .filter(|each| each["type"] == verdict);
         if let (Some(only), None, false) = (current.next(), current.next(), former.is_null()) {
             only.clone_from(former);
         }

@@ -47,22 +47,32 @@ impl From<&Value> for Claims {
     fn from(service: &Value) -> Self {
         let mut ports = Vec::new();
         if has_node_ports(&service["spec"]) {
-            let of_ports = service.list("spec.ports").iter().map(|port| port.int("nodePort"));
+            let of_ports = service
+                .list("spec.ports")
+                .iter()
+                .map(|port| port.int("nodePort"));
             let all = of_ports.chain([service.int("spec.healthCheckNodePort")]);
             ports.extend(all.filter(|port| *port > 0).map(|port| port as u32));
         }
-        Self { ip: service.text("spec.clusterIP").parse().ok(), ports }
+        Self {
+            ip: service.text("spec.clusterIP").parse().ok(),
+            ports,
+        }
     }
 }
 
 fn claims_of_others<'a>(store: &'a Store, key: &'a str) -> impl Iterator<Item = &'a Claims> {
-    store.all("services", "").filter(move |other| *other.key != *key).map(|other| other.typed())
+    store
+        .all("services", "")
+        .filter(move |other| *other.key != *key)
+        .map(|other| other.typed())
 }
 
 pub(crate) fn collides(store: &Store, service: &Stored) -> bool {
     let own = Claims::from(&service.value());
     claims_of_others(store, &service.key).any(|other| {
-        (own.ip.is_some() && own.ip == other.ip) || own.ports.iter().any(|port| other.ports.contains(port))
+        (own.ip.is_some() && own.ip == other.ip)
+            || own.ports.iter().any(|port| other.ports.contains(port))
     })
 }
 
@@ -76,7 +86,10 @@ pub(crate) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
     let spec = &mut service["spec"];
     let mut ips = BTreeSet::new();
     let mut ports = BTreeSet::new();
-    for claims in claims_of_others(&call.server.store.lock(), &crate::store::key(call.namespace, call.name)) {
+    for claims in claims_of_others(
+        &call.server.store.lock(),
+        &crate::store::key(call.namespace, call.name),
+    ) {
         ips.extend(claims.ip.map(Ipv4Addr::to_bits));
         ports.extend(&claims.ports);
     }
@@ -86,7 +99,10 @@ pub(crate) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
     if spec["type"] != "ExternalName" {
         let report = Report::default();
         validate::service::cluster_ips(&report.root(spec).moved_to("spec"));
-        call.resource.kind.subject(call.name).check(&report.errors.take())?;
+        call.resource
+            .kind
+            .subject(call.name)
+            .check(&report.errors.take())?;
         if old.is_some_and(|old| old.list("spec.ipFamilies").len() == 2)
             && spec.list("ipFamilies").len() == 1
             && spec["ipFamilyPolicy"] != "SingleStack"
@@ -94,7 +110,11 @@ pub(crate) fn prepare(call: &Call, service: &mut Value, old: Option<&Value>) -> 
             let detail = "must be 'SingleStack' to release the secondary IP family";
             return Err(invalid(
                 call,
-                FieldError::invalid("spec.ipFamilyPolicy", spec["ipFamilyPolicy"].clone(), detail),
+                FieldError::invalid(
+                    "spec.ipFamilyPolicy",
+                    spec["ipFamilyPolicy"].clone(),
+                    detail,
+                ),
             ));
         }
         choose_families(spec).map_err(|error| invalid(call, error))?;
@@ -132,8 +152,13 @@ fn carry_over(spec: &mut Value, old: &Value) {
             spec.set_default(key, old[key].clone());
         }
         // Going back to a single stack lets go of the second family.
-        if spec.text("ipFamilyPolicy") == "SingleStack" && spec.at("ipFamilies") == old.at("ipFamilies") {
-            spec.set("ipFamilies", old.list("ipFamilies").first().map(|family| json!([family])));
+        if spec.text("ipFamilyPolicy") == "SingleStack"
+            && spec.at("ipFamilies") == old.at("ipFamilies")
+        {
+            spec.set(
+                "ipFamilies",
+                old.list("ipFamilies").first().map(|family| json!([family])),
+            );
         }
     }
     carry_over_node_ports(spec, old);
@@ -141,13 +166,30 @@ fn carry_over(spec: &mut Value, old: &Value) {
 }
 
 fn carry_over_node_ports(spec: &mut Value, old: &Value) {
-    let taken: Vec<_> = spec.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
-    let old_ports: Vec<_> = old.list("ports").iter().map(|port| port["nodePort"].clone()).collect();
+    let taken: Vec<_> = spec
+        .list("ports")
+        .iter()
+        .map(|port| port["nodePort"].clone())
+        .collect();
+    let old_ports: Vec<_> = old
+        .list("ports")
+        .iter()
+        .map(|port| port["nodePort"].clone())
+        .collect();
     let keeps = has_node_ports(spec);
-    let unchanged = taken.iter().all(|port| port.is_null() || old_ports.contains(port));
-    for port in spec.list_mut("ports").iter_mut().filter(|_| has_node_ports(old)) {
-        let former =
-            old.list("ports").iter().find(|each| each["name"] == *port.at("name")).map(|each| &each["nodePort"]);
+    let unchanged = taken
+        .iter()
+        .all(|port| port.is_null() || old_ports.contains(port));
+    for port in spec
+        .list_mut("ports")
+        .iter_mut()
+        .filter(|_| has_node_ports(old))
+    {
+        let former = old
+            .list("ports")
+            .iter()
+            .find(|each| each["name"] == *port.at("name"))
+            .map(|each| &each["nodePort"]);
         match former.filter(|former| !taken.contains(former)) {
             Some(former) if keeps => port.set_default("nodePort", former.clone()),
             _ if !keeps && unchanged => drop(port.unset("nodePort")),
@@ -164,7 +206,13 @@ fn carry_over_node_ports(spec: &mut Value, old: &Value) {
 fn drop_obsolete_fields(spec: &mut Value, old: &Value) {
     let mut obsolete = Vec::new();
     if spec["type"] == "ExternalName" {
-        obsolete.extend(["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"]);
+        obsolete.extend([
+            "clusterIP",
+            "clusterIPs",
+            "ipFamilies",
+            "ipFamilyPolicy",
+            "internalTrafficPolicy",
+        ]);
     }
     if !needs_health_check(spec) {
         obsolete.push("healthCheckNodePort");
@@ -185,52 +233,93 @@ fn drop_obsolete_fields(spec: &mut Value, old: &Value) {
 /// The cluster has IPv4 alone. Only a headless service without a selector may name both families.
 fn choose_families(spec: &mut Value) -> Result<(), FieldError> {
     let is_free = *spec.at("clusterIP") == "None" && !spec.has("selector");
-    spec.set_default("ipFamilyPolicy", if is_free { "RequireDualStack" } else { "SingleStack" });
+    spec.set_default(
+        "ipFamilyPolicy",
+        if is_free {
+            "RequireDualStack"
+        } else {
+            "SingleStack"
+        },
+    );
     for (key, plural) in [("clusterIPs", "cluster IPs"), ("ipFamilies", "IP families")] {
         if spec["ipFamilyPolicy"] == "SingleStack" && spec.list(key).len() == 2 {
-            let detail =
-                format!("must be 'RequireDualStack' or 'PreferDualStack' when multiple {plural} are specified");
-            return Err(FieldError::invalid("spec.ipFamilyPolicy", "SingleStack", detail));
+            let detail = format!(
+                "must be 'RequireDualStack' or 'PreferDualStack' when multiple {plural} are specified"
+            );
+            return Err(FieldError::invalid(
+                "spec.ipFamilyPolicy",
+                "SingleStack",
+                detail,
+            ));
         }
     }
     let ipv6 = spec.texts("clusterIPs").position(|ip| ip.contains(':'));
     if let Some(index) = ipv6.filter(|index| *index >= spec.list("ipFamilies").len()) {
         let detail = "IPv6 is not configured on this cluster";
-        return Err(FieldError::invalid(format!("spec.clusterIPs[{index}]"), spec["clusterIPs"].clone(), detail));
+        return Err(FieldError::invalid(
+            format!("spec.clusterIPs[{index}]"),
+            spec["clusterIPs"].clone(),
+            detail,
+        ));
     }
     spec.set_default("ipFamilies", json!(["IPv4"]));
     if is_free {
         if spec["ipFamilyPolicy"] != "SingleStack" && spec.list("ipFamilies").len() == 1 {
-            spec.push("ipFamilies", if spec.lists("ipFamilies", "IPv4") { "IPv6" } else { "IPv4" });
+            spec.push(
+                "ipFamilies",
+                if spec.lists("ipFamilies", "IPv4") {
+                    "IPv6"
+                } else {
+                    "IPv4"
+                },
+            );
         }
         return Ok(());
     }
     if spec["ipFamilyPolicy"] == "RequireDualStack" {
         let detail = "this cluster is not configured for dual-stack services";
-        return Err(FieldError::invalid("spec.ipFamilyPolicy", "RequireDualStack", detail));
+        return Err(FieldError::invalid(
+            "spec.ipFamilyPolicy",
+            "RequireDualStack",
+            detail,
+        ));
     }
     match spec.texts("ipFamilies").position(|family| family == "IPv6") {
-        Some(index) => {
-            Err(FieldError::invalid(format!("spec.ipFamilies[{index}]"), "IPv6", "not configured on this cluster"))
-        }
+        Some(index) => Err(FieldError::invalid(
+            format!("spec.ipFamilies[{index}]"),
+            "IPv6",
+            "not configured on this cluster",
+        )),
         None => Ok(()),
     }
 }
 
 /// The first free number in `range` from a random start on, wrapping around.
-fn pick(server: &Server, range: RangeInclusive<u32>, taken: &BTreeSet<u32>, what: &str) -> Result<u32> {
+fn pick(
+    server: &Server,
+    range: RangeInclusive<u32>,
+    taken: &BTreeSet<u32>,
+    what: &str,
+) -> Result<u32> {
     let start = server.rng.lock().u32(range.clone());
-    let free = (start..=*range.end()).chain(*range.start()..start).find(|candidate| !taken.contains(candidate));
-    free.ok_or_else(|| ApiError::internal(format_args!("failed to allocate a {what}: range is full")))
+    let free = (start..=*range.end())
+        .chain(*range.start()..start)
+        .find(|candidate| !taken.contains(candidate));
+    free.ok_or_else(|| {
+        ApiError::internal(format_args!("failed to allocate a {what}: range is full"))
+    })
 }
 
 fn allocate_ip(call: &Call, spec: &mut Value, taken: &BTreeSet<u32>) -> Result<()> {
     if !spec.has("clusterIP") && !spec.has("clusterIPs") {
-        let ip = Ipv4Addr::from_bits(pick(call.server, DYNAMIC_IPS, taken, "serviceIP")?).to_string();
+        let ip =
+            Ipv4Addr::from_bits(pick(call.server, DYNAMIC_IPS, taken, "serviceIP")?).to_string();
         spec.set("clusterIPs", json!([ip]));
         spec.set("clusterIP", ip);
     }
-    let Ok(ip) = spec.text("clusterIP").parse::<Ipv4Addr>() else { return Ok(()) };
+    let Ok(ip) = spec.text("clusterIP").parse::<Ipv4Addr>() else {
+        return Ok(());
+    };
     let cause = if !Cidr::parse(CIDR).is_some_and(|range| range.contains(IpAddr::V4(ip))) {
         "the provided network does not match the current range"
     } else if taken.contains(&ip.to_bits()) {
@@ -239,15 +328,25 @@ fn allocate_ip(call: &Call, spec: &mut Value, taken: &BTreeSet<u32>) -> Result<(
         return Ok(());
     };
     let detail = format!("failed to allocate IP {ip}: {cause}");
-    Err(invalid(call, FieldError::invalid("spec.clusterIPs", spec["clusterIPs"].clone(), detail)))
+    Err(invalid(
+        call,
+        FieldError::invalid("spec.clusterIPs", spec["clusterIPs"].clone(), detail),
+    ))
 }
 
 /// Why a Service cannot have the node port that it asks for. A dry run does not check the range.
 fn refusal_of_node_port(call: &Call, port: i64, taken: &BTreeSet<u32>) -> Option<&'static str> {
-    match u32::try_from(port).ok().filter(|port| NODE_PORTS.contains(port)) {
+    match u32::try_from(port)
+        .ok()
+        .filter(|port| NODE_PORTS.contains(port))
+    {
         None if call.dry_run => None,
-        None => Some("provided port is not in the valid range. The range of valid ports is 30000-32767"),
-        Some(port) => taken.contains(&port).then_some("provided port is already allocated"),
+        None => {
+            Some("provided port is not in the valid range. The range of valid ports is 30000-32767")
+        }
+        Some(port) => taken
+            .contains(&port)
+            .then_some("provided port is already allocated"),
     }
 }
 
@@ -262,10 +361,17 @@ fn allocate_node_ports(
     if !has_node_ports(spec) {
         return Ok(());
     }
-    let asked: Vec<_> = spec.list("ports").iter().map(|port| port.int("nodePort")).collect();
+    let asked: Vec<_> = spec
+        .list("ports")
+        .iter()
+        .map(|port| port.int("nodePort"))
+        .collect();
     for (index, port) in asked.iter().enumerate().filter(|(_, port)| **port != 0) {
         if let Some(refusal) = refusal_of_node_port(call, *port, &taken) {
-            return Err(invalid(call, FieldError::invalid(format!("spec.ports[{index}].nodePort"), *port, refusal)));
+            return Err(invalid(
+                call,
+                FieldError::invalid(format!("spec.ports[{index}].nodePort"), *port, refusal),
+            ));
         }
     }
     taken.extend(asked.iter().map(|port| *port as u32));
@@ -287,7 +393,9 @@ fn allocate_node_ports(
     for index in 0..ports.len() {
         if wanted && !ports[index].has("nodePort") {
             // One port over two protocols gets one node port.
-            let twin = ports.iter().find(|other| other["port"] == ports[index]["port"] && other.has("nodePort"));
+            let twin = ports
+                .iter()
+                .find(|other| other["port"] == ports[index]["port"] && other.has("nodePort"));
             let port = twin.map_or_else(&mut allocate, |twin| Ok(twin.int("nodePort") as u32))?;
             ports[index].set("nodePort", port);
         }
@@ -299,7 +407,12 @@ fn allocate_node_ports(
 }
 
 /// Keeps the IPAddress object that stands for a service's address.
-pub(crate) fn record_address(server: &Server, _: &ServedResource, change: ChangeKind, service: &Arc<Stored>) {
+pub(crate) fn record_address(
+    server: &Server,
+    _: &ServedResource,
+    change: ChangeKind,
+    service: &Arc<Stored>,
+) {
     let mut parent = json!({"resource": "services"});
     parent.set_non_empty("namespace", service.namespace());
     parent.set_non_empty("name", service.name());
@@ -309,12 +422,17 @@ pub(crate) fn record_address(server: &Server, _: &ServedResource, change: Change
             let labels = json!({
                 "ipaddress.kubernetes.io/ip-family": "IPv4", "ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io",
             });
-            server
-                .insert(ADDRESSES, json!({"metadata": {"name": ip, "labels": labels}, "spec": {"parentRef": parent}}));
+            server.insert(
+                ADDRESSES,
+                json!({"metadata": {"name": ip, "labels": labels}, "spec": {"parentRef": parent}}),
+            );
         }
         // The Service has given up its address, as it does when it becomes an ExternalName.
         None if change == ChangeKind::Modified => {
-            for address in server.values(ADDRESSES, "").iter().filter(|address| *address.at("spec.parentRef") == parent)
+            for address in server
+                .values(ADDRESSES, "")
+                .iter()
+                .filter(|address| *address.at("spec.parentRef") == parent)
             {
                 server.remove(stored_as(ADDRESSES), "", address.name());
             }

@@ -59,7 +59,11 @@ impl Section {
 }
 
 pub(crate) fn path_of(kind: &Kind) -> String {
-    format!("{}/{}", if kind.group.is_empty() { "api" } else { "apis" }, kind.api_version)
+    format!(
+        "{}/{}",
+        if kind.group.is_empty() { "api" } else { "apis" },
+        kind.api_version
+    )
 }
 
 /// Every section, by its path below `/openapi/v3/`.
@@ -69,27 +73,50 @@ fn sections(server: &Server) -> BTreeMap<String, Section> {
     let groups = server.registry.read().groups();
     for group in groups {
         about_server.extend(routes::of_group(&group[0][0]));
-        sections.extend(group.into_iter().map(|version| (path_of(&version[0].kind), Section::Resources(version))));
+        sections.extend(
+            group
+                .into_iter()
+                .map(|version| (path_of(&version[0].kind), Section::Resources(version))),
+        );
     }
-    sections.extend(
-        about_server.into_iter().map(|item| (item.path.trim_matches('/').to_owned(), Section::Discovery(item))),
-    );
+    sections.extend(about_server.into_iter().map(|item| {
+        (
+            item.path.trim_matches('/').to_owned(),
+            Section::Discovery(item),
+        )
+    }));
     sections
 }
 
 /// Answers a request for a document. `segments` are those of the path after `/openapi`.
-pub(crate) fn serve(server: &Server, segments: &[&str], headers: &HeaderMap) -> Option<Response<Body>> {
-    let accept = headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or_default();
+pub(crate) fn serve(
+    server: &Server,
+    segments: &[&str],
+    headers: &HeaderMap,
+) -> Option<Response<Body>> {
+    let accept = headers
+        .get(ACCEPT)
+        .and_then(|accept| accept.to_str().ok())
+        .unwrap_or_default();
     let sections = sections(server);
     let document = match segments {
         ["v3"] => {
-            let links = sections.keys().map(|path| (path, json!({"serverRelativeURL": format!("/openapi/v3/{path}")})));
+            let links = sections.keys().map(|path| {
+                (
+                    path,
+                    json!({"serverRelativeURL": format!("/openapi/v3/{path}")}),
+                )
+            });
             json!({"paths": links.collect::<Value>()})
         }
         ["v3", path @ ..] => v3::document(sections.get(&path.join("/"))?),
         ["v2"] if accept.contains("protobuf") => {
             let content_type = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
-            return Some(tagged(content_type, protobuf::encode(&v2::document(sections.values())).into(), headers));
+            return Some(tagged(
+                content_type,
+                protobuf::encode(&v2::document(sections.values())).into(),
+                headers,
+            ));
         }
         ["v2"] => v2::document(sections.values()),
         _ => return None,
@@ -101,12 +128,24 @@ pub(crate) fn serve(server: &Server, segments: &[&str], headers: &HeaderMap) -> 
 /// and no body.
 fn tagged(content_type: &'static str, document: Bytes, request: &HeaderMap) -> Response<Body> {
     let hash = digest(&SHA256, &document);
-    let digits: Vec<_> = hash.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
+    let digits: Vec<_> = hash
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02X}"))
+        .collect();
     let tag = format!("\"{}\"", digits.concat());
-    let is_known = request.get(IF_NONE_MATCH).is_some_and(|known| *known == *tag);
-    let mut answer =
-        if is_known { response(304, content_type, Bytes::new()) } else { response(200, content_type, document) };
-    answer.headers_mut().insert(ETAG, HeaderValue::from_str(&tag).expect("hexadecimal digits fit in a header"));
+    let is_known = request
+        .get(IF_NONE_MATCH)
+        .is_some_and(|known| *known == *tag);
+    let mut answer = if is_known {
+        response(304, content_type, Bytes::new())
+    } else {
+        response(200, content_type, document)
+    };
+    answer.headers_mut().insert(
+        ETAG,
+        HeaderValue::from_str(&tag).expect("hexadecimal digits fit in a header"),
+    );
     answer
 }
 

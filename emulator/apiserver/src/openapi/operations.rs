@@ -27,17 +27,24 @@ enum Place {
 
 impl Parameter {
     pub(super) fn in_query(name: &'static str) -> Self {
-        Self { name, place: Place::Query }
+        Self {
+            name,
+            place: Place::Query,
+        }
     }
 
     /// Two objects: one with the parameter's name and place, and one with its type. The versions of
     /// OpenAPI combine them differently.
     pub(super) fn describe(self) -> (Value, Value) {
         let of_type = match self.name {
-            "allowWatchBookmarks" | "follow" | "force" | "insecureSkipTLSVerifyBackend" | "orphanDependents" => {
-                "boolean"
-            }
-            "ignoreStoreReadErrorWithClusterBreakingPotential" | "previous" | "sendInitialEvents" => "boolean",
+            "allowWatchBookmarks"
+            | "follow"
+            | "force"
+            | "insecureSkipTLSVerifyBackend"
+            | "orphanDependents" => "boolean",
+            "ignoreStoreReadErrorWithClusterBreakingPotential"
+            | "previous"
+            | "sendInitialEvents" => "boolean",
             "stderr" | "stdin" | "stdout" | "timestamps" | "tty" | "watch" => "boolean",
             "gracePeriodSeconds" | "limit" | "limitBytes" | "ports" | "sinceSeconds" => "integer",
             "tailLines" | "timeoutSeconds" => "integer",
@@ -77,8 +84,10 @@ impl Operation {
         operation["responses"]["401"] = json!({"description": "Unauthorized"});
         for code in [200].iter().chain(self.codes) {
             let mut response = success.clone();
-            response["description"] =
-                http::StatusCode::from_u16(*code).ok().and_then(|it| it.canonical_reason()).into();
+            response["description"] = http::StatusCode::from_u16(*code)
+                .ok()
+                .and_then(|it| it.canonical_reason())
+                .into();
             operation["responses"][code.to_string()] = response;
         }
         if let Some((action, kind)) = &self.action {
@@ -104,18 +113,35 @@ pub(super) struct PathItem {
 
 impl PathItem {
     pub(super) fn new(path: String, mut operations: Vec<Operation>) -> Option<Self> {
-        let each = operations.iter().map(|operation| operation.parameters.clone());
+        let each = operations
+            .iter()
+            .map(|operation| operation.parameters.clone());
         let mut parameters = each.reduce(|common, own| &common & &own)?;
         for operation in &mut operations {
             operation.parameters.retain(|own| !parameters.contains(own));
         }
-        let in_path = ["name", "namespace", "path"].into_iter().filter(|name| path.contains(&format!("{{{name}}}")));
-        parameters.extend(in_path.map(|name| Parameter { name, place: Place::Path }));
-        Some(Self { path, parameters, operations })
+        let in_path = ["name", "namespace", "path"]
+            .into_iter()
+            .filter(|name| path.contains(&format!("{{{name}}}")));
+        parameters.extend(in_path.map(|name| Parameter {
+            name,
+            place: Place::Path,
+        }));
+        Some(Self {
+            path,
+            parameters,
+            operations,
+        })
     }
 
     /// A path that only answers a GET with one document, as those of discovery do.
-    pub(super) fn of_document(path: &str, id: &str, tag: &str, answer: Option<String>, produces: Names) -> Self {
+    pub(super) fn of_document(
+        path: &str,
+        id: &str,
+        tag: &str,
+        answer: Option<String>,
+        produces: Names,
+    ) -> Self {
         let consumes = if answer.is_some() { produces } else { &[] };
         let get = Operation {
             method: "get",
@@ -126,6 +152,10 @@ impl PathItem {
             answer,
             ..Operation::default()
         };
-        Self { path: path.to_owned(), parameters: BTreeSet::new(), operations: vec![get] }
+        Self {
+            path: path.to_owned(),
+            parameters: BTreeSet::new(),
+            operations: vec![get],
+        }
     }
 }

@@ -12,8 +12,15 @@ use serde_json::Value;
 use crate::json::Json;
 use crate::schema::protobuf::Writer;
 
-const METHODS: [(&str, u32); 7] =
-    [("get", 2), ("put", 3), ("post", 4), ("delete", 5), ("options", 6), ("head", 7), ("patch", 8)];
+const METHODS: [(&str, u32); 7] = [
+    ("get", 2),
+    ("put", 3),
+    ("post", 4),
+    ("delete", 5),
+    ("options", 6),
+    ("head", 7),
+    ("patch", 8),
+];
 
 pub(super) fn encode(document: &Value) -> Vec<u8> {
     let mut out = Writer::default();
@@ -23,7 +30,9 @@ pub(super) fn encode(document: &Value) -> Vec<u8> {
         info.bytes(2, document.text("info.version"));
     });
     out.message(8, |paths| map(paths, 2, &document["paths"], path_item));
-    out.message(9, |definitions| map(definitions, 1, &document["definitions"], schema));
+    out.message(9, |definitions| {
+        map(definitions, 1, &document["definitions"], schema)
+    });
     out.0
 }
 
@@ -60,13 +69,20 @@ fn path_item(out: &mut Writer, item: &Value) {
 
 fn operation(out: &mut Writer, operation: &Value) {
     out.bytes(5, operation.text("operationId"));
-    for (key, field) in [("tags", 1), ("produces", 6), ("consumes", 7), ("schemes", 10)] {
+    for (key, field) in [
+        ("tags", 1),
+        ("produces", 6),
+        ("consumes", 7),
+        ("schemes", 10),
+    ] {
         for text in operation.texts(key) {
             out.bytes(field, text);
         }
     }
     parameters(out, 8, operation);
-    out.message(9, |responses| map(responses, 1, &operation["responses"], response));
+    out.message(9, |responses| {
+        map(responses, 1, &operation["responses"], response)
+    });
     extensions(out, 13, operation);
 }
 
@@ -81,7 +97,9 @@ fn response(out: &mut Writer, response: &Value) {
 
 fn parameters(out: &mut Writer, field: u32, holder: &Value) {
     for each in holder.list("parameters") {
-        out.message(field, |choice| choice.message(1, |inner| parameter(inner, each)));
+        out.message(field, |choice| {
+            choice.message(1, |inner| parameter(inner, each))
+        });
     }
 }
 

@@ -20,8 +20,13 @@ use crate::strategy;
 const ANY: Names = &["*/*"];
 const BUILTIN_MEDIA: Names = &[JSON, YAML, PROTOBUF];
 const CUSTOM_MEDIA: Names = &[JSON, YAML];
-const STREAM_MEDIA: Names =
-    &[JSON, YAML, PROTOBUF, "application/json;stream=watch", "application/vnd.kubernetes.protobuf;stream=watch"];
+const STREAM_MEDIA: Names = &[
+    JSON,
+    YAML,
+    PROTOBUF,
+    "application/json;stream=watch",
+    "application/vnd.kubernetes.protobuf;stream=watch",
+];
 const JSON_PATCH: &str = "application/json-patch+json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
@@ -63,19 +68,36 @@ fn meta(name: &str) -> Option<String> {
 }
 
 fn query(lists: &[Names]) -> BTreeSet<Parameter> {
-    lists.iter().copied().flatten().copied().map(Parameter::in_query).collect()
+    lists
+        .iter()
+        .copied()
+        .flatten()
+        .copied()
+        .map(Parameter::in_query)
+        .collect()
 }
 
 /// `rbac.authorization` gives `RbacAuthorization`.
 fn pascal_case(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter_map(|word| word.split_at_checked(1));
-    words.map(|(first, rest)| first.to_uppercase() + rest).collect()
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter_map(|word| word.split_at_checked(1));
+    words
+        .map(|(first, rest)| first.to_uppercase() + rest)
+        .collect()
 }
 
 /// A group as it appears in ids, and as it appears in tags.
 fn group_names(group: &str) -> (String, String) {
-    let name = pascal_case(if group.is_empty() { "core" } else { group.strip_suffix(".k8s.io").unwrap_or(group) });
-    let tag = name.split_at_checked(1).map(|(first, rest)| first.to_lowercase() + rest).unwrap_or_default();
+    let name = pascal_case(if group.is_empty() {
+        "core"
+    } else {
+        group.strip_suffix(".k8s.io").unwrap_or(group)
+    });
+    let tag = name
+        .split_at_checked(1)
+        .map(|(first, rest)| first.to_lowercase() + rest)
+        .unwrap_or_default();
     (name, tag)
 }
 
@@ -84,11 +106,35 @@ pub(super) fn of_server() -> Vec<PathItem> {
     let configuration = "getServiceAccountIssuerOpenIDConfiguration";
     let keys = "getServiceAccountIssuerOpenIDKeyset";
     vec![
-        PathItem::of_document("/api/", "getCoreAPIVersions", "core", meta("APIVersions"), BUILTIN_MEDIA),
-        PathItem::of_document("/apis/", "getAPIVersions", "apis", meta("APIGroupList"), BUILTIN_MEDIA),
+        PathItem::of_document(
+            "/api/",
+            "getCoreAPIVersions",
+            "core",
+            meta("APIVersions"),
+            BUILTIN_MEDIA,
+        ),
+        PathItem::of_document(
+            "/apis/",
+            "getAPIVersions",
+            "apis",
+            meta("APIGroupList"),
+            BUILTIN_MEDIA,
+        ),
         PathItem::of_document("/version/", "getCodeVersion", "version", version, &[JSON]),
-        PathItem::of_document("/.well-known/openid-configuration/", configuration, "WellKnown", None, &[JSON]),
-        PathItem::of_document("/openid/v1/jwks/", keys, "openid", None, &["application/jwk-set+json"]),
+        PathItem::of_document(
+            "/.well-known/openid-configuration/",
+            configuration,
+            "WellKnown",
+            None,
+            &[JSON],
+        ),
+        PathItem::of_document(
+            "/openid/v1/jwks/",
+            keys,
+            "openid",
+            None,
+            &["application/jwk-set+json"],
+        ),
     ]
 }
 
@@ -98,8 +144,15 @@ pub(super) fn of_group(member: &ServedResource) -> Option<PathItem> {
     let group = &member.kind.group;
     let (name, tag) = group_names(group);
     let id = format!("get{name}APIGroup");
-    (member.definition.is_none() && !group.is_empty())
-        .then(|| PathItem::of_document(&format!("/apis/{group}/"), &id, &tag, meta("APIGroup"), BUILTIN_MEDIA))
+    (member.definition.is_none() && !group.is_empty()).then(|| {
+        PathItem::of_document(
+            &format!("/apis/{group}/"),
+            &id,
+            &tag,
+            meta("APIGroup"),
+            BUILTIN_MEDIA,
+        )
+    })
 }
 
 pub(super) fn of_version(resources: &[Arc<ServedResource>]) -> Vec<PathItem> {
@@ -111,7 +164,13 @@ pub(super) fn of_version(resources: &[Arc<ServedResource>]) -> Vec<PathItem> {
     if kind.custom().is_none() {
         let path = format!("/{}/", path_of(kind));
         let id = format!("get{prefix}APIResources");
-        items.push(PathItem::of_document(&path, &id, &tag, meta("APIResourceList"), BUILTIN_MEDIA));
+        items.push(PathItem::of_document(
+            &path,
+            &id,
+            &tag,
+            meta("APIResourceList"),
+            BUILTIN_MEDIA,
+        ));
     }
     for resource in resources {
         let main = Route {
@@ -124,7 +183,12 @@ pub(super) fn of_version(resources: &[Arc<ServedResource>]) -> Vec<PathItem> {
         };
         items.extend(main.resource_paths().into_iter().flatten());
         for each in &resource.subresources {
-            let route = Route { subresource: &each.name, kind: &each.kind, verbs: &each.verbs, ..main };
+            let route = Route {
+                subresource: &each.name,
+                kind: &each.kind,
+                verbs: &each.verbs,
+                ..main
+            };
             items.extend(route.subresource_paths().into_iter().flatten());
         }
     }
@@ -150,15 +214,26 @@ impl Route<'_> {
 
     /// The path of the collection, with `between` after the version.
     fn path(self, between: &str, in_namespace: bool) -> String {
-        let namespace = if in_namespace { "/namespaces/{namespace}" } else { "" };
-        format!("/{}{between}{namespace}/{}", path_of(&self.resource.kind), self.resource.plural)
+        let namespace = if in_namespace {
+            "/namespaces/{namespace}"
+        } else {
+            ""
+        };
+        format!(
+            "/{}{between}{namespace}/{}",
+            path_of(&self.resource.kind),
+            self.resource.plural
+        )
     }
 
     fn resource_paths(self) -> Vec<Option<PathItem>> {
         let namespaced = self.resource.namespaced;
         let collection = self.path("", namespaced);
         let mut items = vec![
-            self.item(format!("{collection}/{{name}}"), &["get", "update", "patch", "delete"]),
+            self.item(
+                format!("{collection}/{{name}}"),
+                &["get", "update", "patch", "delete"],
+            ),
             self.item(collection, &["list", "create", "deletecollection"]),
         ];
         let across_namespaces = |path, verb| {
@@ -177,40 +252,81 @@ impl Route<'_> {
     }
 
     fn subresource_paths(self) -> Vec<Option<PathItem>> {
-        let path = format!("{}/{{name}}/{}", self.path("", self.resource.namespaced), self.subresource);
+        let path = format!(
+            "{}/{{name}}/{}",
+            self.path("", self.resource.namespaced),
+            self.subresource
+        );
         let connections = |methods: Names, options: &[Names], suffix| {
-            methods.iter().map(|method| self.connection(method, options, suffix)).collect()
+            methods
+                .iter()
+                .map(|method| self.connection(method, options, suffix))
+                .collect()
         };
         let streams = &["get", "post"];
         match self.subresource {
-            "exec" => vec![PathItem::new(path, connections(streams, &[STREAMS, &["command"]], ""))],
+            "exec" => vec![PathItem::new(
+                path,
+                connections(streams, &[STREAMS, &["command"]], ""),
+            )],
             "attach" => vec![PathItem::new(path, connections(streams, &[STREAMS], ""))],
             "portforward" => vec![PathItem::new(path, connections(streams, &[&["ports"]], ""))],
             "proxy" => {
                 let methods = &["get", "put", "post", "delete", "options", "head", "patch"];
-                let with_path =
-                    PathItem::new(format!("{path}/{{path}}"), connections(methods, &[&["path"]], "WithPath"));
-                vec![with_path, PathItem::new(path, connections(methods, &[&["path"]], ""))]
+                let with_path = PathItem::new(
+                    format!("{path}/{{path}}"),
+                    connections(methods, &[&["path"]], "WithPath"),
+                );
+                vec![
+                    with_path,
+                    PathItem::new(path, connections(methods, &[&["path"]], "")),
+                ]
             }
             _ => vec![self.item(path, &["get", "create", "update", "patch"])],
         }
     }
 
     fn item(self, path: String, verbs: Names) -> Option<PathItem> {
-        PathItem::new(path, verbs.iter().filter_map(|verb| self.operation(verb)).collect())
+        PathItem::new(
+            path,
+            verbs
+                .iter()
+                .filter_map(|verb| self.operation(verb))
+                .collect(),
+        )
     }
 
     /// An id runs `{verb}{group and version}{adjective}{Namespaced}{kind}{subresource}{suffix}`.
     fn id(self, verb: &str, adjective: &str, suffix: &str) -> String {
-        let scope = if self.resource.namespaced { "Namespaced" } else { "" };
+        let scope = if self.resource.namespaced {
+            "Namespaced"
+        } else {
+            ""
+        };
         let subresource = pascal_case(self.subresource);
-        [verb, self.prefix, adjective, scope, &self.resource.kind.name, &subresource, suffix].concat()
+        [
+            verb,
+            self.prefix,
+            adjective,
+            scope,
+            &self.resource.kind.name,
+            &subresource,
+            suffix,
+        ]
+        .concat()
     }
 
     fn action(self, name: &'static str) -> Option<(&'static str, Value)> {
         // The scale of a custom resource is filed under the resource's own kind.
-        let kind = if self.is_custom() { &self.resource.kind } else { self.kind };
-        Some((name, json!({"group": kind.group, "version": kind.version, "kind": kind.name})))
+        let kind = if self.is_custom() {
+            &self.resource.kind
+        } else {
+            self.kind
+        };
+        Some((
+            name,
+            json!({"group": kind.group, "version": kind.version, "kind": kind.name}),
+        ))
     }
 
     fn connection(self, method: &'static str, options: &[Names], suffix: &str) -> Operation {
@@ -228,7 +344,11 @@ impl Route<'_> {
 
     /// `None` if the route lacks the verb. `watchlist` is the watch of a collection.
     fn operation(self, verb: &'static str) -> Option<Operation> {
-        if !self.verbs.iter().any(|own| own == verb || (own == "watch" && verb == "watchlist")) {
+        if !self
+            .verbs
+            .iter()
+            .any(|own| own == verb || (own == "watch" && verb == "watchlist"))
+        {
             return None;
         }
         let is_custom = self.is_custom();
@@ -240,7 +360,11 @@ impl Route<'_> {
             action: self.action(action),
             parameters: &query(options) | &query(&[&["pretty"]]),
             consumes: if is_custom { CUSTOM_MEDIA } else { ANY },
-            produces: if is_custom { CUSTOM_MEDIA } else { BUILTIN_MEDIA },
+            produces: if is_custom {
+                CUSTOM_MEDIA
+            } else {
+                BUILTIN_MEDIA
+            },
             answer: schema.clone(),
             ..Operation::default()
         };
@@ -254,35 +378,57 @@ impl Route<'_> {
             "get" if is_custom => base("get", id("read"), verb, &[&["resourceVersion"]]),
             "get" => base("get", id("read"), verb, &[]),
             "list" => Operation {
-                produces: if is_custom { CUSTOM_MEDIA } else { STREAM_MEDIA },
+                produces: if is_custom {
+                    CUSTOM_MEDIA
+                } else {
+                    STREAM_MEDIA
+                },
                 answer: schemas::list_name_of(self.resource),
                 ..base("get", id("list"), verb, &[SELECT, WATCH])
             },
             "watch" | "watchlist" => Operation {
                 produces: STREAM_MEDIA,
                 answer: meta("WatchEvent"),
-                ..base("get", self.id("watch", "", if verb == "watch" { "" } else { "List" }), verb, &[SELECT, WATCH])
+                ..base(
+                    "get",
+                    self.id("watch", "", if verb == "watch" { "" } else { "List" }),
+                    verb,
+                    &[SELECT, WATCH],
+                )
             },
-            "create" => {
-                Operation { body: schema.clone(), codes: &[201, 202], ..base("post", id("create"), "post", &[WRITE]) }
-            }
-            "update" => {
-                Operation { body: schema.clone(), codes: &[201], ..base("put", id("replace"), "put", &[WRITE]) }
-            }
+            "create" => Operation {
+                body: schema.clone(),
+                codes: &[201, 202],
+                ..base("post", id("create"), "post", &[WRITE])
+            },
+            "update" => Operation {
+                body: schema.clone(),
+                codes: &[201],
+                ..base("put", id("replace"), "put", &[WRITE])
+            },
             "patch" if is_custom => Operation {
                 consumes: &[JSON_PATCH, MERGE_PATCH, APPLY_PATCH],
                 body: meta("Patch"),
                 ..base("patch", id("patch"), verb, &[WRITE, &["force"]])
             },
             "patch" => Operation {
-                consumes: &[JSON_PATCH, MERGE_PATCH, "application/strategic-merge-patch+json", APPLY_PATCH],
+                consumes: &[
+                    JSON_PATCH,
+                    MERGE_PATCH,
+                    "application/strategic-merge-patch+json",
+                    APPLY_PATCH,
+                ],
                 body: meta("Patch"),
                 codes: &[201],
                 ..base("patch", id("patch"), verb, &[WRITE, &["force"]])
             },
             "delete" => Operation {
                 body: meta("DeleteOptions"),
-                answer: if strategy::of(self.resource).returns_deleted { schema.clone() } else { meta("Status") },
+                answer: if strategy::of(self.resource).returns_deleted {
+                    schema.clone()
+                } else {
+                    meta("Status")
+                },
                 codes: &[202],
                 ..base("delete", id("delete"), verb, &[DELETE])
             },

@@ -23,7 +23,11 @@ pub(super) fn reference(name: &str) -> Value {
 }
 
 fn custom_name(kind: &Kind, name: &str) -> String {
-    kind.group.rsplit('.').chain([&*kind.version, name]).collect::<Vec<_>>().join(".")
+    kind.group
+        .rsplit('.')
+        .chain([&*kind.version, name])
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 pub(super) fn name_of(kind: &Kind) -> Option<String> {
@@ -43,13 +47,20 @@ pub(super) fn list_name_of(resource: &ServedResource) -> Option<String> {
 
 /// The schemas of the custom ones among `resources`, and of their lists.
 pub(super) fn custom(resources: &[Arc<ServedResource>]) -> Map {
-    resources.iter().filter_map(|resource| publish(resource)).flatten().collect()
+    resources
+        .iter()
+        .filter_map(|resource| publish(resource))
+        .flatten()
+        .collect()
 }
 
 /// Adds the built-in schemas that `paths` and `schemas` lead to.
 pub(super) fn add_builtin(paths: &[PathItem], schemas: &mut Map) {
     let operations = paths.iter().flat_map(|item| &item.operations);
-    let mut wanted: Vec<_> = operations.flat_map(|each| each.body.iter().chain(&each.answer)).cloned().collect();
+    let mut wanted: Vec<_> = operations
+        .flat_map(|each| each.body.iter().chain(&each.answer))
+        .cloned()
+        .collect();
     for schema in schemas.values() {
         references(schema, &mut wanted);
     }
@@ -63,7 +74,11 @@ pub(super) fn add_builtin(paths: &[PathItem], schemas: &mut Map) {
 
 fn references(value: &Value, found: &mut Vec<String>) {
     found.extend(value.text("$ref").strip_prefix(PREFIX).map(str::to_owned));
-    for child in value.list("").iter().chain(value.entries("").map(|(_, child)| child)) {
+    for child in value
+        .list("")
+        .iter()
+        .chain(value.entries("").map(|(_, child)| child))
+    {
         references(child, found);
     }
 }
@@ -74,18 +89,25 @@ fn publish(resource: &ServedResource) -> Option<[(String, Value); 2]> {
     let name = name_of(kind)?;
     let mut object: Value = serde_json::from_slice(&version.source).ok()?;
     spell_out(&mut object);
-    let mut list =
-        json!({"required": ["items"], "properties": {"items": {"type": "array", "items": reference(&name)}}});
+    let mut list = json!({"required": ["items"], "properties": {"items": {"type": "array", "items": reference(&name)}}});
     let selectable = version.spec.list("selectableFields").iter();
-    let selectable: Vec<_> =
-        selectable.map(|it| json!({"fieldPath": it.text("jsonPath").trim_start_matches('.')})).collect();
-    for (schema, meta, kind_name) in
-        [(&mut object, "ObjectMeta", &kind.name), (&mut list, "ListMeta", &resource.list_kind)]
-    {
+    let selectable: Vec<_> = selectable
+        .map(|it| json!({"fieldPath": it.text("jsonPath").trim_start_matches('.')}))
+        .collect();
+    for (schema, meta, kind_name) in [
+        (&mut object, "ObjectMeta", &kind.name),
+        (&mut list, "ListMeta", &resource.list_kind),
+    ] {
         schema.set("type", "object");
         add_identity(schema, meta);
-        schema.set(GVK, json!([{"group": kind.group, "version": kind.version, "kind": kind_name}]));
-        schema.set("x-kubernetes-selectable-fields", (!selectable.is_empty()).then(|| selectable.clone()));
+        schema.set(
+            GVK,
+            json!([{"group": kind.group, "version": kind.version, "kind": kind_name}]),
+        );
+        schema.set(
+            "x-kubernetes-selectable-fields",
+            (!selectable.is_empty()).then(|| selectable.clone()),
+        );
     }
     Some([(list_name_of(resource)?, list), (name, object)])
 }
@@ -93,7 +115,10 @@ fn publish(resource: &ServedResource) -> Option<[(String, Value); 2]> {
 fn add_identity(schema: &mut Value, meta: &str) {
     schema.set("properties.apiVersion", json!({"type": "string"}));
     schema.set("properties.kind", json!({"type": "string"}));
-    schema.set("properties.metadata", json!({"allOf": [reference(&format!("{META}.{meta}"))]}));
+    schema.set(
+        "properties.metadata",
+        json!({"allOf": [reference(&format!("{META}.{meta}"))]}),
+    );
 }
 
 /// Says in plain OpenAPI what Kubernetes' extensions imply, for clients that do not know them.
@@ -121,7 +146,9 @@ fn spell_out(schema: &mut Value) {
         if !schema.has("anyOf") {
             schema["anyOf"] = either;
         } else if schema["anyOf"] != either {
-            schema["allOf"] = [&[json!({"anyOf": either})], schema.list("allOf")].concat().into();
+            schema["allOf"] = [&[json!({"anyOf": either})], schema.list("allOf")]
+                .concat()
+                .into();
         }
     }
 }

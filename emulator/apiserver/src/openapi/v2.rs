@@ -28,8 +28,14 @@ pub(super) fn document<'a>(sections: impl Iterator<Item = &'a Section>) -> Value
     let mut document = json!({
         "swagger": "2.0", "info": info(), "securityDefinitions": security_schemes(), "security": [{"BearerToken": []}],
     });
-    document["paths"] = paths.iter().map(|item| (&item.path, path_item(item))).collect();
-    document["definitions"] = schemas.iter().map(|(name, schema)| (name, definition(schema))).collect();
+    document["paths"] = paths
+        .iter()
+        .map(|item| (&item.path, path_item(item)))
+        .collect();
+    document["definitions"] = schemas
+        .iter()
+        .map(|(name, schema)| (name, definition(schema)))
+        .collect();
     document
 }
 
@@ -38,7 +44,11 @@ fn reference(name: &str) -> Value {
 }
 
 fn path_item(item: &PathItem) -> Value {
-    let mut described: Value = item.operations.iter().map(|each| (each.method, operation(each))).collect();
+    let mut described: Value = item
+        .operations
+        .iter()
+        .map(|each| (each.method, operation(each)))
+        .collect();
     add_parameters(&mut described, &item.parameters);
     described
 }
@@ -46,16 +56,27 @@ fn path_item(item: &PathItem) -> Value {
 fn add_parameters(holder: &mut Value, parameters: &BTreeSet<Parameter>) {
     for (place, of_type) in parameters.iter().map(|parameter| parameter.describe()) {
         let fields = place.entries("").chain(of_type.entries(""));
-        holder.push("parameters", fields.map(|(key, value)| (key, value.clone())).collect::<Value>());
+        holder.push(
+            "parameters",
+            fields
+                .map(|(key, value)| (key, value.clone()))
+                .collect::<Value>(),
+        );
     }
 }
 
 fn operation(operation: &Operation) -> Value {
-    let answer = operation.answer.as_deref().map_or_else(|| json!({"type": "string"}), reference);
+    let answer = operation
+        .answer
+        .as_deref()
+        .map_or_else(|| json!({"type": "string"}), reference);
     let mut described = operation.describe(&json!({"schema": answer}));
     described["schemes"] = json!(["https"]);
     described["produces"] = operation.produces.into();
-    described.set("consumes", Some(operation.consumes).filter(|media| !media.is_empty()));
+    described.set(
+        "consumes",
+        Some(operation.consumes).filter(|media| !media.is_empty()),
+    );
     if let Some(name) = &operation.body {
         let mut body = json!({"name": "body", "in": "body", "schema": reference(name)});
         body.set("required", operation.needs_body().then_some(true));
@@ -71,7 +92,10 @@ fn definition(schema: &Value) -> Value {
     }
     // A kind that takes any field is described only as an object.
     let kept = [super::GVK, "x-kubernetes-selectable-fields"];
-    let mut vague: Value = kept.into_iter().filter_map(|key| Some((key, schema.get(key)?.clone()))).collect();
+    let mut vague: Value = kept
+        .into_iter()
+        .filter_map(|key| Some((key, schema.get(key)?.clone())))
+        .collect();
     vague["type"] = "object".into();
     vague
 }
@@ -83,8 +107,13 @@ fn convert(schema: &Value) -> Value {
         let value = match key.as_str() {
             "allOf" | "oneOf" | "anyOf" | "not" | "nullable" | "default" => return None,
             "properties" | "items" if is_vague => return None,
-            "type" if is_nullable || (is_vague && (value == "object" || value == "array")) => return None,
-            "properties" => value.entries("").map(|(name, property)| (name, convert(property))).collect(),
+            "type" if is_nullable || (is_vague && (value == "object" || value == "array")) => {
+                return None;
+            }
+            "properties" => value
+                .entries("")
+                .map(|(name, property)| (name, convert(property)))
+                .collect(),
             "items" | "additionalProperties" if value.is_object() => convert(value),
             _ => value.clone(),
         };
@@ -93,13 +122,23 @@ fn convert(schema: &Value) -> Value {
     let mut converted: Value = entries.collect();
     // Clients of version 2 take a null for a missing field, so a nullable field cannot be required.
     converted.retain("required", |name| {
-        !schema["properties"][name.text("")].flag("nullable") && !schema.flag("additionalProperties.nullable")
+        !schema["properties"][name.text("")].flag("nullable")
+            && !schema.flag("additionalProperties.nullable")
     });
-    let target = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str());
-    converted.set("$ref", target.map(|target| target.replace(schemas::PREFIX, "#/definitions/")));
+    let target = schema["$ref"]
+        .as_str()
+        .or(schema["allOf"][0]["$ref"].as_str());
+    converted.set(
+        "$ref",
+        target.map(|target| target.replace(schemas::PREFIX, "#/definitions/")),
+    );
     // Only a quantity or an int-or-string gets here, as a custom resource's branches cannot have
     // types.
-    if schema.list("oneOf").iter().any(|branch| branch["type"] == "string") {
+    if schema
+        .list("oneOf")
+        .iter()
+        .any(|branch| branch["type"] == "string")
+    {
         converted.set("type", "string");
     }
     converted

@@ -17,10 +17,16 @@ pub(super) fn document(section: &Section) -> Value {
     let mut schemas = schemas::custom(section.resources());
     let is_custom = !schemas.is_empty();
     schemas::add_builtin(&paths, &mut schemas);
-    let paths: Value = paths.iter().map(|item| (&item.path, path_item(item))).collect();
+    let paths: Value = paths
+        .iter()
+        .map(|item| (&item.path, path_item(item)))
+        .collect();
     let mut document = json!({"openapi": "3.0.0", "info": info()});
     document["paths"] = paths;
-    document.set("components.schemas", Some(schemas).filter(|schemas| !schemas.is_empty()));
+    document.set(
+        "components.schemas",
+        Some(schemas).filter(|schemas| !schemas.is_empty()),
+    );
     if is_custom {
         document["info"] = json!({"title": "Kubernetes CRD Swagger", "version": "v0.1.0"});
     } else {
@@ -30,7 +36,11 @@ pub(super) fn document(section: &Section) -> Value {
 }
 
 fn path_item(item: &PathItem) -> Value {
-    let mut described: Value = item.operations.iter().map(|each| (each.method, operation(each))).collect();
+    let mut described: Value = item
+        .operations
+        .iter()
+        .map(|each| (each.method, operation(each)))
+        .collect();
     described.set("parameters", parameters(&item.parameters));
     described
 }
@@ -45,7 +55,10 @@ fn parameters(parameters: &BTreeSet<Parameter>) -> Option<Value> {
 }
 
 fn content(media: &[&str], schema: Option<&String>) -> Value {
-    let schema = schema.map_or_else(|| json!({"type": "string"}), |name| schemas::reference(name));
+    let schema = schema.map_or_else(
+        || json!({"type": "string"}),
+        |name| schemas::reference(name),
+    );
     json!({"content": media.iter().map(|media| (*media, json!({"schema": schema}))).collect::<Value>()})
 }
 
@@ -54,7 +67,10 @@ fn operation(operation: &Operation) -> Value {
     described.set("parameters", parameters(&operation.parameters));
     if operation.body.is_some() {
         described["requestBody"] = content(operation.consumes, operation.body.as_ref());
-        described.set("requestBody.required", operation.needs_body().then_some(true));
+        described.set(
+            "requestBody.required",
+            operation.needs_body().then_some(true),
+        );
     }
     described
 }

@@ -33,7 +33,10 @@ impl Fields {
     pub(super) fn new(set: FieldSet) -> Arc<Self> {
         let mut json = Vec::with_capacity(128);
         set.write(&mut json);
-        Arc::new(Self { set, json: serde_json::from_slice(&json).expect("a set is written as JSON") })
+        Arc::new(Self {
+            set,
+            json: serde_json::from_slice(&json).expect("a set is written as JSON"),
+        })
     }
 
     fn parse(json: &str) -> Option<Arc<Self>> {
@@ -88,19 +91,22 @@ struct Encoded<'a> {
 
 /// Parses a list of entries, or returns `None` if any is malformed.
 pub(crate) fn parse(json: &[u8]) -> Option<Vec<Entry>> {
-    let entries = serde_json::from_slice::<Vec<Encoded>>(json).ok()?.into_iter().map(|entry| {
-        if entry.fields_type != "FieldsV1" {
-            return None;
-        }
-        Some(Entry {
-            manager: entry.manager.into_owned(),
-            operation: entry.operation,
-            api_version: entry.api_version.to_owned(),
-            time: entry.time.map(str::to_owned),
-            subresource: entry.subresource.to_owned(),
-            fields: Fields::parse(entry.fields.map_or("{}", RawValue::get))?,
-        })
-    });
+    let entries = serde_json::from_slice::<Vec<Encoded>>(json)
+        .ok()?
+        .into_iter()
+        .map(|entry| {
+            if entry.fields_type != "FieldsV1" {
+                return None;
+            }
+            Some(Entry {
+                manager: entry.manager.into_owned(),
+                operation: entry.operation,
+                api_version: entry.api_version.to_owned(),
+                time: entry.time.map(str::to_owned),
+                subresource: entry.subresource.to_owned(),
+                fields: Fields::parse(entry.fields.map_or("{}", RawValue::get))?,
+            })
+        });
     entries.collect()
 }
 
@@ -132,13 +138,15 @@ impl Entry {
     /// Whether two entries belong to the same manager. An updater is a different one in each API
     /// version.
     pub(super) fn same_manager(&self, other: &Self) -> bool {
-        (&self.manager, self.operation, &self.subresource) == (&other.manager, other.operation, &other.subresource)
+        (&self.manager, self.operation, &self.subresource)
+            == (&other.manager, other.operation, &other.subresource)
             && (self.operation == Operation::Apply || self.api_version == other.api_version)
     }
 }
 
 pub(crate) fn equal_but_for_times(ours: &[Entry], theirs: &[Entry]) -> bool {
-    let equal =
-        |a: &Entry, b: &Entry| a.same_manager(b) && a.api_version == b.api_version && a.fields.set == b.fields.set;
+    let equal = |a: &Entry, b: &Entry| {
+        a.same_manager(b) && a.api_version == b.api_version && a.fields.set == b.fields.set
+    };
     ours.len() == theirs.len() && ours.iter().all(|a| theirs.iter().any(|b| equal(a, b)))
 }

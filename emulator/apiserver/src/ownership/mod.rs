@@ -73,7 +73,9 @@ impl Manager<'_> {
         set.children.retain(|step, child| {
             if step == "f:metadata" {
                 child.member = false;
-                child.children.retain(|step, _| !UNOWNED.contains(&&step[2..]));
+                child
+                    .children
+                    .retain(|step, _| !UNOWNED.contains(&&step[2..]));
             }
             step != "f:apiVersion" && step != "f:kind" && !child.is_empty()
         });
@@ -98,9 +100,14 @@ impl Manager<'_> {
         new: &Value,
     ) -> BTreeMap<String, Difference> {
         let mut differences = BTreeMap::new();
-        for entry in entries.iter().filter(|entry| entry.api_version != self.api_version) {
+        for entry in entries
+            .iter()
+            .filter(|entry| entry.api_version != self.api_version)
+        {
             let is_built_in = builtin_kind(self.api_version, new.text("kind")).is_some();
-            let Some(kind) = builtin_kind(&entry.api_version, new.text("kind")).filter(|_| is_built_in) else {
+            let Some(kind) =
+                builtin_kind(&entry.api_version, new.text("kind")).filter(|_| is_built_in)
+            else {
                 continue;
             };
             let [old, new] = [old, new].map(|object| {
@@ -108,7 +115,11 @@ impl Manager<'_> {
                 versions::convert(&mut converted, kind);
                 converted
             });
-            let difference = Manager { shape: kind.shape(), ..*self }.difference(&old, &new);
+            let difference = Manager {
+                shape: kind.shape(),
+                ..*self
+            }
+            .difference(&old, &new);
             differences.insert(entry.api_version.clone(), difference);
         }
         differences
@@ -116,7 +127,10 @@ impl Manager<'_> {
 
     /// Records an ordinary write: the manager takes every field that it changed.
     pub(crate) fn update(&self, old: &Value, new: &Value, entries: &mut Vec<Entry>) {
-        let Difference { mut changed, removed } = self.difference(old, new);
+        let Difference {
+            mut changed,
+            removed,
+        } = self.difference(old, new);
         release(entries, &removed);
         for (api_version, difference) in self.differences_in_other_versions(entries, old, new) {
             release_in(entries, &api_version, &difference);
@@ -127,12 +141,16 @@ impl Manager<'_> {
                     && (&*entry.manager, &*entry.api_version, &*entry.subresource)
                         == (self.name, self.api_version, self.subresource)
             };
-            let previous = entries.iter().position(is_own).map(|index| entries.remove(index));
+            let previous = entries
+                .iter()
+                .position(is_own)
+                .map(|index| entries.remove(index));
             release(entries, &changed);
             entries.push(match previous {
-                Some(entry) if entry.fields.set.includes(&changed) => {
-                    Entry { time: Some(self.time.to_owned()), ..entry }
-                }
+                Some(entry) if entry.fields.set.includes(&changed) => Entry {
+                    time: Some(self.time.to_owned()),
+                    ..entry
+                },
                 previous => {
                     if let Some(previous) = previous {
                         changed.add(&previous.fields.set);
@@ -154,7 +172,10 @@ impl Manager<'_> {
         self.strip(&mut claimed);
         let mut own = self.entry(Operation::Apply, claimed);
         let mut entries = live.managed.clone();
-        let previous = entries.iter().position(|entry| entry.same_manager(&own)).map(|index| entries.remove(index));
+        let previous = entries
+            .iter()
+            .position(|entry| entry.same_manager(&own))
+            .map(|index| entries.remove(index));
         // What this manager applied last time and has now left out is removed, unless somebody else
         // owns it too.
         if let Some(previous) = &previous {
@@ -184,7 +205,10 @@ impl Manager<'_> {
         if self.name == "kubectl" {
             refresh_last_applied(&mut value, applied);
         }
-        Ok(Object { value, managed: entries })
+        Ok(Object {
+            value,
+            managed: entries,
+        })
     }
 
     fn check(&self, applied: &Value) -> Result<()> {
@@ -195,7 +219,11 @@ impl Manager<'_> {
             [only] => only.clone(),
             several => format!("errors:\n  {}", several.join("\n  ")),
         };
-        let slash = if self.api_version.contains('/') { "" } else { "/" };
+        let slash = if self.api_version.contains('/') {
+            ""
+        } else {
+            "/"
+        };
         Err(ApiError::unclassified(format_args!(
             "failed to create typed patch object ({}/{}; {slash}{}, Kind={}): {problems}",
             applied.namespace(),
@@ -210,7 +238,9 @@ impl Manager<'_> {
         if self.name != "kubectl" {
             return None;
         }
-        let last = json::parse(live.annotation(LAST_APPLIED)?.as_bytes()).ok()?.value;
+        let last = json::parse(live.annotation(LAST_APPLIED)?.as_bytes())
+            .ok()?
+            .value;
         let mut fields = walk::claimed(self.shape, &last);
         let drift = self.difference(&last, live);
         fields.subtract(&drift.changed);
@@ -228,28 +258,40 @@ impl Manager<'_> {
         let mut contested = changed.clone();
         contested.subtract(&self.client_side_fields(live).unwrap_or_default());
         let conflicts = others.iter().map(|entry| {
-            let contested = translated.get(&entry.api_version).map_or(&contested, |difference| &difference.changed);
-            (describe(entry), entry.fields.set.intersection(contested).paths())
+            let contested = translated
+                .get(&entry.api_version)
+                .map_or(&contested, |difference| &difference.changed);
+            (
+                describe(entry),
+                entry.fields.set.intersection(contested).paths(),
+            )
         });
         let mut conflicts: Vec<_> = conflicts.filter(|(_, paths)| !paths.is_empty()).collect();
         conflicts.sort();
         let message = match &conflicts[..] {
             [] => return Ok(()),
-            [(manager, paths)] if paths.len() == 1 => format!("1 conflict: conflict with {manager}: {}", paths[0]),
+            [(manager, paths)] if paths.len() == 1 => {
+                format!("1 conflict: conflict with {manager}: {}", paths[0])
+            }
             _ => {
                 let count: usize = conflicts.iter().map(|(_, paths)| paths.len()).sum();
-                let lines = conflicts
-                    .iter()
-                    .map(|(manager, paths)| format!("conflicts with {manager}:\n- {}", paths.join("\n- ")));
-                format!("{count} conflicts: {}", lines.collect::<Vec<_>>().join("\n"))
+                let lines = conflicts.iter().map(|(manager, paths)| {
+                    format!("conflicts with {manager}:\n- {}", paths.join("\n- "))
+                });
+                format!(
+                    "{count} conflicts: {}",
+                    lines.collect::<Vec<_>>().join("\n")
+                )
             }
         };
         let causes = conflicts.iter().flat_map(|(manager, paths)| {
             let message = format!("conflict with {manager}");
             paths.iter().map(move |path| json!({"reason": "FieldManagerConflict", "message": message, "field": path}))
         });
-        Err(causes
-            .fold(ApiError::new(409, "Conflict", format_args!("Apply failed with {message}")), ApiError::with_cause))
+        Err(causes.fold(
+            ApiError::new(409, "Conflict", format_args!("Apply failed with {message}")),
+            ApiError::with_cause,
+        ))
     }
 }
 
@@ -278,7 +320,10 @@ fn describe(entry: &Entry) -> String {
 
 /// Takes `fields` from whoever owns them.
 fn release(entries: &mut [Entry], fields: &FieldSet) {
-    for entry in entries.iter_mut().filter(|entry| !entry.fields.set.intersection(fields).is_empty()) {
+    for entry in entries
+        .iter_mut()
+        .filter(|entry| !entry.fields.set.intersection(fields).is_empty())
+    {
         let mut set = entry.fields.set.clone();
         set.subtract(fields);
         entry.fields = Fields::new(set);
@@ -287,7 +332,10 @@ fn release(entries: &mut [Entry], fields: &FieldSet) {
 
 /// Takes what has changed from its owners in one version.
 fn release_in(entries: &mut [Entry], api_version: &str, difference: &Difference) {
-    for entry in entries.iter_mut().filter(|entry| entry.api_version == api_version) {
+    for entry in entries
+        .iter_mut()
+        .filter(|entry| entry.api_version == api_version)
+    {
         release(std::slice::from_mut(entry), &difference.changed);
         release(std::slice::from_mut(entry), &difference.removed);
     }
@@ -298,7 +346,13 @@ fn release_in(entries: &mut [Entry], api_version: &str, difference: &Difference)
 fn tidy(entries: &mut Vec<Entry>) {
     entries.retain(|entry| !entry.fields.set.is_empty());
     fn sort_key(entry: &Entry) -> impl Ord {
-        (entry.operation, &entry.time, &entry.manager, &entry.api_version, &entry.subresource)
+        (
+            entry.operation,
+            &entry.time,
+            &entry.manager,
+            &entry.api_version,
+            &entry.subresource,
+        )
     }
     entries.sort_by(|a, b| sort_key(a).cmp(&sort_key(b)));
     let first = entries.partition_point(|entry| entry.operation == Operation::Apply);
@@ -307,8 +361,12 @@ fn tidy(entries: &mut Vec<Entry>) {
         let mut set = oldest.fields.set.clone();
         set.add(&entries[first].fields.set);
         let manager = "ancient-changes".to_owned();
-        entries[first] =
-            Entry { manager, subresource: String::new(), fields: Fields::new(set), ..entries[first].clone() };
+        entries[first] = Entry {
+            manager,
+            subresource: String::new(),
+            fields: Fields::new(set),
+            ..entries[first].clone()
+        };
     }
 }
 
@@ -316,9 +374,15 @@ fn tidy(entries: &mut Vec<Entry>) {
 pub(crate) fn to_scale(entries: &[Entry], path: &str) -> Vec<Entry> {
     let replicas = FieldSet::of_path(path);
     let fields = Fields::new(FieldSet::of_path("spec.replicas"));
-    let owners = entries.iter().filter(|entry| entry.fields.set.includes(&replicas));
+    let owners = entries
+        .iter()
+        .filter(|entry| entry.fields.set.includes(&replicas));
     owners
-        .map(|entry| Entry { api_version: "autoscaling/v1".to_owned(), fields: fields.clone(), ..entry.clone() })
+        .map(|entry| Entry {
+            api_version: "autoscaling/v1".to_owned(),
+            fields: fields.clone(),
+            ..entry.clone()
+        })
         .collect()
 }
 
@@ -326,10 +390,20 @@ pub(crate) fn to_scale(entries: &[Entry], path: &str) -> Vec<Entry> {
 pub(crate) fn from_scale(entries: &mut Vec<Entry>, scale: &[Entry], path: &str, api_version: &str) {
     let replicas = FieldSet::of_path(path);
     release(entries, &replicas);
-    for owner in scale.iter().filter(|entry| entry.fields.set.includes(&FieldSet::of_path("spec.replicas"))) {
+    for owner in scale.iter().filter(|entry| {
+        entry
+            .fields
+            .set
+            .includes(&FieldSet::of_path("spec.replicas"))
+    }) {
         let api_version = api_version.to_owned();
         let fields = Fields::new(replicas.clone());
-        let owner = Entry { api_version, fields, time: None, ..owner.clone() };
+        let owner = Entry {
+            api_version,
+            fields,
+            time: None,
+            ..owner.clone()
+        };
         match entries.iter_mut().find(|entry| entry.same_manager(&owner)) {
             Some(entry) => {
                 let mut set = replicas.clone();

@@ -16,13 +16,21 @@ pub(crate) struct Object {
 
 impl Object {
     pub(crate) fn new(value: Value) -> Self {
-        Self { value, managed: Vec::new() }
+        Self {
+            value,
+            managed: Vec::new(),
+        }
     }
 
     /// Splits a whole object. Malformed `managedFields` are dropped.
     pub(crate) fn from_json(mut value: Value) -> Self {
-        let managed = value.unset("metadata.managedFields").and_then(|list| entry::parse(&json::to_bytes(&list)));
-        Self { value, managed: managed.unwrap_or_default() }
+        let managed = value
+            .unset("metadata.managedFields")
+            .and_then(|list| entry::parse(&json::to_bytes(&list)));
+        Self {
+            value,
+            managed: managed.unwrap_or_default(),
+        }
     }
 
     /// The whole object.

@@ -20,7 +20,10 @@ pub(crate) struct FieldSet {
 
 impl FieldSet {
     pub(super) fn leaf() -> Self {
-        Self { member: true, children: BTreeMap::new() }
+        Self {
+            member: true,
+            children: BTreeMap::new(),
+        }
     }
 
     pub(super) fn from_json(value: &Value) -> Option<Self> {
@@ -30,7 +33,14 @@ impl FieldSet {
                 set.member = true;
             } else if step.as_bytes().get(1) == Some(&b':') {
                 let child = Self::from_json(child)?;
-                set.children.insert(step.clone(), if child.is_empty() { Self::leaf() } else { child });
+                set.children.insert(
+                    step.clone(),
+                    if child.is_empty() {
+                        Self::leaf()
+                    } else {
+                        child
+                    },
+                );
             } else {
                 return None;
             }
@@ -106,7 +116,10 @@ impl FieldSet {
     }
 
     pub(super) fn intersection(&self, other: &Self) -> Self {
-        let mut common = Self { member: self.member && other.member, ..Self::default() };
+        let mut common = Self {
+            member: self.member && other.member,
+            ..Self::default()
+        };
         for (step, theirs) in &other.children {
             if let Some(ours) = self.children.get(step) {
                 common.graft(|| step.clone(), ours.intersection(theirs));
@@ -117,17 +130,24 @@ impl FieldSet {
 
     pub(super) fn includes(&self, other: &Self) -> bool {
         (self.member || !other.member)
-            && other
-                .children
-                .iter()
-                .all(|(step, theirs)| self.children.get(step).is_some_and(|ours| ours.includes(theirs)))
+            && other.children.iter().all(|(step, theirs)| {
+                self.children
+                    .get(step)
+                    .is_some_and(|ours| ours.includes(theirs))
+            })
     }
 
     /// Every path, spelled as in `.spec.containers[name="c"].image`. Shorter ones come first.
     pub(super) fn paths(&self) -> Vec<String> {
-        let members = self.children.iter().filter(|(_, child)| child.member).map(|(step, _)| spell(step));
-        let deeper =
-            self.children.iter().flat_map(|(step, child)| child.paths().into_iter().map(|rest| spell(step) + &rest));
+        let members = self
+            .children
+            .iter()
+            .filter(|(_, child)| child.member)
+            .map(|(step, _)| spell(step));
+        let deeper = self
+            .children
+            .iter()
+            .flat_map(|(step, child)| child.paths().into_iter().map(|rest| spell(step) + &rest));
         members.chain(deeper).collect()
     }
 }
@@ -142,7 +162,10 @@ pub(super) fn spell(step: &str) -> String {
         ("k:", keys) => {
             // A client may have written this step. If its keys are not JSON, none are shown.
             let keys: Value = serde_json::from_str(keys).unwrap_or_default();
-            let keys: Vec<_> = keys.entries("").map(|(key, value)| format!("{key}={value}")).collect();
+            let keys: Vec<_> = keys
+                .entries("")
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect();
             format!("[{}]", keys.join(","))
         }
         ("v:", value) => format!("[={value}]"),

@@ -15,12 +15,30 @@ use crate::schema::{Identity, List, Scalar, Shape};
 
 /// The step that names a list item. Keys that the item leaves out take their defaults.
 fn item_step(list: &List, item: &Value) -> String {
-    let Identity::Keys(keys) = &list.identity else { return format!("v:{item}") };
-    let default = |key: &str| {
-        let zero = || if let Shape::Named(named, _) = &list.items { named.zero().get(key) } else { None };
-        list.items.as_struct()?.property(key)?.default.as_ref().or_else(zero)
+    let Identity::Keys(keys) = &list.identity else {
+        return format!("v:{item}");
     };
-    let present = keys.iter().filter_map(|key| Some(format!("{key:?}:{}", item.get(key).or_else(|| default(key))?)));
+    let default = |key: &str| {
+        let zero = || {
+            if let Shape::Named(named, _) = &list.items {
+                named.zero().get(key)
+            } else {
+                None
+            }
+        };
+        list.items
+            .as_struct()?
+            .property(key)?
+            .default
+            .as_ref()
+            .or_else(zero)
+    };
+    let present = keys.iter().filter_map(|key| {
+        Some(format!(
+            "{key:?}:{}",
+            item.get(key).or_else(|| default(key))?
+        ))
+    });
     format!("k:{{{}}}", present.collect::<Vec<_>>().join(","))
 }
 
@@ -53,10 +71,18 @@ pub(super) fn claimed(shape: &Shape, value: &Value) -> FieldSet {
         }
         Parts::Items(list, items) => {
             for item in items {
-                set.graft(|| item_step(list, item), FieldSet { member: true, ..claimed(&list.items, item) });
+                set.graft(
+                    || item_step(list, item),
+                    FieldSet {
+                        member: true,
+                        ..claimed(&list.items, item)
+                    },
+                );
             }
         }
-        Parts::None => set.member = shape.is_atomic() || shape.as_list().is_none() || value.is_null(),
+        Parts::None => {
+            set.member = shape.is_atomic() || shape.as_list().is_none() || value.is_null()
+        }
     }
     set
 }
@@ -80,13 +106,22 @@ impl Difference {
             let before = old.and_then(|old| json::member(old, key));
             kept += usize::from(before.is_some());
             if before != Some(item) {
-                self.graft(|| field_step(key), compare(shape.member_or_any(key), before, Some(item)));
+                self.graft(
+                    || field_step(key),
+                    compare(shape.member_or_any(key), before, Some(item)),
+                );
             }
         }
         let shrunk = old.filter(|old| old.len() > kept);
-        for (key, item) in shrunk.into_iter().flatten().filter(|(key, _)| new.is_none_or(|new| !new.contains_key(*key)))
+        for (key, item) in shrunk
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| new.is_none_or(|new| !new.contains_key(*key)))
         {
-            self.graft(|| field_step(key), compare(shape.member_or_any(key), Some(item), None));
+            self.graft(
+                || field_step(key),
+                compare(shape.member_or_any(key), Some(item), None),
+            );
         }
     }
 
@@ -100,8 +135,14 @@ impl Difference {
         for (step, [old, new]) in pairs.into_iter().filter(|(_, [old, new])| old != new) {
             let child = if old.len() > 1 || new.len() > 1 {
                 // Items that share a key are owned together.
-                let whole = |member| FieldSet { member, ..FieldSet::default() };
-                Self { changed: whole(!new.is_empty()), removed: whole(new.is_empty()) }
+                let whole = |member| FieldSet {
+                    member,
+                    ..FieldSet::default()
+                };
+                Self {
+                    changed: whole(!new.is_empty()),
+                    removed: whole(new.is_empty()),
+                }
             } else {
                 compare(&list.items, old.first().copied(), new.first().copied())
             };
@@ -113,7 +154,8 @@ impl Difference {
 /// The fields in which `new` differs from `old`. `None` stands for a value that is not there.
 pub(super) fn compare(shape: &Shape, old: Option<&Value>, new: Option<&Value>) -> Difference {
     let mut difference = Difference::default();
-    let is_scalar = |value: Option<&Value>| value.is_some_and(|value| !value.is_null() && !value.is_object());
+    let is_scalar =
+        |value: Option<&Value>| value.is_some_and(|value| !value.is_null() && !value.is_object());
     let mut replaced = false;
     match (parts(shape, old), parts(shape, new)) {
         (Parts::Fields(old), Parts::Fields(new)) => difference.fields(shape, Some(old), Some(new)),
@@ -141,12 +183,19 @@ pub(super) fn merge(shape: &Shape, live: &mut Value, applied: &Value) {
         _ if shape.is_atomic() => live.clone_from(applied),
         (Value::Object(map), Value::Object(applied), _) => {
             for (key, item) in applied {
-                merge(shape.member_or_any(key), map.entry(key).or_insert(Value::Null), item);
+                merge(
+                    shape.member_or_any(key),
+                    map.entry(key).or_insert(Value::Null),
+                    item,
+                );
             }
         }
-        (Value::Array(items), Value::Array(applied), Some(list)) => merge_items(list, items, applied),
+        (Value::Array(items), Value::Array(applied), Some(list)) => {
+            merge_items(list, items, applied)
+        }
         // An applied null leaves a struct or a list alone, as other managers may own parts of it.
-        (Value::Object(map), Value::Null, _) if !map.is_empty() && !matches!(shape, Shape::Any) => {}
+        (Value::Object(map), Value::Null, _) if !map.is_empty() && !matches!(shape, Shape::Any) => {
+        }
         (Value::Array(items), Value::Null, Some(_)) if !items.is_empty() => {}
         _ => live.clone_from(applied),
     }
@@ -159,11 +208,16 @@ fn merge_items(list: &List, items: &mut Vec<Value>, applied: &[Value]) {
     let live_index: BTreeMap<_, _> = live_steps.iter().zip(0..).collect();
     let applied_steps: Vec<_> = applied.iter().map(|item| item_step(list, item)).collect();
     let is_applied: BTreeSet<_> = applied_steps.iter().collect();
-    let mut shared = applied_steps.iter().filter(|step| live_index.contains_key(step)).peekable();
+    let mut shared = applied_steps
+        .iter()
+        .filter(|step| live_index.contains_key(step))
+        .peekable();
     let mut remaining = live_steps.iter().zip(&live).peekable();
     for (step, item) in applied_steps.iter().zip(applied) {
         let next_shared = shared.peek().copied();
-        while let Some((live_step, live_item)) = remaining.next_if(|(live_step, _)| Some(*live_step) != next_shared) {
+        while let Some((live_step, live_item)) =
+            remaining.next_if(|(live_step, _)| Some(*live_step) != next_shared)
+        {
             if !is_applied.contains(live_step) {
                 items.push(live_item.clone());
             }
@@ -176,7 +230,11 @@ fn merge_items(list: &List, items: &mut Vec<Value>, applied: &[Value]) {
         merge(&list.items, &mut merged, item);
         items.push(merged);
     }
-    items.extend(remaining.filter(|(step, _)| !is_applied.contains(step)).map(|(_, item)| item.clone()));
+    items.extend(
+        remaining
+            .filter(|(step, _)| !is_applied.contains(step))
+            .map(|(_, item)| item.clone()),
+    );
 }
 
 /// Removes what the manager applied `last` time and nobody has `kept`.
@@ -184,7 +242,9 @@ pub(super) fn prune(shape: &Shape, value: &mut Value, last: &FieldSet, kept: &Fi
     let nobody = FieldSet::default();
     // A declared field counts as claimed when anything below it is.
     let survives = |step: &str, declared: bool, shape: &Shape, item: &mut Value| {
-        let Some(last) = last.children.get(step) else { return true };
+        let Some(last) = last.children.get(step) else {
+            return true;
+        };
         let kept = kept.children.get(step).unwrap_or(&nobody);
         let was_claimed = last.member || declared;
         let is_claimed = kept.member || (declared && !kept.is_empty());
@@ -197,7 +257,14 @@ pub(super) fn prune(shape: &Shape, value: &mut Value, last: &FieldSet, kept: &Fi
     let emptied = match (&mut *value, shape.as_list()) {
         _ if shape.is_atomic() || last.children.is_empty() => false,
         (Value::Object(map), _) if !map.is_empty() => {
-            map.retain(|key, item| survives(&field_step(key), shape.declares(key), shape.member_or_any(key), item));
+            map.retain(|key, item| {
+                survives(
+                    &field_step(key),
+                    shape.declares(key),
+                    shape.member_or_any(key),
+                    item,
+                )
+            });
             map.is_empty()
         }
         (Value::Array(items), Some(list)) if !items.is_empty() => {
@@ -220,13 +287,17 @@ pub(super) fn check(shape: &Shape, value: &Value, path: &str, problems: &mut Vec
             let (fits, wanted) = match scalar {
                 Scalar::String | Scalar::Bytes => (value.is_string(), "string"),
                 Scalar::Bool => (value.is_boolean(), "boolean"),
-                Scalar::Int32 | Scalar::Int64 | Scalar::Double => (value.is_number(), "numeric (int or float)"),
+                Scalar::Int32 | Scalar::Int64 | Scalar::Double => {
+                    (value.is_number(), "numeric (int or float)")
+                }
                 _ => (true, ""),
             };
             if !fits && value.is_string() && *scalar != Scalar::Bool {
                 problem(format!("expected {wanted}, got string"));
             } else if !fits {
-                problem(format!("expected {wanted}, got &value.valueUnstructured{{Value:{value}}}"));
+                problem(format!(
+                    "expected {wanted}, got &value.valueUnstructured{{Value:{value}}}"
+                ));
             }
         }
         (Shape::List(list), Value::Array(items)) => check_items(list, items, path, problems),
@@ -235,7 +306,9 @@ pub(super) fn check(shape: &Shape, value: &Value, path: &str, problems: &mut Vec
             for (key, item) in map {
                 match shape.member(key) {
                     Some(member) => check(member, item, &format!("{path}.{key}"), problems),
-                    None => return problems.push(format!("{path}.{key}: field not declared in schema")),
+                    None => {
+                        return problems.push(format!("{path}.{key}: field not declared in schema"));
+                    }
                 }
             }
         }
@@ -244,7 +317,9 @@ pub(super) fn check(shape: &Shape, value: &Value, path: &str, problems: &mut Vec
 }
 
 fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn check_items(list: &List, items: &[Value], path: &str, problems: &mut Vec<String>) {
@@ -260,7 +335,9 @@ fn check_items(list: &List, items: &[Value], path: &str, problems: &mut Vec<Stri
         {
             let keys: Vec<_> = keys.iter().map(|key| format!("{key:?}")).collect();
             let problem = match item.entries("").next() {
-                None if !item.is_object() => "associative list with keys may not have non-map elements".to_owned(),
+                None if !item.is_object() => {
+                    "associative list with keys may not have non-map elements".to_owned()
+                }
                 _ => format!(
                     "associative list with keys has an element that omits all key fields [{}] \
                      (and doesn't have default values for any key fields)",

@@ -58,31 +58,45 @@ pub fn patch_manifest(manifest: &mut Value, patch: &Value) -> Result<(), PatchEr
     }
     let (group, version) = split_api_version(manifest["apiVersion"].as_str().unwrap_or_default());
     let mut kinds = BUILTIN.iter().map(|resource| &resource.kind);
-    let kind = kinds.find(|kind| kind.group == group && kind.version == version && manifest["kind"] == *kind.name);
+    let kind = kinds.find(|kind| {
+        kind.group == group && kind.version == version && manifest["kind"] == *kind.name
+    });
     let shape = kind.map_or(&Shape::Any, |kind| kind.shape());
     strategic::apply(shape, manifest, patch).map_err(|error| PatchError::Strategic(error.message))
 }
 
 /// Applies RFC 6902 operations with the liberties that Kubernetes takes: `replace` may add a key,
 /// a missing field tests equal to null, and a negative index counts from the end.
-pub(crate) fn apply_operations(document: &mut Value, operations: &[Value]) -> Result<(), PatchError> {
+pub(crate) fn apply_operations(
+    document: &mut Value,
+    operations: &[Value],
+) -> Result<(), PatchError> {
     let mut copied = 0;
     for operation in operations {
         let path = operation["path"].as_str().ok_or(PatchError::NoPath)?;
         let name = operation.text("op");
-        let Some(operation) = to_standard(document, operation, path)? else { continue };
+        let Some(operation) = to_standard(document, operation, path)? else {
+            continue;
+        };
         if let PatchOperation::Copy(copy) = &operation {
-            copied += document.pointer(copy.from.as_str()).map_or(0, |value| json::to_bytes(value).len());
+            copied += document
+                .pointer(copy.from.as_str())
+                .map_or(0, |value| json::to_bytes(value).len());
             if copied > COPY_LIMIT {
                 return Err(PatchError::TooMuchCopied(copied));
             }
         }
         json_patch::patch_unsafe(document, &[operation]).map_err(|_| match name {
             "test" => PatchError::TestFailed(path.to_owned()),
-            _ => PatchError::MissingPath { operation: name.to_owned(), path: path.to_owned() },
+            _ => PatchError::MissingPath {
+                operation: name.to_owned(),
+                path: path.to_owned(),
+            },
         })?;
         // Moves and copies could otherwise nest a document deeper than anything may be read.
-        if name != "remove" && path.matches('/').count() + document.pointer(path).map_or(0, depth) > json::MAX_DEPTH {
+        if name != "remove"
+            && path.matches('/').count() + document.pointer(path).map_or(0, depth) > json::MAX_DEPTH
+        {
             return Err(PatchError::TooDeep);
         }
     }
@@ -91,7 +105,11 @@ pub(crate) fn apply_operations(document: &mut Value, operations: &[Value]) -> Re
 
 /// The operation that does by RFC 6902 what `sent` does in Kubernetes. It is `None` for a test that
 /// is known to hold.
-fn to_standard(document: &Value, sent: &Value, path: &str) -> Result<Option<PatchOperation>, PatchError> {
+fn to_standard(
+    document: &Value,
+    sent: &Value,
+    path: &str,
+) -> Result<Option<PatchOperation>, PatchError> {
     let mut operation = sent.clone();
     let (parent, last) = path.rsplit_once('/').unwrap_or_default();
     let parent_value = document.pointer(parent);
@@ -102,14 +120,19 @@ fn to_standard(document: &Value, sent: &Value, path: &str) -> Result<Option<Patc
     if operation.get("value").is_none() {
         operation["value"] = Value::Null;
     }
-    let operation =
-        serde_json::from_value(operation).map_err(|_| PatchError::UnknownOperation(sent.text("op").to_owned()))?;
+    let operation = serde_json::from_value(operation)
+        .map_err(|_| PatchError::UnknownOperation(sent.text("op").to_owned()))?;
     let in_object = parent_value.is_some_and(Value::is_object);
     Ok(match operation {
-        PatchOperation::Replace(replace) if in_object => {
-            Some(PatchOperation::Add(AddOperation { path: replace.path, value: replace.value }))
+        PatchOperation::Replace(replace) if in_object => Some(PatchOperation::Add(AddOperation {
+            path: replace.path,
+            value: replace.value,
+        })),
+        PatchOperation::Test(test)
+            if in_object && test.value.is_null() && document.pointer(path).is_none() =>
+        {
+            None
         }
-        PatchOperation::Test(test) if in_object && test.value.is_null() && document.pointer(path).is_none() => None,
         operation => Some(operation),
     })
 }

@@ -46,9 +46,14 @@ fn without_directives(patch: &Value) -> Value {
                     || key.starts_with(ORDER)
                     || key.starts_with(DELETIONS))
             });
-            kept.map(|(key, value)| (key.clone(), without_directives(value))).collect()
+            kept.map(|(key, value)| (key.clone(), without_directives(value)))
+                .collect()
         }
-        Value::Array(items) => items.iter().filter(|item| !is_directive(item)).map(without_directives).collect(),
+        Value::Array(items) => items
+            .iter()
+            .filter(|item| !is_directive(item))
+            .map(without_directives)
+            .collect(),
         scalar => scalar.clone(),
     }
 }
@@ -58,11 +63,17 @@ fn go_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => "<nil>".to_owned(),
-        Value::Array(items) => format!("[{}]", items.iter().map(go_text).collect::<Vec<_>>().join(" ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(go_text).collect::<Vec<_>>().join(" ")
+        ),
         Value::Object(map) => {
             format!(
                 "map[{}]",
-                map.iter().map(|(key, value)| format!("{key}:{}", go_text(value))).collect::<Vec<_>>().join(" ")
+                map.iter()
+                    .map(|(key, value)| format!("{key}:{}", go_text(value)))
+                    .collect::<Vec<_>>()
+                    .join(" ")
             )
         }
         other => other.to_string(),
@@ -80,7 +91,11 @@ fn unknown_directive(patch: &Value) -> ApiError {
 fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
     if let Some(directive) = patch.get(DIRECTIVE) {
         *map = match directive.as_str() {
-            Some("replace") => patch.clone().into_iter().filter(|(key, _)| key != DIRECTIVE).collect(),
+            Some("replace") => patch
+                .clone()
+                .into_iter()
+                .filter(|(key, _)| key != DIRECTIVE)
+                .collect(),
             Some("delete") => Map::new(),
             _ => return Err(unknown_directive(&patch.clone().into())),
         };
@@ -91,12 +106,14 @@ fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
     }
     for (key, value) in patch {
         if let Some(field) = key.strip_prefix(ORDER) {
-            let order = value
-                .as_array()
-                .ok_or_else(|| ApiError::bad_request("invalid patch format of setElementOrder list"))?;
+            let order = value.as_array().ok_or_else(|| {
+                ApiError::bad_request("invalid patch format of setElementOrder list")
+            })?;
             let patch_items = patch.get(field).map_or(&[][..], |items| items.list(""));
             match map.get_mut(field) {
-                Some(Value::Array(items)) => merge_list(shape.member_or_any(field), items, patch_items, Some(order))?,
+                Some(Value::Array(items)) => {
+                    merge_list(shape.member_or_any(field), items, patch_items, Some(order))?
+                }
                 _ if patch_items.is_empty() => {}
                 _ => drop(map.insert(field.to_owned(), without_directives(&patch[field]))),
             }
@@ -110,7 +127,11 @@ fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
             // A list with an order is merged where that order is read.
             let has_order = value.is_array() && patch.contains_key(&format!("{ORDER}{key}"));
             if !has_order {
-                apply(shape.member_or_any(key), map.entry(key).or_insert(Value::Null), value)?;
+                apply(
+                    shape.member_or_any(key),
+                    map.entry(key).or_insert(Value::Null),
+                    value,
+                )?;
             }
         }
     }
@@ -120,7 +141,9 @@ fn merge_object(shape: &Shape, map: &mut Map, patch: &Map) -> Result<()> {
 /// Drops the keys that `retained` does not list. The patch itself may set only those.
 fn retain_keys(map: &mut Map, patch: &Map, retained: &Value) -> Result<()> {
     let is_retained = |key: &str| retained.lists("", key);
-    let sets_another = patch.iter().any(|(key, value)| !key.starts_with('$') && !value.is_null() && !is_retained(key));
+    let sets_another = patch
+        .iter()
+        .any(|(key, value)| !key.starts_with('$') && !value.is_null() && !is_retained(key));
     if !retained.is_array() || sets_another {
         return Err(ApiError::bad_request("invalid patch format of retainKeys"));
     }
@@ -130,7 +153,12 @@ fn retain_keys(map: &mut Map, patch: &Map, retained: &Value) -> Result<()> {
 
 /// Merges the items of `patch` into a list by its merge key. `order` is the patch's
 /// `$setElementOrder`.
-fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Option<&[Value]>) -> Result<()> {
+fn merge_list(
+    shape: &Shape,
+    items: &mut Vec<Value>,
+    patch: &[Value],
+    order: Option<&[Value]>,
+) -> Result<()> {
     let key = patch_key(shape).unwrap_or_default();
     let identity = |item: &Value| match item.get(key) {
         _ if key.is_empty() => Ok(item.clone()),
@@ -141,7 +169,8 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
         ))),
     };
     let identities = |items: &[Value]| items.iter().map(identity).collect::<Result<Vec<_>>>();
-    let (directives, patch): (Vec<&Value>, Vec<&Value>) = patch.iter().partition(|item| item.get(DIRECTIVE).is_some());
+    let (directives, patch): (Vec<&Value>, Vec<&Value>) =
+        patch.iter().partition(|item| item.get(DIRECTIVE).is_some());
     let mut replace = patch_key(shape).is_none() && !patch.is_empty();
     for directive in &directives {
         match directive[DIRECTIVE].as_str() {
@@ -150,7 +179,11 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
                 items.retain(|item| item.get(key) != Some(&deleted));
             }
             Some("replace") => replace = true,
-            Some("merge") => return Err(ApiError::unclassified("merging lists cannot yet be specified in the patch")),
+            Some("merge") => {
+                return Err(ApiError::unclassified(
+                    "merging lists cannot yet be specified in the patch",
+                ));
+            }
             _ => return Err(unknown_directive(directive)),
         }
     }
@@ -160,7 +193,11 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
     }
 
     let before = identities(items)?;
-    let patched = patch.iter().copied().map(identity).collect::<Result<Vec<_>>>()?;
+    let patched = patch
+        .iter()
+        .copied()
+        .map(identity)
+        .collect::<Result<Vec<_>>>()?;
     let mut present = before.clone();
     for (item, id) in patch.iter().zip(&patched) {
         match (present.iter().position(|each| each == id), shape.as_list()) {
@@ -183,7 +220,11 @@ fn merge_list(shape: &Shape, items: &mut Vec<Value>, patch: &[Value], order: Opt
             go_text(&order.into()),
         )));
     }
-    *items = reorder(present.into_iter().zip(std::mem::take(items)), &wanted.unwrap_or(patched), &before);
+    *items = reorder(
+        present.into_iter().zip(std::mem::take(items)),
+        &wanted.unwrap_or(patched),
+        &before,
+    );
     Ok(())
 }
 
@@ -194,7 +235,11 @@ fn is_subsequence(part: &[Value], whole: &[Value]) -> bool {
 }
 /// Items that the patch names take its order. Each of the others stays ahead of those that it was
 /// ahead of.
-fn reorder(items: impl Iterator<Item = (Value, Value)>, wanted: &[Value], before: &[Value]) -> Vec<Value> {
+fn reorder(
+    items: impl Iterator<Item = (Value, Value)>,
+    wanted: &[Value],
+    before: &[Value],
+) -> Vec<Value> {
     let place = |list: &[Value], id: &Value| list.iter().position(|each| each == id);
     let (mut named, others): (Vec<_>, Vec<_>) = items.partition(|(id, _)| wanted.contains(id));
     named.sort_by_cached_key(|(id, _)| place(wanted, id));

@@ -13,11 +13,18 @@ pub(crate) struct Query(Vec<(String, String)>);
 
 impl Query {
     pub(crate) fn parse(text: &str) -> Self {
-        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
+        Self(
+            form_urlencoded::parse(text.as_bytes())
+                .into_owned()
+                .collect(),
+        )
     }
 
     pub(crate) fn all<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(each, _)| each == key).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .filter(move |(each, _)| each == key)
+            .map(|(_, value)| value.as_str())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -34,7 +41,8 @@ impl Query {
 
     /// Anything but `0` and `false` is true.
     pub(crate) fn switch(&self, key: &str) -> Option<bool> {
-        self.find(key).map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+        self.find(key)
+            .map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
     pub(crate) fn flag(&self, key: &str) -> bool {
@@ -42,7 +50,13 @@ impl Query {
     }
 
     pub(crate) fn int(&self, key: &str) -> Result<Option<i64>> {
-        let invalid = |text| ApiError::bad_request(format_args!("strconv.ParseInt: parsing {text:?}: invalid syntax"));
-        self.find(key).map(|text| text.parse().map_err(|_| invalid(text))).transpose()
+        let invalid = |text| {
+            ApiError::bad_request(format_args!(
+                "strconv.ParseInt: parsing {text:?}: invalid syntax"
+            ))
+        };
+        self.find(key)
+            .map(|text| text.parse().map_err(|_| invalid(text)))
+            .transpose()
     }
 }

@@ -33,9 +33,18 @@ impl<'a> Target<'a> {
             ["apis", group, version, rest @ ..] if !rest.is_empty() => (*group, *version, rest),
             _ => {
                 let verbs = ["get", "head", "post", "put", "patch", "delete", "options"];
-                let verb =
-                    verbs.into_iter().find(|verb| verb.eq_ignore_ascii_case(method.as_str())).unwrap_or_default();
-                return (Self { verb, path, ..Self::default() }, 0);
+                let verb = verbs
+                    .into_iter()
+                    .find(|verb| verb.eq_ignore_ascii_case(method.as_str()))
+                    .unwrap_or_default();
+                return (
+                    Self {
+                        verb,
+                        path,
+                        ..Self::default()
+                    },
+                    0,
+                );
             }
         };
         let (watch_path, rest) = match rest {
@@ -47,9 +56,12 @@ impl<'a> Target<'a> {
             ["namespaces", namespace, rest @ ..] => (*namespace, rest),
             _ => ("", rest),
         };
-        let [resource, name, subresource] = [0, 1, 2].map(|index| rest.get(index).copied().unwrap_or_default());
+        let [resource, name, subresource] =
+            [0, 1, 2].map(|index| rest.get(index).copied().unwrap_or_default());
         let verb = match (method.as_str(), name.is_empty()) {
-            ("GET" | "HEAD", collection) if watch_path || (collection && query.flag("watch")) => "watch",
+            ("GET" | "HEAD", collection) if watch_path || (collection && query.flag("watch")) => {
+                "watch"
+            }
             ("GET" | "HEAD", true) => "list",
             ("GET" | "HEAD", false) => "get",
             ("POST", _) => "create",
@@ -59,14 +71,29 @@ impl<'a> Target<'a> {
             ("DELETE", false) => "delete",
             _ => "",
         };
-        (Self { verb, path, group, version, resource, subresource, namespace, name }, rest.len().saturating_sub(3))
+        (
+            Self {
+                verb,
+                path,
+                group,
+                version,
+                resource,
+                subresource,
+                namespace,
+                name,
+            },
+            rest.len().saturating_sub(3),
+        )
     }
 
     /// What follows the subresource in the path of a proxy request.
     pub(crate) fn proxied_path(&self) -> &'a str {
         // The slashes of `/api/v1/nodes/NAME/proxy`, and two more for a namespace.
         let slashes = if self.namespace.is_empty() { 5 } else { 7 };
-        self.path.match_indices('/').nth(slashes).map_or("", |(at, _)| &self.path[at..])
+        self.path
+            .match_indices('/')
+            .nth(slashes)
+            .map_or("", |(at, _)| &self.path[at..])
     }
 
     /// The one name that a list or watch selects, which is what a rule's `resourceNames` must
@@ -76,7 +103,9 @@ impl<'a> Target<'a> {
             return None;
         }
         let terms = parse_fields(query.find("fieldSelector")?).ok()?;
-        let of_name = terms.into_iter().find(|term| term.equal && term.field == "metadata.name")?;
+        let of_name = terms
+            .into_iter()
+            .find(|term| term.equal && term.field == "metadata.name")?;
         Some(of_name.value)
     }
 }

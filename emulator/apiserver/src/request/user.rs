@@ -29,15 +29,26 @@ pub(crate) struct User {
 
 impl User {
     pub(crate) fn new<'a>(name: &str, groups: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { name: name.to_owned(), groups: groups.into_iter().map(str::to_owned).collect(), ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            groups: groups.into_iter().map(str::to_owned).collect(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn admin() -> Self {
-        Self { uid: "1".to_owned(), ..Self::new("admin", [MASTERS, AUTHENTICATED]) }
+        Self {
+            uid: "1".to_owned(),
+            ..Self::new("admin", [MASTERS, AUTHENTICATED])
+        }
     }
 
     pub(crate) fn service_account(namespace: &str, name: &str) -> Self {
-        let groups = ["system:serviceaccounts", &format!("system:serviceaccounts:{namespace}"), AUTHENTICATED];
+        let groups = [
+            "system:serviceaccounts",
+            &format!("system:serviceaccounts:{namespace}"),
+            AUTHENTICATED,
+        ];
         Self::new(&format!("system:serviceaccount:{namespace}:{name}"), groups)
     }
 
@@ -59,5 +70,7 @@ impl User {
 
 /// The namespace and name in a service account's user name.
 pub(crate) fn split_service_account(user: &str) -> Option<(&str, &str)> {
-    user.strip_prefix("system:serviceaccount:")?.split_once(':').filter(|(_, name)| !name.contains(':'))
+    user.strip_prefix("system:serviceaccount:")?
+        .split_once(':')
+        .filter(|(_, name)| !name.contains(':'))
 }

@@ -29,7 +29,14 @@ pub(super) fn read(call: Call) -> Result<Response<Body>> {
     match call.name {
         "" => {
             let items = Vec::from_iter(list::filter(&call)?.matches(&etcd).then_some(etcd));
-            call.format.list(call.resource, &Page { items, ..Page::default() }, now)
+            call.format.list(
+                call.resource,
+                &Page {
+                    items,
+                    ..Page::default()
+                },
+                now,
+            )
         }
         ETCD => call.format.object(200, call.kind(), &etcd, now),
         name => Err(Subject::new("", "componentstatus", name).not_found()),

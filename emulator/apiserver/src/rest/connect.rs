@@ -21,7 +21,10 @@ use crate::ownership::Object;
 use crate::status::{ApiError, Result, Subject};
 
 /// `path` is what follows `proxy` in the request's path.
-pub(crate) async fn connect(call: Call<'_>, path: &str) -> Result<http::Response<kubestage_sim::Body>> {
+pub(crate) async fn connect(
+    call: Call<'_>,
+    path: &str,
+) -> Result<http::Response<kubestage_sim::Body>> {
     find_target(call, path).await?;
     if journal::is_asked_for(&call, path)
         && let Some(response) = journal::read(&call)?
@@ -50,7 +53,10 @@ async fn find_target(call: Call<'_>, path: &str) -> Result<()> {
         container(&pod, options.value.text("container"))?;
     }
     match pod.text("spec.nodeName") {
-        "" => Err(ApiError::bad_request(format_args!("pod {} does not have a host assigned", call.name))),
+        "" => Err(ApiError::bad_request(format_args!(
+            "pod {} does not have a host assigned",
+            call.name
+        ))),
         node => find_kubelet(&call, node),
     }
 }
@@ -67,7 +73,10 @@ fn options(call: &Call, path: &str) -> Result<Value> {
             }
         }
         _ => {
-            for stream in ["stdin", "stdout", "stderr", "tty"].into_iter().filter(|stream| query.flag(stream)) {
+            for stream in ["stdin", "stdout", "stderr", "tty"]
+                .into_iter()
+                .filter(|stream| query.flag(stream))
+            {
                 options.set(stream, true);
             }
             options.set_non_empty("container", query.get("container"));
@@ -83,19 +92,36 @@ fn options(call: &Call, path: &str) -> Result<Value> {
 fn parse_port(text: &str) -> Result<u16> {
     let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     text.parse().ok().filter(|_| is_number).ok_or_else(|| {
-        let cause = if is_number { "value out of range" } else { "invalid syntax" };
-        ApiError::bad_request(format_args!("cannot convert to []int32: strconv.ParseUint: parsing {text:?}: {cause}"))
+        let cause = if is_number {
+            "value out of range"
+        } else {
+            "invalid syntax"
+        };
+        ApiError::bad_request(format_args!(
+            "cannot convert to []int32: strconv.ParseUint: parsing {text:?}: {cause}"
+        ))
     })
 }
 
 /// The container that a request is for. The request need not name it if the pod has only one.
 pub(super) fn container<'a>(pod: &'a Value, asked: &'a str) -> Result<&'a str> {
-    let lists = ["spec.initContainers", "spec.containers", "spec.ephemeralContainers"];
-    let all: Vec<_> = lists.iter().flat_map(|path| pod.list(path)).map(|container| container.text("name")).collect();
+    let lists = [
+        "spec.initContainers",
+        "spec.containers",
+        "spec.ephemeralContainers",
+    ];
+    let all: Vec<_> = lists
+        .iter()
+        .flat_map(|path| pod.list(path))
+        .map(|container| container.text("name"))
+        .collect();
     let name = pod.name();
     let problem = match (asked, pod.list("spec.containers")) {
         ("", [only]) => return Ok(only.text("name")),
-        ("", _) => format!("a container name must be specified for pod {name}, choose one of: [{}]", all.join(" ")),
+        ("", _) => format!(
+            "a container name must be specified for pod {name}, choose one of: [{}]",
+            all.join(" ")
+        ),
         _ if all.contains(&asked) => return Ok(asked),
         _ => format!("container {asked} is not valid for pod {name}"),
     };
@@ -106,9 +132,14 @@ pub(super) fn container<'a>(pod: &'a Value, asked: &'a str) -> Result<&'a str> {
 pub(super) fn find_kubelet(call: &Call, name: &str) -> Result<()> {
     // The real server words this with the resource of the request, so it may speak of a pod with
     // the node's name.
-    let node = call.server.get("nodes", "", name).ok_or_else(|| call.resource.subject(name).not_found())?;
+    let node = call
+        .server
+        .get("nodes", "", name)
+        .ok_or_else(|| call.resource.subject(name).not_found())?;
     match node.value().list("status.addresses") {
-        [] => Err(ApiError::unclassified("no preferred addresses found; known addresses: []")),
+        [] => Err(ApiError::unclassified(
+            "no preferred addresses found; known addresses: []",
+        )),
         _ => Ok(()),
     }
 }
@@ -129,7 +160,10 @@ fn find_proxy_target(call: Call) -> Result<()> {
     match call.resource.plural.as_str() {
         "nodes" => find_kubelet(&call, name),
         "services" => find_endpoint(&target, port, call.name),
-        _ => match target.require()?.value().at("status.podIPs")[0].text("ip").parse::<IpAddr>() {
+        _ => match target.require()?.value().at("status.podIPs")[0]
+            .text("ip")
+            .parse::<IpAddr>()
+        {
             Ok(address) if is_global_unicast(address) => Ok(()),
             _ => Err(ApiError::bad_request("address not allowed")),
         },
@@ -151,24 +185,47 @@ fn find_endpoint(call: &Call, port: &str, as_written: &str) -> Result<()> {
     let mut port_name = port.to_owned();
     if let Ok(number) = port.parse::<i64>() {
         let service = call.require()?.value();
-        let found = service.list("spec.ports").iter().find(|each| each["port"] == number);
-        let found = found.ok_or_else(|| unavailable(format!("no service port {number} found for service {name:?}")))?;
+        let found = service
+            .list("spec.ports")
+            .iter()
+            .find(|each| each["port"] == number);
+        let found = found.ok_or_else(|| {
+            unavailable(format!(
+                "no service port {number} found for service {name:?}"
+            ))
+        })?;
         port_name = found.text("name").to_owned();
     }
     let endpoints = call.server.get("endpoints", call.namespace, name);
-    let endpoints = endpoints.ok_or_else(|| Subject::new("", "services", name).not_found())?.value();
+    let endpoints = endpoints
+        .ok_or_else(|| Subject::new("", "services", name).not_found())?
+        .value();
     let is_pod = |address: &Value| {
-        let pod = call.server.get("pods", call.namespace, address.text("targetRef.name"));
+        let pod = call
+            .server
+            .get("pods", call.namespace, address.text("targetRef.name"));
         address.text("targetRef.namespace") == call.namespace
-            && pod.is_some_and(|pod| pod.value().list("status.podIPs").iter().any(|own| own["ip"] == address["ip"]))
+            && pod.is_some_and(|pod| {
+                pod.value()
+                    .list("status.podIPs")
+                    .iter()
+                    .any(|own| own["ip"] == address["ip"])
+            })
     };
     let serves = |subset: &Value| {
-        subset.list("ports").iter().any(|each| each.text("name") == port_name)
+        subset
+            .list("ports")
+            .iter()
+            .any(|each| each.text("name") == port_name)
             && subset.list("addresses").iter().any(is_pod)
     };
     match endpoints.list("subsets") {
-        [] => Err(unavailable(format!("no endpoints available for service {name:?}"))),
+        [] => Err(unavailable(format!(
+            "no endpoints available for service {name:?}"
+        ))),
         subsets if subsets.iter().any(serves) => Ok(()),
-        _ => Err(unavailable(format!("no endpoints available for service {as_written:?}"))),
+        _ => Err(unavailable(format!(
+            "no endpoints available for service {as_written:?}"
+        ))),
     }
 }

@@ -36,20 +36,37 @@ pub(super) fn clear_system_fields(value: &mut Value) {
 pub(super) async fn create(call: Call<'_>, mut object: Object) -> Result<Arc<Stored>> {
     let none = Object::default();
     let sent_name = object.value.name().to_owned();
-    admission::mutate(Call { name: &sent_name, ..call }, Operation::Create, &mut object, &none).await?;
+    admission::mutate(
+        Call {
+            name: &sent_name,
+            ..call
+        },
+        Operation::Create,
+        &mut object,
+        &none,
+    )
+    .await?;
     call.drop_repeated_owners(&mut object.value, true);
     if object.value.name().is_empty() && object.value.has("metadata.generateName") {
-        object.value.set("metadata.name", generate_name(&call, object.value.text("metadata.generateName")));
+        object.value.set(
+            "metadata.name",
+            generate_name(&call, object.value.text("metadata.generateName")),
+        );
     }
     let name = object.value.name().to_owned();
-    let call = Call { name: &name, ..call };
+    let call = Call {
+        name: &name,
+        ..call
+    };
     // A service is tried again when another has taken its address meanwhile.
     let unprepared = (call.resource.collection == "services").then(|| object.value.clone());
     loop {
         call.prepare_create(&mut object.value)?;
         admission::validate(call, Operation::Create, &object, &none).await?;
         if !["", "0"].contains(&object.value.text("metadata.resourceVersion")) && !call.dry_run {
-            return Err(ApiError::unclassified("resourceVersion should not be set on objects to be created"));
+            return Err(ApiError::unclassified(
+                "resourceVersion should not be set on objects to be created",
+            ));
         }
         let encoded = convert::for_storage(call.server, call.resource, &object).await?;
         // A dry run's commit always succeeds, so it must look for a clash of names itself.
@@ -75,7 +92,11 @@ fn generate_name(call: &Call, prefix: &str) -> String {
     let prefix = &prefix[..prefix.floor_char_boundary(58)];
     loop {
         let name = call.server.with_random_suffix(prefix);
-        if call.server.get(&call.resource.collection, call.namespace, &name).is_none() {
+        if call
+            .server
+            .get(&call.resource.collection, call.namespace, &name)
+            .is_none()
+        {
             return name;
         }
     }

@@ -58,7 +58,11 @@ pub(super) struct StrictError {
 }
 pub(super) fn unsupported_media(accepted: &[&str]) -> ApiError {
     let message = "the body of the request was in an unknown format - accepted media types include";
-    ApiError::new(415, "UnsupportedMediaType", format_args!("{message}: {}", accepted.join(", ")))
+    ApiError::new(
+        415,
+        "UnsupportedMediaType",
+        format_args!("{message}: {}", accepted.join(", ")),
+    )
 }
 
 impl Payload<'_> {
@@ -72,7 +76,10 @@ impl Payload<'_> {
             // Custom resources, whose shape is an `Object`, have no protobuf form.
             PROTOBUF if !matches!(shape, Shape::Object(_)) => {
                 let decoded = protobuf::decode(shape, self.bytes).map_err(BodyError::Protobuf);
-                decoded.map(|value| Parsed { value, duplicates: Vec::new() })
+                decoded.map(|value| Parsed {
+                    value,
+                    duplicates: Vec::new(),
+                })
             }
             _ => return Err(unsupported_media(&[JSON, YAML, PROTOBUF])),
         })
@@ -87,14 +94,20 @@ fn summary(bytes: &[u8]) -> String {
         Some(b'{') => String::from_utf8_lossy(start).into_owned(),
         Some(_) => start.iter().map(|byte| format!("{byte:02x}")).collect(),
     };
-    if start.len() < bytes.len() { shown + " ..." } else { shown }
+    if start.len() < bytes.len() {
+        shown + " ..."
+    } else {
+        shown
+    }
 }
 
 /// Takes `managedFields` out of an object. An empty list, or a list of one empty entry, asks to
 /// clear them.
 pub(super) fn take_managed(value: &mut Value) -> Option<Vec<Entry>> {
     match value.unset("metadata.managedFields")? {
-        Value::Array(entries) if entries.len() <= 1 && entries.iter().all(|entry| entry.entries("").count() == 0) => {
+        Value::Array(entries)
+            if entries.len() <= 1 && entries.iter().all(|entry| entry.entries("").count() == 0) =>
+        {
             Some(Vec::new())
         }
         entries => entry::parse(&json::to_bytes(&entries)),
@@ -110,23 +123,36 @@ fn parse_object(kind: &Kind, payload: Payload) -> Result<Parsed> {
             "the object provided is unrecognized (must be of type {name}): {cause} ({summary})"
         ))
     };
-    let unreadable =
-        |cause: &dyn Display| unrecognized(&format_args!("couldn't get version/kind; json parse error: {cause}"));
+    let unreadable = |cause: &dyn Display| {
+        unrecognized(&format_args!(
+            "couldn't get version/kind; json parse error: {cause}"
+        ))
+    };
     let parsed = match payload.parse(kind.shape())? {
         Ok(parsed) => parsed,
-        Err(BodyError::Text(cause)) if payload.content_type == YAML => return Err(unrecognized(&cause)),
+        Err(BodyError::Text(cause)) if payload.content_type == YAML => {
+            return Err(unrecognized(&cause));
+        }
         Err(cause) => return Err(unreadable(&cause)),
     };
     let value = &parsed.value;
     if !value.is_object() && !value.is_null() {
         return Err(unreadable(&json::mismatch(value, TYPE_META)));
     }
-    if let Some(field) = ["apiVersion", "kind"].into_iter().find(|key| value.has(key) && !value[key].is_string()) {
-        return Err(unreadable(&json::mismatch(&value[field], &format!("struct field .{field} of type string"))));
+    if let Some(field) = ["apiVersion", "kind"]
+        .into_iter()
+        .find(|key| value.has(key) && !value[key].is_string())
+    {
+        return Err(unreadable(&json::mismatch(
+            &value[field],
+            &format!("struct field .{field} of type string"),
+        )));
     }
     if kind.custom().is_some() && value.text("kind").is_empty() {
         let body = String::from_utf8_lossy(payload.bytes);
-        return Err(unrecognized(&format_args!("Object 'Kind' is missing in '{body}'")));
+        return Err(unrecognized(&format_args!(
+            "Object 'Kind' is missing in '{body}'"
+        )));
     }
     Ok(parsed)
 }
@@ -148,7 +174,10 @@ impl TypeMeta {
             "" => &expected.name,
             sent => sent,
         };
-        Self { api_version: api_version.to_owned(), kind: kind.to_owned() }
+        Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+        }
     }
 
     fn cannot_be_handled(&self, expected: &Kind, cause: impl Display) -> ApiError {
@@ -177,8 +206,17 @@ impl TypeMeta {
         if is_older_eviction || (*kind == expected.name && *api_version == expected.api_version) {
             return Ok(());
         }
-        let cause = if call.server.registry.read().by_kind(api_version, kind).is_some() {
-            format!("converting (v1.{kind}) to (core.{}): unknown conversion", expected.name)
+        let cause = if call
+            .server
+            .registry
+            .read()
+            .by_kind(api_version, kind)
+            .is_some()
+        {
+            format!(
+                "converting (v1.{kind}) to (core.{}): unknown conversion",
+                expected.name
+            )
         } else {
             format!(
                 "no kind {kind:?} is registered for version {api_version:?} in scheme \
@@ -206,10 +244,13 @@ impl Call<'_> {
         let mut problems = Vec::new();
         for duplicate in duplicates.iter().take(MAX_REPORTED) {
             match duplicate {
-                Duplicate::JsonField(path) => {
-                    problems.push((source.rfind(&key(path)), format!("duplicate field {path:?}")))
+                Duplicate::JsonField(path) => problems.push((
+                    source.rfind(&key(path)),
+                    format!("duplicate field {path:?}"),
+                )),
+                Duplicate::YamlKey { line, key } => {
+                    in_yaml.push(format!("line {line}: key {key} already set in map"))
                 }
-                Duplicate::YamlKey { line, key } => in_yaml.push(format!("line {line}: key {key} already set in map")),
             }
         }
         for path in unknown.iter().take(MAX_REPORTED) {
@@ -221,13 +262,18 @@ impl Call<'_> {
         let problems = problems.into_iter().map(|(_, problem)| problem);
         match self.query.get("fieldValidation") {
             "Strict" => {
-                let yaml =
-                    (!in_yaml.is_empty()).then(|| format!("yaml: unmarshal errors:\n  {}", in_yaml.join("\n  ")));
+                let yaml = (!in_yaml.is_empty())
+                    .then(|| format!("yaml: unmarshal errors:\n  {}", in_yaml.join("\n  ")));
                 let problems: Vec<_> = yaml.into_iter().chain(problems).collect();
-                return Err(StrictError { problems: problems.join(", ") });
+                return Err(StrictError {
+                    problems: problems.join(", "),
+                });
             }
             "Ignore" => {}
-            _ => self.warnings.lock().extend(in_yaml.into_iter().chain(problems)),
+            _ => self
+                .warnings
+                .lock()
+                .extend(in_yaml.into_iter().chain(problems)),
         }
         Ok(())
     }
@@ -235,11 +281,16 @@ impl Call<'_> {
     /// Turns a body into a normalized object of the kind that the request takes.
     pub(super) fn decode(&self, payload: Payload) -> Result<Sent> {
         let kind = self.kind();
-        let Parsed { mut value, duplicates } = parse_object(kind, payload)?;
+        let Parsed {
+            mut value,
+            duplicates,
+        } = parse_object(kind, payload)?;
         let claimed = TypeMeta::of(&value, kind);
         claimed.check(self)?;
         let managed = take_managed(&mut value);
-        let unknown = kind.normalize(&mut value).map_err(|cause| claimed.cannot_be_handled(kind, cause))?;
+        let unknown = kind
+            .normalize(&mut value)
+            .map_err(|cause| claimed.cannot_be_handled(kind, cause))?;
         self.judge_fields(&duplicates, &unknown, payload.bytes)
             .map_err(|cause| claimed.cannot_be_handled(kind, cause))?;
         if kind.custom().is_none() {

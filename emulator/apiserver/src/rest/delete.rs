@@ -32,13 +32,20 @@ const FOREGROUND: &str = "foregroundDeletion";
 
 pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Response<Body>> {
     let options = read_options(&call, payload)?;
-    let call = Call { dry_run: options.has("dryRun"), ..call };
+    let call = Call {
+        dry_run: options.has("dryRun"),
+        ..call
+    };
     if call.name.is_empty() {
         return delete_collection(call, &options).await;
     }
     let (stored, gone) = delete(call, &options).await?;
     if !gone || strategy::of(call.resource).returns_deleted {
-        let code = if !gone && options["orphanDependents"] == false { 202 } else { 200 };
+        let code = if !gone && options["orphanDependents"] == false {
+            202
+        } else {
+            200
+        };
         return call.reply(code, stored).await;
     }
     let mut status = status::success();
@@ -50,12 +57,27 @@ pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Respon
 async fn delete_collection(call: Call<'_>, options: &Value) -> Result<Response<Body>> {
     let page = list::page(&call).await?;
     for item in &page.items {
-        match delete(Call { name: item.name(), ..call }, options).await {
+        match delete(
+            Call {
+                name: item.name(),
+                ..call
+            },
+            options,
+        )
+        .await
+        {
             Err(error) if error.code != 404 => return Err(error),
             _ => {}
         }
     }
-    call.format.list(call.resource, &Page { remaining: None, ..page }, call.server.clock.now())
+    call.format.list(
+        call.resource,
+        &Page {
+            remaining: None,
+            ..page
+        },
+        call.server.clock.now(),
+    )
 }
 
 /// The options come from the body if there is one, and otherwise from the query.
@@ -72,7 +94,10 @@ fn read_options(call: &Call, payload: Payload) -> Result<Value> {
         options.set("orphanDependents", query.switch("orphanDependents"));
         options.set("preconditions.uid", query.find("uid"));
     } else {
-        options = payload.parse(&shape)?.map_err(ApiError::unclassified)?.value;
+        options = payload
+            .parse(&shape)?
+            .map_err(ApiError::unclassified)?
+            .value;
         normalize::without_defaults(&shape, &mut options).map_err(ApiError::bad_request)?;
     }
     check_options(options)
@@ -100,10 +125,18 @@ pub(super) fn check_options(mut options: Value) -> Result<Value> {
 
 /// Returns the object, and whether it is gone.
 pub(super) async fn delete(call: Call<'_>, options: &Value) -> Result<(Arc<Stored>, bool)> {
-    admission::mutate(call, Operation::Delete(options), &mut Object::default(), &Object::default()).await?;
+    admission::mutate(
+        call,
+        Operation::Delete(options),
+        &mut Object::default(),
+        &Object::default(),
+    )
+    .await?;
     loop {
         let mut current = call.require()?;
-        let old = convert::view(call.server, call.resource, current.clone()).await?.object();
+        let old = convert::view(call.server, call.resource, current.clone())
+            .await?
+            .object();
         check_preconditions(&call, options, &old.value)?;
         admission::validate(call, Operation::Delete(options), &Object::default(), &old).await?;
 
@@ -111,7 +144,10 @@ pub(super) async fn delete(call: Call<'_>, options: &Value) -> Result<(Arc<Store
         let gone = mark(&call, options, &mut new.value);
         if new.value != old.value {
             let marked = convert::for_storage(call.server, call.resource, &new).await?;
-            let Some(marked) = call.commit(ChangeKind::Modified, &marked, current.resource_version) else { continue };
+            let Some(marked) = call.commit(ChangeKind::Modified, &marked, current.resource_version)
+            else {
+                continue;
+            };
             current = marked;
         }
         if !gone {
@@ -124,11 +160,15 @@ pub(super) async fn delete(call: Call<'_>, options: &Value) -> Result<(Arc<Store
 }
 
 fn check_preconditions(call: &Call, options: &Value, object: &Value) -> Result<()> {
-    for (field, label, hint) in
-        [("uid", "UID", "deleted and then recreated"), ("resourceVersion", "ResourceVersion", "modified")]
-    {
+    for (field, label, hint) in [
+        ("uid", "UID", "deleted and then recreated"),
+        ("resourceVersion", "ResourceVersion", "modified"),
+    ] {
         let actual = object["metadata"].text(field);
-        if let Some(wanted) = options["preconditions"][field].as_str().filter(|wanted| *wanted != actual) {
+        if let Some(wanted) = options["preconditions"][field]
+            .as_str()
+            .filter(|wanted| *wanted != actual)
+        {
             return Err(call.resource.kind.subject(call.name).conflict(format_args!(
                 "the {label} in the precondition ({wanted}) does not match the {label} in record ({actual}). \
                  The object might have been {hint}"
@@ -172,17 +212,31 @@ fn mark(call: &Call, options: &Value, value: &mut Value) -> bool {
 /// Starts or shortens a pod's grace period. False means that one is running and this request
 /// changes nothing.
 fn start_grace(options: &Value, pod: &mut Value, now: Timestamp) -> bool {
-    let asked = options["gracePeriodSeconds"].as_i64().map(|grace| if grace < 0 { 1 } else { grace });
+    let asked = options["gracePeriodSeconds"]
+        .as_i64()
+        .map(|grace| if grace < 0 { 1 } else { grace });
     if !pod.is_terminating() {
-        let runs = pod.has("spec.nodeName") && !["Succeeded", "Failed"].contains(&pod.text("status.phase"));
-        let grace = if runs { asked.unwrap_or(pod.int("spec.terminationGracePeriodSeconds")) } else { 0 };
+        let runs = pod.has("spec.nodeName")
+            && !["Succeeded", "Failed"].contains(&pod.text("status.phase"));
+        let grace = if runs {
+            asked.unwrap_or(pod.int("spec.terminationGracePeriodSeconds"))
+        } else {
+            0
+        };
         set_deadline(pod, now, grace);
         return true;
     }
     let running = pod.int("metadata.deletionGracePeriodSeconds");
-    let Some(grace) = asked.filter(|grace| *grace < running) else { return running == 0 };
-    let deadline: Timestamp = pod.text("metadata.deletionTimestamp").parse().unwrap_or(now);
-    let start = deadline.saturating_sub(SignedDuration::from_secs(running)).unwrap_or(now);
+    let Some(grace) = asked.filter(|grace| *grace < running) else {
+        return running == 0;
+    };
+    let deadline: Timestamp = pod
+        .text("metadata.deletionTimestamp")
+        .parse()
+        .unwrap_or(now);
+    let start = deadline
+        .saturating_sub(SignedDuration::from_secs(running))
+        .unwrap_or(now);
     // The shorter period counts from the first deletion. If it has already run out, the pod gets at
     // most one more second.
     match now.duration_since(start).as_secs() > grace {
@@ -194,15 +248,22 @@ fn start_grace(options: &Value, pod: &mut Value, now: Timestamp) -> bool {
 
 /// Leaves the finalizer that tells the garbage collector what to do with dependents.
 fn set_propagation(call: &Call, options: &Value, value: &mut Value) {
-    let present = [ORPHAN, FOREGROUND].into_iter().find(|finalizer| value.lists("metadata.finalizers", finalizer));
+    let present = [ORPHAN, FOREGROUND]
+        .into_iter()
+        .find(|finalizer| value.lists("metadata.finalizers", finalizer));
     let orphans = strategy::of(call.resource).orphans_by_default;
-    let wanted = match (options["orphanDependents"].as_bool(), options.text("propagationPolicy")) {
+    let wanted = match (
+        options["orphanDependents"].as_bool(),
+        options.text("propagationPolicy"),
+    ) {
         _ if call.resource.collection == "events" => return,
         (Some(true), _) | (_, "Orphan") => Some(ORPHAN),
         (Some(false), _) | (_, "Background") => None,
         (_, "Foreground") => Some(FOREGROUND),
         _ => {
-            if call.resource.collection == "jobs.batch" && options.text("propagationPolicy").is_empty() {
+            if call.resource.collection == "jobs.batch"
+                && options.text("propagationPolicy").is_empty()
+            {
                 call.warn(
                     "child pods are preserved by default when jobs are deleted; set propagationPolicy=Background \
                      to remove them or set propagationPolicy=Orphan to suppress this warning",
@@ -212,7 +273,9 @@ fn set_propagation(call: &Call, options: &Value, value: &mut Value) {
         }
     };
     if wanted != present {
-        value.retain("metadata.finalizers", |finalizer| finalizer.as_str() != present);
+        value.retain("metadata.finalizers", |finalizer| {
+            finalizer.as_str() != present
+        });
         if let Some(finalizer) = wanted {
             value.push("metadata.finalizers", finalizer);
         }

@@ -44,7 +44,11 @@ use crate::store::Stored;
 
 /// Hands a request to the handler of its verb. The larger handlers are boxed, so that the future of
 /// a `get` does not carry their state.
-pub(crate) async fn serve(call: Call<'_>, verb: &str, payload: Payload<'_>) -> Result<Response<Body>> {
+pub(crate) async fn serve(
+    call: Call<'_>,
+    verb: &str,
+    payload: Payload<'_>,
+) -> Result<Response<Body>> {
     match (verb, call.subresource) {
         _ if call.resource.collection == "componentstatuses" => components::read(call),
         (_, "log") => logs::read(call),
@@ -58,16 +62,27 @@ pub(crate) async fn serve(call: Call<'_>, verb: &str, payload: Payload<'_>) -> R
         ("create", _) => {
             call.check_options(WriteKind::Create)?;
             match call.kind().name.as_str() {
-                "Binding" if call.resource.definition.is_none() => pods::bind(call, payload).boxed().await,
-                "Eviction" if call.subresource == "eviction" => pods::evict(call, payload).boxed().await,
+                "Binding" if call.resource.definition.is_none() => {
+                    pods::bind(call, payload).boxed().await
+                }
+                "Eviction" if call.subresource == "eviction" => {
+                    pods::evict(call, payload).boxed().await
+                }
                 _ if call.subresource == "token" || call.resource.is_create_only() => {
                     reviews::serve(call, payload).boxed().await
                 }
-                _ => call.reply(201, create::post(call, payload).boxed().await?).await,
+                _ => {
+                    call.reply(201, create::post(call, payload).boxed().await?)
+                        .await
+                }
             }
         }
         _ => {
-            let edit = if verb == "update" { Edit::replace(&call, payload)? } else { Edit::patch(&call, payload)? };
+            let edit = if verb == "update" {
+                Edit::replace(&call, payload)?
+            } else {
+                Edit::patch(&call, payload)?
+            };
             let (stored, created) = update::update(call, &edit).boxed().await?;
             call.reply(if created { 201 } else { 200 }, stored).await
         }
@@ -89,7 +104,8 @@ impl Call<'_> {
             let scale = scale::for_response(self, &object.object())?;
             object = Stored::encode(&scale, 0).with_version(object.resource_version);
         }
-        self.format.object(code, self.kind(), &object, self.server.clock.now())
+        self.format
+            .object(code, self.kind(), &object, self.server.clock.now())
     }
 
     fn check_options(&self, write: WriteKind) -> Result<()> {
@@ -108,16 +124,23 @@ impl Call<'_> {
         if write == WriteKind::Apply && manager.is_empty() {
             manager.required("is required for apply patch");
         } else if write == WriteKind::Patch && self.query.find("force").is_some() {
-            options.get("force").forbidden("may not be specified for non-apply patch");
+            options
+                .get("force")
+                .forbidden("may not be specified for non-apply patch");
         }
         manager.at_most_bytes(128);
         for (at, c) in manager.str().char_indices().filter(|(_, c)| c.is_control()) {
-            manager.invalid(format_args!("invalid character U+{:04X} (at position {at})", u32::from(c)));
+            manager.invalid(format_args!(
+                "invalid character U+{:04X} (at position {at})",
+                u32::from(c)
+            ));
         }
         if options.value.texts("dryRun").any(|value| value != "All") {
             options.get("dryRun").unsupported(&["All"]);
         }
-        options.get("fieldValidation").optional_one_of(&["", "Ignore", "Strict", "Warn"]);
+        options
+            .get("fieldValidation")
+            .optional_one_of(&["", "Ignore", "Strict", "Warn"]);
         Subject::new("meta.k8s.io", kind, "").check(&report.errors.take())
     }
 }

@@ -42,7 +42,9 @@ fn created(call: &Call) -> Response<Body> {
 pub(super) async fn bind(call: Call<'_>, payload: Payload<'_>) -> Result<Response<Body>> {
     let binding = admitted(call, payload).await?;
     if !call.name.is_empty() && call.name != binding.name() {
-        return Err(ApiError::bad_request("name in URL does not match name in Binding object"));
+        return Err(ApiError::bad_request(
+            "name in URL does not match name in Binding object",
+        ));
     }
     let report = Report::default();
     let target = report.root(&binding);
@@ -53,12 +55,24 @@ pub(super) async fn bind(call: Call<'_>, payload: Payload<'_>) -> Result<Respons
     if report.count() > 0 {
         return Err(ApiError::unclassified(aggregate(report.errors.take())));
     }
-    let call = Call { resource: stored_as("pods"), name: binding.name(), subresource: "binding", ..call };
+    let call = Call {
+        resource: stored_as("pods"),
+        name: binding.name(),
+        subresource: "binding",
+        ..call
+    };
     loop {
         let current = call.require()?;
         let mut pod = current.object();
         assign(&call, &mut pod.value, &binding)?;
-        if call.commit(ChangeKind::Modified, &Stored::encode(&pod, 0), current.resource_version).is_some() {
+        if call
+            .commit(
+                ChangeKind::Modified,
+                &Stored::encode(&pod, 0),
+                current.resource_version,
+            )
+            .is_some()
+        {
             return Ok(created(&call));
         }
     }
@@ -73,33 +87,54 @@ fn assign(call: &Call, pod: &mut Value, binding: &Value) -> Result<()> {
     } else if differs("metadata.resourceVersion") {
         return Err(call.subject().modified());
     } else if pod.is_terminating() {
-        return Err(subject.conflict(format_args!("pod {name} is being deleted, cannot be assigned to a host")));
+        return Err(subject.conflict(format_args!(
+            "pod {name} is being deleted, cannot be assigned to a host"
+        )));
     } else if let Some(node) = pod.at("spec.nodeName").as_str() {
-        return Err(subject.conflict(format_args!("pod {name} is already assigned to node {node:?}")));
+        return Err(subject.conflict(format_args!(
+            "pod {name} is already assigned to node {node:?}"
+        )));
     } else if pod.has("spec.schedulingGates") {
-        return Err(subject.conflict(format_args!("pod {name} has non-empty .spec.schedulingGates")));
+        return Err(subject.conflict(format_args!(
+            "pod {name} has non-empty .spec.schedulingGates"
+        )));
     }
     pod.set("spec.nodeName", binding.text("target.name"));
     for (key, value) in binding.entries("metadata.annotations") {
         pod["metadata"]["annotations"][key] = value.clone();
     }
-    set_condition(pod, json!({"type": "PodScheduled", "status": "True", "lastProbeTime": null}), &call.server.now());
+    set_condition(
+        pod,
+        json!({"type": "PodScheduled", "status": "True", "lastProbeTime": null}),
+        &call.server.now(),
+    );
     Ok(())
 }
 
 pub(super) async fn evict(call: Call<'_>, payload: Payload<'_>) -> Result<Response<Body>> {
     let eviction = admitted(call, payload).await?;
     if call.name != eviction.name() {
-        return Err(ApiError::bad_request("name in URL does not match name in Eviction object"));
+        return Err(ApiError::bad_request(
+            "name in URL does not match name in Eviction object",
+        ));
     }
     let mut options = delete::check_options(eviction["deleteOptions"].clone())?;
-    let call = Call { dry_run: call.dry_run || options.has("dryRun"), ..call };
+    let call = Call {
+        dry_run: call.dry_run || options.has("dryRun"),
+        ..call
+    };
     let pod = call.require()?.value();
-    if !pod.is_terminating() && !["Succeeded", "Failed", "Pending"].contains(&pod.text("status.phase")) {
+    if !pod.is_terminating()
+        && !["Succeeded", "Failed", "Pending"].contains(&pod.text("status.phase"))
+    {
         // Try again whenever another write to the budget comes first.
         while !spend_budget(&call, &pod)? {}
     }
-    if !call.dry_run && options.entries("preconditions").all(|(key, wanted)| pod["metadata"][key] == *wanted) {
+    if !call.dry_run
+        && options
+            .entries("preconditions")
+            .all(|(key, wanted)| pod["metadata"][key] == *wanted)
+    {
         mark_as_evicted(&call);
     }
     // The mark has given the pod a new version, so a precondition that held before it must not fail
@@ -124,7 +159,10 @@ fn mark_as_evicted(call: &Call) {
         if marked.equals_but_for_version(&current) {
             return;
         }
-        if call.commit(ChangeKind::Modified, &marked, current.resource_version).is_some() {
+        if call
+            .commit(ChangeKind::Modified, &marked, current.resource_version)
+            .is_some()
+        {
             return;
         }
     }
@@ -132,16 +170,20 @@ fn mark_as_evicted(call: &Call) {
 /// Counts the eviction against the pod's budget. False means that the budget changed meanwhile.
 fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
     let covers = |budget: &Value| {
-        budget.has("spec.selector") && LabelSelector::from_json(budget.at("spec.selector")).selects(pod)
+        budget.has("spec.selector")
+            && LabelSelector::from_json(budget.at("spec.selector")).selects(pod)
     };
-    let budgets: Vec<_> =
-        call.server.all(BUDGETS, call.namespace).into_iter().filter(|budget| covers(&budget.value())).collect();
+    let budgets: Vec<_> = call
+        .server
+        .all(BUDGETS, call.namespace)
+        .into_iter()
+        .filter(|budget| covers(&budget.value()))
+        .collect();
     let current = match &budgets[..] {
         [] => return Ok(true),
         [only] => only,
         _ => {
-            let message =
-                "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
+            let message = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
             return Err(ApiError::unclassified(message));
         }
     };
@@ -152,7 +194,8 @@ fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
     // The budget does not count a pod that is not ready, so its eviction is free if the policy
     // allows it.
     if pod.condition("Ready")["status"] != "True"
-        && (value.text("spec.unhealthyPodEvictionPolicy") == "AlwaysAllow" || (healthy >= desired && desired > 0))
+        && (value.text("spec.unhealthyPodEvictionPolicy") == "AlwaysAllow"
+            || (healthy >= desired && desired > 0))
     {
         return Ok(true);
     }
@@ -166,7 +209,9 @@ fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
     if value.int("status.observedGeneration") < value.int("metadata.generation") {
         return Err(refusal("is still being processed by the server.".to_owned()).retry_after(10));
     } else if allowed <= 0 {
-        return Err(refusal(format!("needs {desired} healthy pods and has {healthy} currently")));
+        return Err(refusal(format!(
+            "needs {desired} healthy pods and has {healthy} currently"
+        )));
     } else if call.dry_run {
         return Ok(true);
     }
@@ -181,7 +226,19 @@ fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
         });
         set_condition(value, condition, &now);
     }
-    let author = Author { subresource: "status", ..Author::SERVER };
+    let author = Author {
+        subresource: "status",
+        ..Author::SERVER
+    };
     let spent = Stored::encode(&budget, 0);
-    Ok(call.server.commit(stored_as(BUDGETS), author, ChangeKind::Modified, &spent, current.resource_version).is_some())
+    Ok(call
+        .server
+        .commit(
+            stored_as(BUDGETS),
+            author,
+            ChangeKind::Modified,
+            &spent,
+            current.resource_version,
+        )
+        .is_some())
 }

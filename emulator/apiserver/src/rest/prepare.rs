@@ -110,7 +110,9 @@ impl Call<'_> {
         if self.subresource == "status" {
             return;
         }
-        let Some(spec) = strategy.pod_spec.and_then(|path| value.at_mut(path)) else { return };
+        let Some(spec) = strategy.pod_spec.and_then(|path| value.at_mut(path)) else {
+            return;
+        };
         gates::drop_from_pod_spec(spec);
         // An empty overhead matters only to the admission of a new pod, which refuses it.
         let is_new_pod = is_new && strategy.pod_spec == Some("spec");
@@ -123,21 +125,43 @@ impl Call<'_> {
         let kind = &self.resource.kind;
         let strategy = strategy::of(self.resource);
         let report = Report::default();
-        let typed = Typed { value, shape: kind.shape() };
-        let object = if kind.custom().is_some() { report.root(value) } else { report.built_in(&typed) };
-        meta::validate(&object.get("metadata"), self.resource, strategy.name, old.map(|old| &old["metadata"]));
-        let of_part = strategy.validate_parts.iter().find(|(name, _)| *name == self.subresource);
+        let typed = Typed {
+            value,
+            shape: kind.shape(),
+        };
+        let object = if kind.custom().is_some() {
+            report.root(value)
+        } else {
+            report.built_in(&typed)
+        };
+        meta::validate(
+            &object.get("metadata"),
+            self.resource,
+            strategy.name,
+            old.map(|old| &old["metadata"]),
+        );
+        let of_part = strategy
+            .validate_parts
+            .iter()
+            .find(|(name, _)| *name == self.subresource);
         match (kind.custom(), old, of_part) {
             (Some(version), ..) => {
-                let excused = crd::validate_object(version, kind, &object, old, self.subresource == "status");
+                let excused =
+                    crd::validate_object(version, kind, &object, old, self.subresource == "status");
                 self.warnings.lock().extend(excused);
             }
-            (None, Some(old), _) if self.subresource == "status" => (strategy.validate_status)(&object, old),
+            (None, Some(old), _) if self.subresource == "status" => {
+                (strategy.validate_status)(&object, old)
+            }
             (None, Some(old), Some((_, validate))) => validate(&object, old),
             (None, ..) => (strategy.validate)(&object, old),
         }
-        Subject::new(&self.resource.storage_kind().group, value.text("kind"), value.name())
-            .check(&report.errors.take())?;
+        Subject::new(
+            &self.resource.storage_kind().group,
+            value.text("kind"),
+            value.name(),
+        )
+        .check(&report.errors.take())?;
         self.warnings.lock().append(&mut report.warnings.take());
         Ok(())
     }

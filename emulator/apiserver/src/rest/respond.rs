@@ -32,7 +32,12 @@ pub(super) struct Page {
 
 impl Format {
     /// One object as JSON, in the chosen view.
-    pub(super) fn object_json(self, kind: &Kind, object: &Arc<Stored>, now: jiff::Timestamp) -> Result<Bytes> {
+    pub(super) fn object_json(
+        self,
+        kind: &Kind,
+        object: &Arc<Stored>,
+        now: jiff::Timestamp,
+    ) -> Result<Bytes> {
         match self.view {
             View::Whole => Ok(object.json.clone()),
             View::Metadata => {
@@ -46,7 +51,14 @@ impl Format {
             ))),
             View::Table => {
                 let metadata = json!({"resourceVersion": object.resource_version.to_string()});
-                Ok(json::to_bytes(&table::render(self, kind, std::slice::from_ref(object), metadata, now)).into())
+                Ok(json::to_bytes(&table::render(
+                    self,
+                    kind,
+                    std::slice::from_ref(object),
+                    metadata,
+                    now,
+                ))
+                .into())
             }
         }
     }
@@ -84,15 +96,29 @@ impl Format {
         out.push(b']');
     }
 
-    pub(super) fn list(self, resource: &ServedResource, page: &Page, now: jiff::Timestamp) -> Result<Response<Body>> {
+    pub(super) fn list(
+        self,
+        resource: &ServedResource,
+        page: &Page,
+        now: jiff::Timestamp,
+    ) -> Result<Response<Body>> {
         let custom = resource.definition.is_some() && self.view == View::Whole;
         let mut metadata = json!({});
         // A list of objects that are not stored, such as ComponentStatuses, has no version.
-        metadata.set("resourceVersion", (page.resource_version > 0).then(|| page.resource_version.to_string()));
-        metadata.set("continue", page.token.clone().or_else(|| custom.then(String::new)));
+        metadata.set(
+            "resourceVersion",
+            (page.resource_version > 0).then(|| page.resource_version.to_string()),
+        );
+        metadata.set(
+            "continue",
+            page.token.clone().or_else(|| custom.then(String::new)),
+        );
         metadata.set("remainingItemCount", page.remaining);
         let (kind, api_version) = match self.view {
-            View::Whole => (resource.list_kind.as_str(), resource.kind.api_version.as_str()),
+            View::Whole => (
+                resource.list_kind.as_str(),
+                resource.kind.api_version.as_str(),
+            ),
             View::MetadataList => ("PartialObjectMetadataList", self.meta_version()),
             View::Table => {
                 return Ok(self.value(
@@ -102,18 +128,33 @@ impl Format {
                 ));
             }
             View::Metadata => {
-                let message = "you requested PartialObjectMetadata, but the requested object is a list";
-                return Err(not_acceptable(format!("{message} (*{}List)", go_type(&resource.kind))));
+                let message =
+                    "you requested PartialObjectMetadata, but the requested object is a list";
+                return Err(not_acceptable(format!(
+                    "{message} (*{}List)",
+                    go_type(&resource.kind)
+                )));
             }
         };
-        let mut out = Vec::with_capacity(256 + page.items.iter().map(|item| item.json.len() + 1).sum::<usize>());
+        let mut out = Vec::with_capacity(
+            256 + page
+                .items
+                .iter()
+                .map(|item| item.json.len() + 1)
+                .sum::<usize>(),
+        );
         out.extend_from_slice(
-            format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":"#).as_bytes(),
+            format!(
+                r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":"#
+            )
+            .as_bytes(),
         );
         self.write_items(&mut out, &page.items, custom);
         out.push(b'}');
         let shape = match resource.kind.shape() {
-            Shape::Named(named, _) if self.media == Media::Protobuf => builtin::shape(&format!("{}List", named.name)),
+            Shape::Named(named, _) if self.media == Media::Protobuf => {
+                builtin::shape(&format!("{}List", named.name))
+            }
             _ => Shape::Any,
         };
         Ok(self.respond(200, &shape, out.into()))
@@ -122,6 +163,15 @@ impl Format {
 
 /// The name of the Go type that holds objects of `kind`, for errors.
 fn go_type(kind: &Kind) -> String {
-    let package = kind.group.split('.').next().filter(|package| !package.is_empty()).unwrap_or("core");
-    if kind.custom().is_some() { "unstructured.Unstructured".to_owned() } else { format!("{package}.{}", kind.name) }
+    let package = kind
+        .group
+        .split('.')
+        .next()
+        .filter(|package| !package.is_empty())
+        .unwrap_or("core");
+    if kind.custom().is_some() {
+        "unstructured.Unstructured".to_owned()
+    } else {
+        format!("{package}.{}", kind.name)
+    }
 }

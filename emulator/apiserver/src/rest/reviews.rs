@@ -4,7 +4,8 @@
 //! `auth` works out.
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/registry/authentication/tokenreview/storage.go`,
-//! `k8s.io/kubernetes/pkg/registry/authorization/subjectaccessreview/rest.go`, `k8s.io/kubernetes/pkg/registry/core/serviceaccount/storage/token.go`.
+//! `k8s.io/kubernetes/pkg/registry/authorization/subjectaccessreview/rest.go`,
+//! `k8s.io/kubernetes/pkg/registry/core/serviceaccount/storage/token.go`.
 
 use http::Response;
 use kubestage_sim::Body;
@@ -22,7 +23,10 @@ use crate::signing::ISSUER;
 use crate::status::{ApiError, Result, Subject};
 
 pub(super) async fn serve(call: Call<'_>, payload: Payload<'_>) -> Result<Response<Body>> {
-    let sent = Sent { value: admitted(call, payload).await?, managed: None };
+    let sent = Sent {
+        value: admitted(call, payload).await?,
+        managed: None,
+    };
     let mut review = call.record(None, sent).to_json();
     review["status"] = match call.kind().name.as_str() {
         "TokenRequest" => request_token(&call, &mut review)?,
@@ -77,13 +81,23 @@ fn request_token(call: &Call, request: &mut Value) -> Result<Value> {
 
 fn review_token(call: &Call, spec: &Value) -> Result<Value> {
     if !spec.has("token") {
-        return Err(ApiError::bad_request("token is required for TokenReview in authentication"));
+        return Err(ApiError::bad_request(
+            "token is required for TokenReview in authentication",
+        ));
     }
-    let audiences = if spec.has("audiences") { spec.texts("audiences").collect() } else { vec![ISSUER] };
-    Ok(match tokens::review(call.server, spec.text("token"), &audiences) {
-        Ok((user, audiences)) => json!({"authenticated": true, "user": user.to_json(), "audiences": audiences}),
-        Err(rejection) => json!({"user": {}, "error": rejection.to_string()}),
-    })
+    let audiences = if spec.has("audiences") {
+        spec.texts("audiences").collect()
+    } else {
+        vec![ISSUER]
+    };
+    Ok(
+        match tokens::review(call.server, spec.text("token"), &audiences) {
+            Ok((user, audiences)) => {
+                json!({"authenticated": true, "user": user.to_json(), "audiences": audiences})
+            }
+            Err(rejection) => json!({"user": {}, "error": rejection.to_string()}),
+        },
+    )
 }
 
 fn validate_access_review(call: &Call, review: &Value) -> Result<()> {
@@ -96,15 +110,19 @@ fn validate_access_review(call: &Call, review: &Value) -> Result<()> {
     let other = spec.get("nonResourceAttributes");
     match (resource.is_set(), other.is_set()) {
         (true, true) => other.invalid("cannot be specified in combination with resourceAttributes"),
-        (false, false) => {
-            resource.invalid("exactly one of nonResourceAttributes or resourceAttributes must be specified")
-        }
+        (false, false) => resource.invalid(
+            "exactly one of nonResourceAttributes or resourceAttributes must be specified",
+        ),
         _ => {}
     }
     if !own && !spec.has("user") && !spec.has("groups") {
-        spec.get("user").invalid_value("", "at least one of user or group must be specified");
+        spec.get("user")
+            .invalid_value("", "at least one of user or group must be specified");
     }
-    if review.entries("metadata").any(|(key, _)| key != "managedFields" && key != "namespace") {
+    if review
+        .entries("metadata")
+        .any(|(key, _)| key != "managedFields" && key != "namespace")
+    {
         root.get("metadata").invalid(if call.namespace.is_empty() {
             "must be empty"
         } else {
@@ -113,7 +131,9 @@ fn validate_access_review(call: &Call, review: &Value) -> Result<()> {
     }
     if !call.namespace.is_empty() {
         if resource.is_set() && resource.text("namespace") != call.namespace {
-            resource.get("namespace").invalid_value(resource.text("namespace"), "must match metadata.namespace");
+            resource
+                .get("namespace")
+                .invalid_value(resource.text("namespace"), "must match metadata.namespace");
         }
         if other.is_set() {
             other.invalid("disallowed on this kind of request");
@@ -128,7 +148,11 @@ fn review_access(call: &Call, review: &Value) -> Result<Value> {
     let resource = &spec["resourceAttributes"];
     let other = &spec["nonResourceAttributes"];
     let named = User::new(spec.text("user"), spec.texts("groups"));
-    let user = if call.kind().name == "SelfSubjectAccessReview" { call.user } else { &named };
+    let user = if call.kind().name == "SelfSubjectAccessReview" {
+        call.user
+    } else {
+        &named
+    };
     let target = match !resource.is_null() {
         true => Target {
             verb: resource.text("verb"),
@@ -139,7 +163,11 @@ fn review_access(call: &Call, review: &Value) -> Result<Value> {
             name: resource.text("name"),
             ..Target::default()
         },
-        false => Target { verb: other.text("verb"), path: other.text("path"), ..Target::default() },
+        false => Target {
+            verb: other.text("verb"),
+            path: other.text("path"),
+            ..Target::default()
+        },
     };
     let decision = rbac::decide(call.server, user, &target);
     let mut status = json!({"allowed": decision.allowed});

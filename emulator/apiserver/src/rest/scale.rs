@@ -18,8 +18,18 @@ use crate::status::{ApiError, Result};
 /// The paths of the wanted and the actual replicas, and of a selector in text form.
 fn paths<'a>(call: &Call<'a>) -> [&'a str; 3] {
     match call.resource.kind.custom() {
-        Some(version) => ["specReplicasPath", "statusReplicasPath", "labelSelectorPath"]
-            .map(|key| version.spec.at("subresources.scale").text(key).trim_start_matches('.')),
+        Some(version) => [
+            "specReplicasPath",
+            "statusReplicasPath",
+            "labelSelectorPath",
+        ]
+        .map(|key| {
+            version
+                .spec
+                .at("subresources.scale")
+                .text(key)
+                .trim_start_matches('.')
+        }),
         None => ["spec.replicas", "status.replicas", ""],
     }
 }
@@ -28,7 +38,9 @@ fn paths<'a>(call: &Call<'a>) -> [&'a str; 3] {
 pub(super) fn for_response(call: &Call, parent: &Object) -> Result<Object> {
     let [wanted, ..] = paths(call);
     if !parent.value.has(wanted) {
-        return Err(ApiError::internal(format_args!("the spec replicas field \".{wanted}\" does not exist")));
+        return Err(ApiError::internal(format_args!(
+            "the spec replicas field \".{wanted}\" does not exist"
+        )));
     }
     Ok(Object::new(scale_of(call, &parent.value)))
 }
@@ -36,7 +48,10 @@ pub(super) fn for_response(call: &Call, parent: &Object) -> Result<Object> {
 /// The Scale of `parent` as an update starts from it, with the owners of its replicas.
 pub(super) fn for_update(call: &Call, parent: &Object) -> Object {
     let [wanted, ..] = paths(call);
-    Object { value: scale_of(call, &parent.value), managed: ownership::to_scale(&parent.managed, wanted) }
+    Object {
+        value: scale_of(call, &parent.value),
+        managed: ownership::to_scale(&parent.managed, wanted),
+    }
 }
 
 fn scale_of(call: &Call, value: &Value) -> Value {
@@ -54,10 +69,19 @@ fn scale_of(call: &Call, value: &Value) -> Value {
         "kind": "Scale", "apiVersion": "autoscaling/v1",
         "spec": {}, "status": {"replicas": value.int(actual)},
     });
-    for path in ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"] {
+    for path in [
+        "name",
+        "namespace",
+        "uid",
+        "resourceVersion",
+        "creationTimestamp",
+    ] {
         scale.copy_from(value, &format!("metadata.{path}"));
     }
-    scale.set("spec.replicas", Some(value.int(wanted)).filter(|replicas| *replicas != 0));
+    scale.set(
+        "spec.replicas",
+        Some(value.int(wanted)).filter(|replicas| *replicas != 0),
+    );
     scale.set_non_empty("status.selector", &selector);
     scale
 }
@@ -66,15 +90,27 @@ fn scale_of(call: &Call, value: &Value) -> Value {
 pub(super) fn applied_to(call: &Call, scale: &Object, parent: &Object) -> Result<Object> {
     if call.resource.definition.is_none() {
         let report = Report::default();
-        report.root(&scale.value).get("spec.replicas").non_negative();
-        call.kind().subject(call.name).check(&report.errors.take())?;
+        report
+            .root(&scale.value)
+            .get("spec.replicas")
+            .non_negative();
+        call.kind()
+            .subject(call.name)
+            .check(&report.errors.take())?;
     }
     let mut parent = parent.clone();
     let [wanted, ..] = paths(call);
     parent.value.set(wanted, scale.value.int("spec.replicas"));
     if scale.value.has("metadata.resourceVersion") {
-        parent.value.copy_from(&scale.value, "metadata.resourceVersion");
+        parent
+            .value
+            .copy_from(&scale.value, "metadata.resourceVersion");
     }
-    ownership::from_scale(&mut parent.managed, &scale.managed, wanted, &call.resource.kind.api_version);
+    ownership::from_scale(
+        &mut parent.managed,
+        &scale.managed,
+        wanted,
+        &call.resource.kind.api_version,
+    );
     Ok(parent)
 }

@@ -58,8 +58,14 @@ async fn create_instead(call: Call<'_>, edit: &Edit<'_>) -> Result<Arc<Stored>> 
     let mut object = edit.produce(&call, None)?;
     let group = &*call.resource.kind.group;
     let resource = &*call.resource.plural;
-    let target =
-        Target { verb: "create", group, resource, namespace: call.namespace, name: call.name, ..Target::default() };
+    let target = Target {
+        verb: "create",
+        group,
+        resource,
+        namespace: call.namespace,
+        name: call.name,
+        ..Target::default()
+    };
     auth::authorize(call.server, call.user, &target)?;
     create::clear_system_fields(&mut object.value);
     object.value.unset("metadata.resourceVersion");
@@ -75,8 +81,11 @@ fn check_uid(call: &Call, sent: &Value, actual: &str) -> Result<()> {
 
 impl Call<'_> {
     pub(super) fn uid_conflict(&self, wanted: &str, actual: &str) -> ApiError {
-        let group =
-            if self.resource.definition.is_some() { format!("{}/", self.resource.kind.group) } else { String::new() };
+        let group = if self.resource.definition.is_some() {
+            format!("{}/", self.resource.kind.group)
+        } else {
+            String::new()
+        };
         self.subject().conflict(format_args!(
             "StorageError: invalid object, Code: 4, Key: /registry/{group}{}/{}, ResourceVersion: 0, \
              AdditionalErrorMsg: Precondition failed: UID in precondition: {wanted}, UID in object meta: {actual}",
@@ -87,8 +96,14 @@ impl Call<'_> {
 }
 
 /// Makes the edit on `current` and stores the result. `None` means that another write came first.
-async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Result<Option<Arc<Stored>>> {
-    let old = convert::view(call.server, call.resource, current.clone()).await?.object();
+async fn attempt(
+    call: Call<'_>,
+    edit: &Edit<'_>,
+    current: Arc<Stored>,
+) -> Result<Option<Arc<Stored>>> {
+    let old = convert::view(call.server, call.resource, current.clone())
+        .await?
+        .object();
     let old_scale = (call.subresource == "scale").then(|| scale::for_update(&call, &old));
     let before = old_scale.as_ref().unwrap_or(&old);
     if let Edit::Replace(sent) = edit {
@@ -108,7 +123,13 @@ async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Resul
 
     check_version(&call, &mut new.value, current.resource_version)?;
     call.prepare_update(&mut new.value, &old.value)?;
-    admission::validate(call, Operation::Update, new_scale.as_ref().unwrap_or(&new), before).await?;
+    admission::validate(
+        call,
+        Operation::Update,
+        new_scale.as_ref().unwrap_or(&new),
+        before,
+    )
+    .await?;
 
     // A write that changes nothing keeps the owners' old times, so that it is not stored.
     if entry::equal_but_for_times(&new.managed, &old.managed) && new.value == old.value {
@@ -128,17 +149,27 @@ async fn attempt(call: Call<'_>, edit: &Edit<'_>, current: Arc<Stored>) -> Resul
 
 fn check_version(call: &Call, value: &mut Value, current: u64) -> Result<()> {
     let text = value.text("metadata.resourceVersion");
-    let version = if text.is_empty() { Ok(0) } else { text.parse::<u64>() };
+    let version = if text.is_empty() {
+        Ok(0)
+    } else {
+        text.parse::<u64>()
+    };
     match version {
         Ok(version) if version == current => {}
         Ok(0) if strategy::of(call.resource).update_needs_version => {
-            let problem = FieldError::invalid("metadata.resourceVersion", 0, "must be specified for an update");
+            let problem = FieldError::invalid(
+                "metadata.resourceVersion",
+                0,
+                "must be specified for an update",
+            );
             return Err(call.subject().invalid(&[problem]));
         }
         Ok(0) => value.set("metadata.resourceVersion", current.to_string()),
         Ok(_) => return Err(call.subject().modified()),
         Err(_) => {
-            return Err(ApiError::unclassified(format_args!("strconv.ParseUint: parsing {text:?}: invalid syntax")));
+            return Err(ApiError::unclassified(format_args!(
+                "strconv.ParseUint: parsing {text:?}: invalid syntax"
+            )));
         }
     }
     Ok(())
@@ -149,5 +180,7 @@ fn is_released(Object { value, .. }: &Object) -> bool {
     value.is_terminating()
         && value.list("metadata.finalizers").is_empty()
         && value.int("metadata.deletionGracePeriodSeconds") == 0
-        && !(value["kind"] == "Namespace" && value["apiVersion"] == "v1" && value.has("spec.finalizers"))
+        && !(value["kind"] == "Namespace"
+            && value["apiVersion"] == "v1"
+            && value.has("spec.finalizers"))
 }

@@ -60,12 +60,20 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
     let from = list::version_of(query)?;
     let bookmarks = query.flag("allowWatchBookmarks");
     let streams = query.switch("sendInitialEvents");
-    let seconds =
-        query.int("timeoutSeconds")?.and_then(|seconds| u32::try_from(seconds).ok()).filter(|seconds| *seconds > 0);
-    let lifetime = seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs(seconds.into()));
+    let seconds = query
+        .int("timeoutSeconds")?
+        .and_then(|seconds| u32::try_from(seconds).ok())
+        .filter(|seconds| *seconds > 0);
+    let lifetime = seconds.map_or(DEFAULT_TIMEOUT, |seconds| {
+        Duration::from_secs(seconds.into())
+    });
     let content_type = content_type(call.format.media)?;
     let with_state = streams.unwrap_or(from == 0);
-    let mut failure = if with_state { list::reached(&call, from).await.err() } else { None };
+    let mut failure = if with_state {
+        list::reached(&call, from).await.err()
+    } else {
+        None
+    };
 
     let mut store = call.server.store.lock();
     let now = store.resource_version;
@@ -77,7 +85,11 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
     let watcher = Watcher::new(filter);
     let start = if with_state || from == 0 { now } else { from };
     if let Err(Expired(oldest)) = collection.watch(&watcher, start) {
-        failure = Some(ApiError::new(410, "Expired", format_args!("too old resource version: {from} ({oldest})")));
+        failure = Some(ApiError::new(
+            410,
+            "Expired",
+            format_args!("too old resource version: {from} ({oldest})"),
+        ));
     }
     drop(store);
 
@@ -88,14 +100,22 @@ pub(super) async fn watch(call: Call<'_>) -> Result<Response<Body>> {
         watcher,
         initial: initial.into_iter(),
         initial_end: (streams == Some(true) && bookmarks).then_some(now),
-        bookmark_at: lifetime.checked_sub(BOOKMARK_LEAD).filter(|_| bookmarks).map(|wait| Instant::now() + wait),
+        bookmark_at: lifetime
+            .checked_sub(BOOKMARK_LEAD)
+            .filter(|_| bookmarks)
+            .map(|wait| Instant::now() + wait),
         deadline: Instant::now() + lifetime,
         failure,
         ended: false,
     };
-    let chunks =
-        futures::stream::unfold(watch, async |mut watch| Some((Ok::<_, Infallible>(watch.next().await?), watch)));
-    Ok(format::response(200, content_type, Body::from_stream(chunks)))
+    let chunks = futures::stream::unfold(watch, async |mut watch| {
+        Some((Ok::<_, Infallible>(watch.next().await?), watch))
+    });
+    Ok(format::response(
+        200,
+        content_type,
+        Body::from_stream(chunks),
+    ))
 }
 
 fn content_type(media: Media) -> Result<&'static str> {
@@ -112,7 +132,11 @@ fn content_type(media: Media) -> Result<&'static str> {
 }
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.server.store.lock().collection(&self.resource.collection).unwatch(&self.watcher);
+        self.server
+            .store
+            .lock()
+            .collection(&self.resource.collection)
+            .unwatch(&self.watcher);
     }
 }
 
@@ -122,18 +146,35 @@ impl Watch {
         let mut chunk = Vec::new();
         while chunk.is_empty() && !self.ended {
             if let Some(error) = self.failure.take() {
-                self.write(&mut chunk, "ERROR", Format::status_shape(), json::to_bytes(&error.to_status()).into());
+                self.write(
+                    &mut chunk,
+                    "ERROR",
+                    Format::status_shape(),
+                    json::to_bytes(&error.to_status()).into(),
+                );
                 self.ended = true;
             } else if self.initial.len() > 0 {
-                let events = self.initial.by_ref().take(BATCH).map(|object| (ChangeKind::Added, object)).collect();
+                let events = self
+                    .initial
+                    .by_ref()
+                    .take(BATCH)
+                    .map(|object| (ChangeKind::Added, object))
+                    .collect();
                 self.failure = self.write_events(&mut chunk, events).await.err();
             } else if let Some(version) = self.initial_end.take() {
                 self.write_bookmark(&mut chunk, version, true);
             } else if Instant::now() >= self.deadline {
                 self.ended = true;
             } else {
-                match timeout_at(self.bookmark_at.unwrap_or(self.deadline), self.watcher.next(BATCH)).await {
-                    Ok(Some(events)) => self.failure = self.write_events(&mut chunk, events).await.err(),
+                match timeout_at(
+                    self.bookmark_at.unwrap_or(self.deadline),
+                    self.watcher.next(BATCH),
+                )
+                .await
+                {
+                    Ok(Some(events)) => {
+                        self.failure = self.write_events(&mut chunk, events).await.err()
+                    }
                     Ok(None) => self.ended = true,
                     Err(_) => {
                         // Read the version before looking at the queue. A write in between then
@@ -152,7 +193,12 @@ impl Watch {
 
     async fn write_events(&mut self, chunk: &mut Vec<u8>, events: Vec<Event>) -> Result<()> {
         let kind = &self.resource.kind;
-        chunk.reserve(events.iter().map(|(_, object)| object.json.len() + 32).sum());
+        chunk.reserve(
+            events
+                .iter()
+                .map(|(_, object)| object.json.len() + 32)
+                .sum(),
+        );
         for (change, stored) in events {
             let object = convert::view(&self.server, &self.resource, stored).await?;
             let of_type = match change {
@@ -160,7 +206,13 @@ impl Watch {
                 ChangeKind::Modified => "MODIFIED",
                 ChangeKind::Deleted => "DELETED",
             };
-            self.write(chunk, of_type, kind.shape(), self.format.object_json(kind, &object, self.server.clock.now())?);
+            self.write(
+                chunk,
+                of_type,
+                kind.shape(),
+                self.format
+                    .object_json(kind, &object, self.server.clock.now())?,
+            );
             self.format.omits_columns = true;
         }
         Ok(())
@@ -181,16 +233,33 @@ impl Watch {
             kind.label(&mut object);
         }
         object.set("metadata.resourceVersion", version.to_string());
-        object.set("metadata.annotations", ends_initial.then(|| json!({"k8s.io/initial-events-end": "true"})));
-        self.write(chunk, "BOOKMARK", kind.shape(), json::to_bytes(&object).into());
+        object.set(
+            "metadata.annotations",
+            ends_initial.then(|| json!({"k8s.io/initial-events-end": "true"})),
+        );
+        self.write(
+            chunk,
+            "BOOKMARK",
+            kind.shape(),
+            json::to_bytes(&object).into(),
+        );
     }
 
     fn write(&self, chunk: &mut Vec<u8>, of_type: &str, shape: &Shape, json: Bytes) {
         if self.format.media == Media::Protobuf {
-            chunk.extend(protobuf::watch_frame(of_type, &self.format.transcode(shape, json)));
+            chunk.extend(protobuf::watch_frame(
+                of_type,
+                &self.format.transcode(shape, json),
+            ));
             return;
         }
-        for part in [br#"{"type":""#, of_type.as_bytes(), br#"","object":"#, &json, b"}\n"] {
+        for part in [
+            br#"{"type":""#,
+            of_type.as_bytes(),
+            br#"","object":"#,
+            &json,
+            b"}\n",
+        ] {
             chunk.extend_from_slice(part);
         }
     }

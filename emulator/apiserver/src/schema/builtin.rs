@@ -13,18 +13,32 @@ use super::{Encoding, Identity, List, Property, Scalar, Shape, Struct, normalize
 use crate::defaults;
 
 /// The lines of a generated table, each `["name",{...}]`, as names and definitions.
-pub(crate) fn table_lines(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    table.lines().filter_map(|line| line.strip_prefix("[\"")?.strip_suffix(']')?.split_once("\","))
+pub(crate) fn table_lines(
+    table: &'static str,
+) -> impl Iterator<Item = (&'static str, &'static str)> {
+    table.lines().filter_map(|line| {
+        line.strip_prefix("[\"")?
+            .strip_suffix(']')?
+            .split_once("\",")
+    })
 }
 
 static TABLE: LazyLock<Vec<Named>> = LazyLock::new(|| {
     let lines = table_lines(include_str!("../../generated/types.jsonl"));
-    lines.map(|(name, line)| Named { name, line, definition: OnceLock::new(), zero: OnceLock::new() }).collect()
+    lines
+        .map(|(name, line)| Named {
+            name,
+            line,
+            definition: OnceLock::new(),
+            zero: OnceLock::new(),
+        })
+        .collect()
 });
 
 pub(crate) static OBJECT_META: LazyLock<Shape> = LazyLock::new(|| meta("ObjectMeta"));
-pub(crate) static JSON_SCHEMA: LazyLock<Shape> =
-    LazyLock::new(|| shape("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaProps"));
+pub(crate) static JSON_SCHEMA: LazyLock<Shape> = LazyLock::new(|| {
+    shape("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaProps")
+});
 
 /// A built-in struct: its line of the table, and what has been read from that.
 pub(crate) struct Named {
@@ -39,7 +53,10 @@ pub(crate) fn find(name: &str) -> Option<&'static Named> {
 }
 
 pub(crate) fn shape(name: &str) -> Shape {
-    Shape::Named(find(name).unwrap_or_else(|| panic!("the generated table lacks {name}")), None)
+    Shape::Named(
+        find(name).unwrap_or_else(|| panic!("the generated table lacks {name}")),
+        None,
+    )
 }
 
 /// A type of the group `meta.k8s.io`.
@@ -74,12 +91,23 @@ struct Entry {
 impl Named {
     pub(crate) fn definition(&self) -> &Struct {
         self.definition.get_or_init(|| {
-            let line: Line = serde_json::from_str(self.line).expect("the generated table is well formed");
-            let mut properties: Vec<_> =
-                line.fields.into_iter().zip(0..).map(|(entry, at)| entry.into_property(at)).collect();
+            let line: Line =
+                serde_json::from_str(self.line).expect("the generated table is well formed");
+            let mut properties: Vec<_> = line
+                .fields
+                .into_iter()
+                .zip(0..)
+                .map(|(entry, at)| entry.into_property(at))
+                .collect();
             properties.sort_by(|a, b| a.name.cmp(&b.name));
             let set_defaults = defaults::for_type(self.name);
-            Struct { name: self.name, properties, values: None, atomic: line.atomic, set_defaults }
+            Struct {
+                name: self.name,
+                properties,
+                values: None,
+                atomic: line.atomic,
+                set_defaults,
+            }
         })
     }
 
@@ -87,7 +115,8 @@ impl Named {
     pub(crate) fn zero(&'static self) -> &'static Value {
         self.zero.get_or_init(|| {
             let mut zero = Value::Null;
-            normalize::without_defaults(&Shape::Named(self, None), &mut zero).expect("null fits every type");
+            normalize::without_defaults(&Shape::Named(self, None), &mut zero)
+                .expect("null fits every type");
             zero
         })
     }
@@ -101,12 +130,26 @@ impl Entry {
             shape,
             Shape::Named(..)
                 | Shape::Scalar(
-                    Scalar::Time | Scalar::MicroTime | Scalar::Quantity | Scalar::IntOrString | Scalar::Json
+                    Scalar::Time
+                        | Scalar::MicroTime
+                        | Scalar::Quantity
+                        | Scalar::IntOrString
+                        | Scalar::Json
                 )
         );
         let always = self.empty == "keep" || (self.empty.is_empty() && is_struct && !self.pointer);
-        let encoding = Encoding { position, protobuf: self.protobuf, pointer: self.pointer, always };
-        Property { name: self.name, shape, default: self.default, encoding }
+        let encoding = Encoding {
+            position,
+            protobuf: self.protobuf,
+            pointer: self.pointer,
+            always,
+        };
+        Property {
+            name: self.name,
+            shape,
+            default: self.default,
+            encoding,
+        }
     }
 
     /// Reads a type of the table: `[]T` is a list, `{}T` a map, and anything else a struct or a
@@ -125,14 +168,23 @@ impl Entry {
                 _ => Identity::Atomic,
             };
             let patch_key = merges.then(|| self.patch_key.clone());
-            Shape::List(Box::new(List { items: Self::default().shape(items), identity, patch_key }))
+            Shape::List(Box::new(List {
+                items: Self::default().shape(items),
+                identity,
+                patch_key,
+            }))
         } else if let Some(values) = expression.strip_prefix("{}") {
             let values = Some(Self::default().shape(values));
-            Shape::Object(Box::new(Struct { values, atomic: atomic == Some(true), ..Struct::default() }))
+            Shape::Object(Box::new(Struct {
+                values,
+                atomic: atomic == Some(true),
+                ..Struct::default()
+            }))
         } else if let Some(named) = find(expression) {
             Shape::Named(named, atomic)
         } else {
-            let scalar: Result<_, serde::de::value::Error> = Scalar::deserialize(expression.into_deserializer());
+            let scalar: Result<_, serde::de::value::Error> =
+                Scalar::deserialize(expression.into_deserializer());
             Shape::Scalar(scalar.expect("the generated table names only known types"))
         }
     }

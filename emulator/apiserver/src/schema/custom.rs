@@ -34,8 +34,20 @@ pub(crate) struct Needs {
 
 impl CustomVersion {
     pub(crate) fn new(mut spec: Value, deprecation: Option<String>) -> Self {
-        let source = json::to_bytes(spec.unset("schema").unwrap_or_default().at("openAPIV3Schema")).into();
-        Self { spec, deprecation, source, schema: OnceLock::new(), shape: OnceLock::new(), needs: OnceLock::new() }
+        let source = json::to_bytes(
+            spec.unset("schema")
+                .unwrap_or_default()
+                .at("openAPIV3Schema"),
+        )
+        .into();
+        Self {
+            spec,
+            deprecation,
+            source,
+            schema: OnceLock::new(),
+            shape: OnceLock::new(),
+            needs: OnceLock::new(),
+        }
     }
 
     pub(crate) fn schema(&self) -> &Schema {
@@ -53,7 +65,11 @@ impl CustomVersion {
         self.shape.get_or_init(|| self.schema().to_shape())
     }
 
-    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, DecodeError> {
+    pub(crate) fn coerce(
+        &self,
+        value: &mut Value,
+        coercion: Coercion,
+    ) -> Result<Vec<String>, DecodeError> {
         if !value.has("metadata") {
             value.set("metadata", json!({}));
         }
@@ -64,14 +80,24 @@ impl CustomVersion {
     /// write drops the status that it came with.
     pub(crate) fn lacks_default_status(&self, value: &Value) -> bool {
         value.get("status").is_none()
-            && self.schema().properties.get("status").is_some_and(|status| status.default.is_some())
+            && self
+                .schema()
+                .properties
+                .get("status")
+                .is_some_and(|status| status.default.is_some())
     }
 
     pub(crate) fn needs(&self) -> &Needs {
         self.needs.get_or_init(|| Needs {
             rules: self.schema().any(|each| !each.rules.is_empty()),
-            unique_items: self.schema().any(|each| each.list_type == "set" || each.list_type == "map"),
-            embedded_objects: self.schema().properties.values().any(|part| part.any(|each| each.is_resource)),
+            unique_items: self
+                .schema()
+                .any(|each| each.list_type == "set" || each.list_type == "map"),
+            embedded_objects: self
+                .schema()
+                .properties
+                .values()
+                .any(|part| part.any(|each| each.is_resource)),
         })
     }
 }

@@ -39,7 +39,11 @@ fn checker(format: &str) -> Option<fn(&str) -> bool> {
         "isbn13" => is_isbn_13,
         "creditcard" => is_credit_card,
         "ssn" => |text| time::has_layout(&text.replace(' ', "-"), "000-00-0000"),
-        "hexcolor" => |text| [3, 6].iter().any(|length| is_hex(text.strip_prefix('#').unwrap_or(text), *length)),
+        "hexcolor" => |text| {
+            [3, 6]
+                .iter()
+                .any(|length| is_hex(text.strip_prefix('#').unwrap_or(text), *length))
+        },
         "rgbcolor" => is_rgb_color,
         _ => return None,
     })
@@ -70,18 +74,27 @@ fn is_date(text: &str) -> bool {
 fn is_date_time(text: &str) -> bool {
     let text = text.to_ascii_lowercase();
     let mut parts = text.split('t');
-    let (Some(date), Some((clock, rest))) = (parts.next(), parts.next().and_then(|time| time.split_at_checked(8)))
-    else {
+    let (Some(date), Some((clock, rest))) = (
+        parts.next(),
+        parts.next().and_then(|time| time.split_at_checked(8)),
+    ) else {
         return false;
     };
     let with_offset = rest.split_at_checked(rest.len().saturating_sub(6));
-    let with_offset = with_offset.filter(|(_, offset)| time::has_layout(&offset.replacen('-', "+", 1), "+00:00"));
-    let fraction = rest.strip_suffix('z').or(with_offset.map(|(fraction, _)| fraction));
+    let with_offset =
+        with_offset.filter(|(_, offset)| time::has_layout(&offset.replacen('-', "+", 1), "+00:00"));
+    let fraction = rest
+        .strip_suffix('z')
+        .or(with_offset.map(|(fraction, _)| fraction));
     is_date(date)
         && time::has_layout(clock, "00:00:00")
-        && clock.split(':').zip(["23", "59", "59"]).all(|(part, most)| part <= most)
-        && fraction
-            .is_some_and(|fraction| fraction.is_empty() || is_digits(&fraction[fraction.ceil_char_boundary(1)..]))
+        && clock
+            .split(':')
+            .zip(["23", "59", "59"])
+            .all(|(part, most)| part <= most)
+        && fraction.is_some_and(|fraction| {
+            fraction.is_empty() || is_digits(&fraction[fraction.ceil_char_boundary(1)..])
+        })
 }
 
 /// Go's durations, or else the sum of all the numbers with units that are anywhere in the text,
@@ -110,20 +123,32 @@ pub(crate) fn parse_duration(text: &str) -> Option<SignedDuration> {
         let after = after.trim_ascii_start();
         rest = after.trim_start_matches(|each: char| each.is_ascii_alphabetic() || each == 'µ');
         let word = after[..after.len() - rest.len()].to_ascii_lowercase();
-        if let Some((.., nanos)) =
-            UNITS.iter().find(|(short, long, _)| short.contains(&&*word) || word.starts_with(long))
+        if let Some((.., nanos)) = UNITS
+            .iter()
+            .find(|(short, long, _)| short.contains(&&*word) || word.starts_with(long))
         {
-            total = Some(digits.parse::<i64>().ok()?.wrapping_mul(*nanos).wrapping_add(total.unwrap_or(0)));
+            total = Some(
+                digits
+                    .parse::<i64>()
+                    .ok()?
+                    .wrapping_mul(*nanos)
+                    .wrapping_add(total.unwrap_or(0)),
+            );
         }
     }
     total.map(SignedDuration::from_nanos)
 }
 
 fn is_base64(text: &str) -> bool {
-    let digits = text.strip_suffix("==").or(text.strip_suffix('=')).unwrap_or(text);
+    let digits = text
+        .strip_suffix("==")
+        .or(text.strip_suffix('='))
+        .unwrap_or(text);
     !text.is_empty()
         && text.len().is_multiple_of(4)
-        && digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/')
+        && digits
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/')
 }
 
 /// An address whose numbers may have leading zeros.
@@ -137,21 +162,28 @@ fn sloppy_ip(text: &str) -> Option<IpAddr> {
 }
 
 fn is_cidr(text: &str) -> bool {
-    let Some((address, length)) = text.split_once('/').filter(|(_, length)| is_digits(length)) else { return false };
+    let Some((address, length)) = text.split_once('/').filter(|(_, length)| is_digits(length))
+    else {
+        return false;
+    };
     let bits = sloppy_ip(address).map(|ip| if ip.is_ipv4() { 32 } else { 128 });
-    bits.zip(length.parse::<u32>().ok()).is_some_and(|(bits, length)| length <= bits)
+    bits.zip(length.parse::<u32>().ok())
+        .is_some_and(|(bits, length)| length <= bits)
 }
 
 /// A name without dots may have a hyphen only in second place. One with dots must end with two or
 /// more letters.
 fn is_hostname(text: &str) -> bool {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[0-9\pS\pL-]+$").expect("the pattern is valid"));
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[0-9\pS\pL-]+$").expect("the pattern is valid"));
     let is_word = |text: &str| text.len() <= 63 && !text.starts_with('-') && WORD.is_match(text);
     let Some((labels, top)) = text.rsplit_once('.') else {
         return is_word(text) && !text.chars().skip(2).any(|each| each == '-');
     };
     text.len() <= 255
-        && labels.split('.').all(|label| is_word(label) && !label.ends_with('-'))
+        && labels
+            .split('.')
+            .all(|label| is_word(label) && !label.ends_with('-'))
         && is_word(top)
         && top.chars().count() >= 2
         && top.chars().all(char::is_alphabetic)
@@ -161,53 +193,100 @@ fn is_hostname(text: &str) -> bool {
 fn is_email(text: &str) -> bool {
     let is_atom = |atom: &str| {
         !atom.is_empty()
-            && atom
-                .chars()
-                .all(|each| !each.is_ascii() || (each.is_ascii_graphic() && !"()<>[]:;@\\,\"".contains(each)))
+            && atom.chars().all(|each| {
+                !each.is_ascii() || (each.is_ascii_graphic() && !"()<>[]:;@\\,\"".contains(each))
+            })
     };
     let is_quoted = |text: &str| text.len() > 2 && text.starts_with('"') && text.ends_with('"');
     let is_name = |name: &str| is_quoted(name) || name.split_whitespace().all(is_atom);
-    let text = text.strip_suffix(')').and_then(|text| text.split_once('(')).map_or(text, |(before, _)| before).trim();
-    let bracketed =
-        text.strip_suffix('>').and_then(|text| text.rsplit_once('<')).filter(|(name, _)| is_name(name.trim()));
-    let Some((user, host)) = bracketed.map_or(text, |(_, address)| address).rsplit_once('@') else { return false };
-    let literal = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    let text = text
+        .strip_suffix(')')
+        .and_then(|text| text.split_once('('))
+        .map_or(text, |(before, _)| before)
+        .trim();
+    let bracketed = text
+        .strip_suffix('>')
+        .and_then(|text| text.rsplit_once('<'))
+        .filter(|(name, _)| is_name(name.trim()));
+    let Some((user, host)) = bracketed
+        .map_or(text, |(_, address)| address)
+        .rsplit_once('@')
+    else {
+        return false;
+    };
+    let literal = host
+        .strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'));
     (is_quoted(user) || user.split('.').all(is_atom))
-        && literal.map_or_else(|| host.split('.').all(is_atom), |address| address.parse::<IpAddr>().is_ok())
+        && literal.map_or_else(
+            || host.split('.').all(is_atom),
+            |address| address.parse::<IpAddr>().is_ok(),
+        )
 }
 
 /// The 32 digits of a UUID, each of whose hyphens may be left out.
 fn uuid_digits(text: &str) -> Option<String> {
     let mut rest = text;
     for (length, may_have_hyphen) in [(8, true), (4, true), (4, true), (4, true), (12, false)] {
-        let (_, after) = rest.split_at_checked(length).filter(|(group, _)| is_hex(group, length))?;
-        rest = after.strip_prefix('-').filter(|_| may_have_hyphen).unwrap_or(after);
+        let (_, after) = rest
+            .split_at_checked(length)
+            .filter(|(group, _)| is_hex(group, length))?;
+        rest = after
+            .strip_prefix('-')
+            .filter(|_| may_have_hyphen)
+            .unwrap_or(after);
     }
-    rest.is_empty().then(|| text.replace('-', "").to_ascii_lowercase())
+    rest.is_empty()
+        .then(|| text.replace('-', "").to_ascii_lowercase())
 }
 
 fn is_uuid_with_variant(text: &str, version: char) -> bool {
-    uuid_digits(text)
-        .is_some_and(|digits| digits[12..].starts_with(version) && digits[16..].starts_with(['8', '9', 'a', 'b']))
+    uuid_digits(text).is_some_and(|digits| {
+        digits[12..].starts_with(version) && digits[16..].starts_with(['8', '9', 'a', 'b'])
+    })
 }
 
 /// The digits of a book's number, of which the last may be an X for 10.
 fn isbn_digits(text: &str, length: usize) -> Option<Vec<u32>> {
-    let characters = text.chars().filter(|each| *each != '-' && !each.is_ascii_whitespace()).enumerate();
-    let digits =
-        characters.map(|(at, each)| if each == 'X' && at == 9 && length == 10 { Some(10) } else { each.to_digit(10) });
-    digits.collect::<Option<Vec<_>>>().filter(|digits| digits.len() == length)
+    let characters = text
+        .chars()
+        .filter(|each| *each != '-' && !each.is_ascii_whitespace())
+        .enumerate();
+    let digits = characters.map(|(at, each)| {
+        if each == 'X' && at == 9 && length == 10 {
+            Some(10)
+        } else {
+            each.to_digit(10)
+        }
+    });
+    digits
+        .collect::<Option<Vec<_>>>()
+        .filter(|digits| digits.len() == length)
 }
 
 fn is_isbn_10(text: &str) -> bool {
-    isbn_digits(text, 10)
-        .is_some_and(|digits| digits.iter().zip(1..).map(|(digit, weight)| digit * weight).sum::<u32>() % 11 == 0)
+    isbn_digits(text, 10).is_some_and(|digits| {
+        digits
+            .iter()
+            .zip(1..)
+            .map(|(digit, weight)| digit * weight)
+            .sum::<u32>()
+            % 11
+            == 0
+    })
 }
 
 fn is_isbn_13(text: &str) -> bool {
     let weights = [1, 3].into_iter().cycle();
-    isbn_digits(text, 13)
-        .is_some_and(|digits| digits.iter().zip(weights).map(|(digit, weight)| digit * weight).sum::<u32>() % 10 == 0)
+    isbn_digits(text, 13).is_some_and(|digits| {
+        digits
+            .iter()
+            .zip(weights)
+            .map(|(digit, weight)| digit * weight)
+            .sum::<u32>()
+            % 10
+            == 0
+    })
 }
 
 /// A number of a known issuer that passes the Luhn check. Whatever is not a digit is ignored.
@@ -216,16 +295,32 @@ fn is_credit_card(text: &str) -> bool {
     let has_issuer = matches!(
         (digits.len(), &digits[..]),
         (13 | 16, [4, ..])
-            | (16, [5, 1..=5, ..] | [6, 0, 1, 1, ..] | [6, 5, ..] | [3, 5, ..])
+            | (
+                16,
+                [5, 1..=5, ..] | [6, 0, 1, 1, ..] | [6, 5, ..] | [3, 5, ..]
+            )
             | (15, [3, 4 | 7, ..] | [2, 1, 3, 1, ..] | [1, 8, 0, 0, ..])
             | (14, [3, 0, 0..=5, ..] | [3, 6 | 8, ..])
     );
-    let doubled = digits.iter().rev().zip([1, 2].into_iter().cycle()).map(|(digit, factor)| digit * factor);
+    let doubled = digits
+        .iter()
+        .rev()
+        .zip([1, 2].into_iter().cycle())
+        .map(|(digit, factor)| digit * factor);
     has_issuer && doubled.map(|number| number / 10 + number % 10).sum::<u32>() % 10 == 0
 }
 
 fn is_rgb_color(text: &str) -> bool {
-    let is_level = |level: &str| level.parse::<u8>().is_ok_and(|number| number.to_string() == level);
-    let levels = text.strip_prefix("rgb(").and_then(|text| text.strip_suffix(')')).map(|inside| inside.split(','));
-    levels.is_some_and(|levels| levels.clone().count() == 3 && levels.map(str::trim_ascii).all(is_level))
+    let is_level = |level: &str| {
+        level
+            .parse::<u8>()
+            .is_ok_and(|number| number.to_string() == level)
+    };
+    let levels = text
+        .strip_prefix("rgb(")
+        .and_then(|text| text.strip_suffix(')'))
+        .map(|inside| inside.split(','));
+    levels.is_some_and(|levels| {
+        levels.clone().count() == 3 && levels.map(str::trim_ascii).all(is_level)
+    })
 }

@@ -24,9 +24,18 @@ use crate::json::Base64Error;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DecodeError {
     #[error("json: cannot unmarshal {found} into Go {place} of type {wanted}")]
-    WrongType { found: String, place: String, wanted: String },
+    WrongType {
+        found: String,
+        place: String,
+        wanted: String,
+    },
     #[error("parsing time {text:?} as {layout:?}: cannot parse {rest:?} as {expected:?}")]
-    Time { text: String, layout: &'static str, rest: String, expected: &'static str },
+    Time {
+        text: String,
+        layout: &'static str,
+        rest: String,
+        expected: &'static str,
+    },
     #[error(transparent)]
     Base64(#[from] Base64Error),
     #[error(transparent)]
@@ -124,9 +133,15 @@ impl Struct {
         // For the sizes that structs have, a scan is quicker: it passes over most names by their
         // length.
         if self.properties.len() <= 64 {
-            return self.properties.iter().find(|property| property.name == name);
+            return self
+                .properties
+                .iter()
+                .find(|property| property.name == name);
         }
-        let index = self.properties.binary_search_by(|property| property.name.as_str().cmp(name)).ok()?;
+        let index = self
+            .properties
+            .binary_search_by(|property| property.name.as_str().cmp(name))
+            .ok()?;
         Some(&self.properties[index])
     }
 }
@@ -141,7 +156,11 @@ impl Shape {
     }
 
     pub(crate) fn as_list(&self) -> Option<&List> {
-        if let Self::List(list) = self { Some(list) } else { None }
+        if let Self::List(list) = self {
+            Some(list)
+        } else {
+            None
+        }
     }
 
     /// Whether a value of this shape has one owner as a whole.
@@ -158,7 +177,10 @@ impl Shape {
     /// The shape of the value under `key`, if the key is allowed.
     pub(crate) fn member(&self, key: &str) -> Option<&Shape> {
         match self.as_struct() {
-            Some(object) => object.property(key).map(|property| &property.shape).or(object.values.as_ref()),
+            Some(object) => object
+                .property(key)
+                .map(|property| &property.shape)
+                .or(object.values.as_ref()),
             None => matches!(self, Self::Any).then_some(&ANY),
         }
     }
@@ -172,13 +194,18 @@ impl Shape {
     pub(crate) fn of_part(&self, whole: &Value, part: &Value) -> Option<&Shape> {
         match whole {
             _ if std::ptr::eq(whole, part) => Some(self),
-            Value::Array(items) => items.iter().find_map(|item| self.as_list()?.items.of_part(item, part)),
-            Value::Object(map) => map.iter().find_map(|(key, item)| self.member(key)?.of_part(item, part)),
+            Value::Array(items) => items
+                .iter()
+                .find_map(|item| self.as_list()?.items.of_part(item, part)),
+            Value::Object(map) => map
+                .iter()
+                .find_map(|(key, item)| self.member(key)?.of_part(item, part)),
             _ => None,
         }
     }
 
     pub(crate) fn declares(&self, key: &str) -> bool {
-        self.as_struct().is_some_and(|object| object.property(key).is_some())
+        self.as_struct()
+            .is_some_and(|object| object.property(key).is_some())
     }
 }

@@ -20,20 +20,28 @@ use crate::schema::DecodeError;
 
 /// Go tells an empty list or map from a missing one until it stores the object. For these fields
 /// the difference decides whether the object is refused, so it is kept.
-const KEPT_WHEN_EMPTY: [(&str, &str); 2] =
-    [("io.k8s.api.core.v1.PodSpec", "overhead"), ("io.k8s.api.autoscaling.v2.HPAScalingRules", "policies")];
+const KEPT_WHEN_EMPTY: [(&str, &str); 2] = [
+    ("io.k8s.api.core.v1.PodSpec", "overhead"),
+    ("io.k8s.api.autoscaling.v2.HPAScalingRules", "policies"),
+];
 
 /// Normalizes `value` and returns the paths of the unknown fields that it dropped.
 pub(crate) fn with_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, DecodeError> {
     run(shape, value, true)
 }
 
-pub(crate) fn without_defaults(shape: &Shape, value: &mut Value) -> Result<Vec<String>, DecodeError> {
+pub(crate) fn without_defaults(
+    shape: &Shape,
+    value: &mut Value,
+) -> Result<Vec<String>, DecodeError> {
     run(shape, value, false)
 }
 
 fn run(shape: &Shape, value: &mut Value, defaults: bool) -> Result<Vec<String>, DecodeError> {
-    let mut walk = Walk { defaults, unknown: Vec::new() };
+    let mut walk = Walk {
+        defaults,
+        unknown: Vec::new(),
+    };
     walk.value(shape, value, &Path::ROOT, "")?;
     Ok(walk.unknown)
 }
@@ -45,22 +53,37 @@ struct Walk {
 
 impl Walk {
     /// `owner` is the struct that holds the value, for errors.
-    fn value(&mut self, shape: &Shape, value: &mut Value, path: &Path, owner: &str) -> Result<(), DecodeError> {
+    fn value(
+        &mut self,
+        shape: &Shape,
+        value: &mut Value,
+        path: &Path,
+        owner: &str,
+    ) -> Result<(), DecodeError> {
         if value.is_null() {
             *value = zero(shape);
         }
         match (shape, &mut *value) {
             (Shape::Any, _) | (_, Value::Null) => Ok(()),
             (Shape::Scalar(scalar), _) => self.scalar(*scalar, value, path, owner),
-            (Shape::List(list), Value::Array(items)) => items
-                .iter_mut()
-                .enumerate()
-                .try_for_each(|(index, item)| self.value(&list.items, item, &path.index(index), owner)),
-            (Shape::Object(object), Value::Object(map)) => {
-                map.iter_mut().try_for_each(|(key, item)| match &object.values {
-                    Some(values @ Shape::Named(..)) => self.value(values, item, &path.child(key), owner),
-                    values => self.value(values.as_ref().unwrap_or(&Shape::Any), item, &path.key(key), owner),
+            (Shape::List(list), Value::Array(items)) => {
+                items.iter_mut().enumerate().try_for_each(|(index, item)| {
+                    self.value(&list.items, item, &path.index(index), owner)
                 })
+            }
+            (Shape::Object(object), Value::Object(map)) => {
+                map.iter_mut()
+                    .try_for_each(|(key, item)| match &object.values {
+                        Some(values @ Shape::Named(..)) => {
+                            self.value(values, item, &path.child(key), owner)
+                        }
+                        values => self.value(
+                            values.as_ref().unwrap_or(&Shape::Any),
+                            item,
+                            &path.key(key),
+                            owner,
+                        ),
+                    })
             }
             (Shape::Named(named, _), Value::Object(map)) => {
                 let definition = named.definition();
@@ -76,7 +99,12 @@ impl Walk {
 
     /// Normalizes the fields of a struct and drops those that Go would not write. It then adds
     /// those that Go always writes, and the defaults.
-    fn fields(&mut self, definition: &Struct, map: &mut Map, path: &Path) -> Result<(), DecodeError> {
+    fn fields(
+        &mut self,
+        definition: &Struct,
+        map: &mut Map,
+        path: &Path,
+    ) -> Result<(), DecodeError> {
         let mut outcome = Ok(());
         map.retain(|key, value| {
             // The error of a patch quotes the object, so the rest of it stays.
@@ -91,13 +119,16 @@ impl Walk {
                 return false;
             }
             outcome = self.value(&property.shape, value, &path.child(key), definition.name);
-            let is_set = property.encoding.pointer && !value.is_null() || !is_empty(&property.shape, value);
+            let is_set =
+                property.encoding.pointer && !value.is_null() || !is_empty(&property.shape, value);
             is_set || KEPT_WHEN_EMPTY.contains(&(definition.name, key))
         });
         outcome?;
         for property in &definition.properties {
             let default = property.default.as_ref().filter(|_| self.defaults);
-            if (property.encoding.always || default.is_some()) && json::member(map, &property.name).is_none() {
+            if (property.encoding.always || default.is_some())
+                && json::member(map, &property.name).is_none()
+            {
                 let mut value = default.cloned().unwrap_or_default();
                 if !property.encoding.pointer {
                     self.value(&property.shape, &mut value, path, definition.name)?;
@@ -108,17 +139,27 @@ impl Walk {
         Ok(())
     }
 
-    fn scalar(&mut self, scalar: Scalar, value: &mut Value, path: &Path, owner: &str) -> Result<(), DecodeError> {
-        let fits_32_bits = |number: &serde_json::Number| number.as_i64().is_some_and(|n| i32::try_from(n).is_ok());
+    fn scalar(
+        &mut self,
+        scalar: Scalar,
+        value: &mut Value,
+        path: &Path,
+        owner: &str,
+    ) -> Result<(), DecodeError> {
+        let fits_32_bits =
+            |number: &serde_json::Number| number.as_i64().is_some_and(|n| i32::try_from(n).is_ok());
         match (scalar, &mut *value) {
             (Scalar::Json, _)
             | (Scalar::String | Scalar::IntOrString, Value::String(_))
             | (Scalar::Bool | Scalar::SchemaOrBool, Value::Bool(_))
             | (Scalar::Double, Value::Number(_))
             | (Scalar::WrappedStrings | Scalar::SchemaOrStrings, Value::Array(_)) => {}
-            (Scalar::Int32 | Scalar::IntOrString, Value::Number(number)) if fits_32_bits(number) => {}
+            (Scalar::Int32 | Scalar::IntOrString, Value::Number(number))
+                if fits_32_bits(number) => {}
             (Scalar::Int64, Value::Number(number)) if number.is_i64() => {}
-            (Scalar::Bytes, Value::String(text)) => *text = json::encode_base64(json::decode_base64(text)?),
+            (Scalar::Bytes, Value::String(text)) => {
+                *text = json::encode_base64(json::decode_base64(text)?)
+            }
             (Scalar::Time | Scalar::MicroTime, Value::String(text)) => *value = time(text, scalar)?,
             (Scalar::Quantity | Scalar::ResourceQuantity, _) => {
                 let round = scalar == Scalar::ResourceQuantity && self.defaults;
@@ -129,16 +170,28 @@ impl Walk {
                 *value = canonical.into();
             }
             (Scalar::SchemaOrArray, Value::Array(items)) => {
-                items.iter_mut().try_for_each(|item| self.value(&JSON_SCHEMA, item, path, owner))?;
+                items
+                    .iter_mut()
+                    .try_for_each(|item| self.value(&JSON_SCHEMA, item, path, owner))?;
             }
-            (Scalar::SchemaOrArray | Scalar::SchemaOrBool | Scalar::SchemaOrStrings, Value::Object(_)) => {
+            (
+                Scalar::SchemaOrArray | Scalar::SchemaOrBool | Scalar::SchemaOrStrings,
+                Value::Object(_),
+            ) => {
                 // Go decodes these with a decoder of their own, which does not report unknown
                 // fields.
                 let known = self.unknown.len();
                 self.value(&JSON_SCHEMA, value, path, owner)?;
                 self.unknown.truncate(known);
             }
-            _ => return Err(mismatch(&go_name(&Shape::Scalar(scalar)), value, path, owner)),
+            _ => {
+                return Err(mismatch(
+                    &go_name(&Shape::Scalar(scalar)),
+                    value,
+                    path,
+                    owner,
+                ));
+            }
         }
         Ok(())
     }
@@ -149,7 +202,9 @@ fn zero(shape: &Shape) -> Value {
         Shape::Named(..) => Value::Object(Map::new()),
         Shape::Scalar(Scalar::String | Scalar::Bytes) => "".into(),
         Shape::Scalar(Scalar::Bool) => false.into(),
-        Shape::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Double | Scalar::IntOrString) => 0.into(),
+        Shape::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Double | Scalar::IntOrString) => {
+            0.into()
+        }
         Shape::Scalar(Scalar::Quantity | Scalar::ResourceQuantity) => "0".into(),
         _ => Value::Null,
     }
@@ -170,16 +225,38 @@ fn is_empty(shape: &Shape, value: &Value) -> bool {
 /// The canonical form of a time.
 fn time(text: &str, scalar: Scalar) -> Result<Value, DecodeError> {
     let micro = scalar == Scalar::MicroTime;
-    let fraction = text.split_once('.').map(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+    let fraction = text
+        .split_once('.')
+        .map(|(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
     let well_formed = text.as_bytes().get(10) == Some(&b'T') && (!micro || fraction == Some(6));
     let Some(time) = text.parse::<jiff::Timestamp>().ok().filter(|_| well_formed) else {
-        let layout = if micro { "2006-01-02T15:04:05.000000Z07:00" } else { "2006-01-02T15:04:05Z07:00" };
-        let (rest, expected) = match (text.get(..4).is_some_and(|year| year.parse::<u16>().is_ok()), text.get(19..)) {
+        let layout = if micro {
+            "2006-01-02T15:04:05.000000Z07:00"
+        } else {
+            "2006-01-02T15:04:05Z07:00"
+        };
+        let (rest, expected) = match (
+            text.get(..4)
+                .is_some_and(|year| year.parse::<u16>().is_ok()),
+            text.get(19..),
+        ) {
             (false, _) => (text, "2006"),
-            (true, Some(rest)) => (rest, if micro && fraction != Some(6) { ".000000" } else { "Z07:00" }),
+            (true, Some(rest)) => (
+                rest,
+                if micro && fraction != Some(6) {
+                    ".000000"
+                } else {
+                    "Z07:00"
+                },
+            ),
             (true, None) => (text.get(10..).unwrap_or_default(), "T"),
         };
-        return Err(DecodeError::Time { text: text.to_owned(), layout, rest: rest.to_owned(), expected });
+        return Err(DecodeError::Time {
+            text: text.to_owned(),
+            layout,
+            rest: rest.to_owned(),
+            expected,
+        });
     };
     Ok(match (text.starts_with("0001-01-01T00:00:00"), micro) {
         (true, _) => Value::Null,
@@ -196,7 +273,10 @@ fn quantity(text: &str, round: bool) -> Result<String, QuantityError> {
         Err(error) => return Err(error),
     };
     let milli = amount.milli_value();
-    if round && milli.unsigned_abs() < i64::MAX as u64 && Quantity::from_milli(milli, amount.format()) != amount {
+    if round
+        && milli.unsigned_abs() < i64::MAX as u64
+        && Quantity::from_milli(milli, amount.format()) != amount
+    {
         amount = Quantity::from_milli(milli, amount.format());
     } else if keeps_its_spelling(text) {
         return Ok(text.to_owned());
@@ -207,8 +287,9 @@ fn quantity(text: &str, round: bool) -> Result<String, QuantityError> {
 /// The canonical form of a quantity that is too large to compute with. Its exponent becomes a
 /// multiple of three.
 fn huge_quantity(text: &str) -> Option<String> {
-    let Some((number, exponent)) =
-        text.split_once(['e', 'E']).filter(|(_, exponent)| !exponent.is_empty() && !keeps_its_spelling(text))
+    let Some((number, exponent)) = text
+        .split_once(['e', 'E'])
+        .filter(|(_, exponent)| !exponent.is_empty() && !keeps_its_spelling(text))
     else {
         return Some(text.to_owned());
     };
@@ -220,20 +301,28 @@ fn huge_quantity(text: &str) -> Option<String> {
     let shift = (digits.len() - significant.len()) as i64 - fraction.len() as i64;
     let exponent = exponent.parse::<i64>().ok()?.checked_add(shift)?;
     let padding = exponent.rem_euclid(3);
-    Some(format!("{sign}{significant}{}e{}", "0".repeat(padding as usize), exponent.checked_sub(padding)?))
+    Some(format!(
+        "{sign}{significant}{}e{}",
+        "0".repeat(padding as usize),
+        exponent.checked_sub(padding)?
+    ))
 }
 
 /// Kubernetes takes a decimal quantity to be canonical already if its last digit stands for a power
 /// of a thousand, as in `1.250` and `1.5e4`, unless it ends in three zeros.
 fn keeps_its_spelling(text: &str) -> bool {
-    let Some((whole, rest)) = text.split_once('.') else { return false };
+    let Some((whole, rest)) = text.split_once('.') else {
+        return false;
+    };
     let (fraction, suffix) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
     let exponent = match suffix {
         "n" => Some(-9),
         "u" => Some(-6),
         "m" => Some(-3),
         "" | "k" | "M" | "G" | "T" | "P" | "E" => Some(0),
-        _ => suffix.strip_prefix(['e', 'E']).and_then(|exponent| exponent.parse::<i64>().ok()),
+        _ => suffix
+            .strip_prefix(['e', 'E'])
+            .and_then(|exponent| exponent.parse::<i64>().ok()),
     };
     let whole = whole.trim_start_matches(['+', '-', '0']);
     let digits = format!("{whole}{fraction}");
@@ -245,13 +334,19 @@ fn keeps_its_spelling(text: &str) -> bool {
 /// What Go calls the type of this shape.
 fn go_name(shape: &Shape) -> String {
     match shape {
-        Shape::Named(named, _) => {
-            named.name.rmatch_indices('.').nth(1).map_or("", |(at, _)| &named.name[at + 1..]).into()
-        }
+        Shape::Named(named, _) => named
+            .name
+            .rmatch_indices('.')
+            .nth(1)
+            .map_or("", |(at, _)| &named.name[at + 1..])
+            .into(),
         Shape::List(list) => format!("[]{}", go_name(&list.items)),
         Shape::Object(map) => match &map.values {
             Some(Shape::Scalar(Scalar::ResourceQuantity)) => "v1.ResourceList".to_owned(),
-            values => format!("map[string]{}", values.as_ref().map(go_name).unwrap_or_default()),
+            values => format!(
+                "map[string]{}",
+                values.as_ref().map(go_name).unwrap_or_default()
+            ),
         },
         Shape::Scalar(Scalar::Bool) => "bool".to_owned(),
         Shape::Scalar(Scalar::Int32 | Scalar::IntOrString) => "int32".to_owned(),
@@ -271,5 +366,9 @@ fn mismatch(wanted: &str, value: &Value, path: &Path, owner: &str) -> DecodeErro
         Some(owner) => format!("struct field {owner}.{}", path.names()),
         None => "value".to_owned(),
     };
-    DecodeError::WrongType { found, place, wanted: wanted.to_owned() }
+    DecodeError::WrongType {
+        found,
+        place,
+        wanted: wanted.to_owned(),
+    }
 }

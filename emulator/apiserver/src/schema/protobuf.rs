@@ -17,7 +17,9 @@ const MAX_DEPTH: usize = 100;
 /// Why a body is not the protobuf of its kind, mostly in the words of Go's generated decoders.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ProtobufError {
-    #[error("provided data does not appear to be a protobuf message, expected prefix [107 56 115 0]")]
+    #[error(
+        "provided data does not appear to be a protobuf message, expected prefix [107 56 115 0]"
+    )]
     NoMagic,
     #[error("unexpected EOF")]
     Truncated,
@@ -48,11 +50,19 @@ enum Wire<'a> {
 
 impl<'a> Wire<'a> {
     fn number(self) -> Result<u64> {
-        if let Self::Number(number) = self { Ok(number) } else { Err(ProtobufError::WrongWireType) }
+        if let Self::Number(number) = self {
+            Ok(number)
+        } else {
+            Err(ProtobufError::WrongWireType)
+        }
     }
 
     fn bytes(self) -> Result<&'a [u8]> {
-        if let Self::Bytes(bytes) = self { Ok(bytes) } else { Err(ProtobufError::WrongWireType) }
+        if let Self::Bytes(bytes) = self {
+            Ok(bytes)
+        } else {
+            Err(ProtobufError::WrongWireType)
+        }
     }
 
     fn text(self) -> Result<String> {
@@ -64,7 +74,10 @@ impl<'a> Wire<'a> {
 struct Message<'a>(Vec<(u32, Wire<'a>)>);
 
 fn take<'a>(input: &mut &'a [u8], length: u64) -> Result<&'a [u8]> {
-    usize::try_from(length).ok().and_then(|length| input.split_off(..length)).ok_or(ProtobufError::Truncated)
+    usize::try_from(length)
+        .ok()
+        .and_then(|length| input.split_off(..length))
+        .ok_or(ProtobufError::Truncated)
 }
 
 fn read_varint(input: &mut &[u8]) -> Result<u64> {
@@ -81,7 +94,14 @@ fn read_varint(input: &mut &[u8]) -> Result<u64> {
 
 impl<'a> Message<'a> {
     fn read(mut input: &'a [u8]) -> Result<Self> {
-        let fixed = |bytes: &[u8]| Wire::Number(bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte)));
+        let fixed = |bytes: &[u8]| {
+            Wire::Number(
+                bytes
+                    .iter()
+                    .rev()
+                    .fold(0, |sum, byte| sum << 8 | u64::from(*byte)),
+            )
+        };
         let mut fields = Vec::new();
         while !input.is_empty() {
             let tag = read_varint(&mut input)?;
@@ -89,7 +109,9 @@ impl<'a> Message<'a> {
             let value = match tag & 7 {
                 0 => Wire::Number(read_varint(&mut input)?),
                 1 => fixed(take(&mut input, 8)?),
-                2 => Wire::Bytes(read_varint(&mut input).and_then(|length| take(&mut input, length))?),
+                2 => Wire::Bytes(
+                    read_varint(&mut input).and_then(|length| take(&mut input, length))?,
+                ),
                 5 => fixed(take(&mut input, 4)?),
                 other => return Err(ProtobufError::IllegalWireType(other)),
             };
@@ -99,7 +121,10 @@ impl<'a> Message<'a> {
     }
 
     fn all(&self, number: u32) -> impl Iterator<Item = Wire<'a>> {
-        self.0.iter().filter(move |(each, _)| *each == number).map(|(_, value)| *value)
+        self.0
+            .iter()
+            .filter(move |(each, _)| *each == number)
+            .map(|(_, value)| *value)
     }
 
     fn bytes(&self, number: u32) -> Result<&'a [u8]> {
@@ -127,16 +152,32 @@ pub(crate) fn decode(shape: &Shape, bytes: &[u8]) -> Result<Value> {
 
 /// Decodes the fields of `definition` whose numbers start with `prefix`, the way to an inlined
 /// struct.
-fn decode_fields(definition: &Struct, prefix: &[u32], bytes: &[u8], depth: usize, out: &mut Map) -> Result<()> {
+fn decode_fields(
+    definition: &Struct,
+    prefix: &[u32],
+    bytes: &[u8],
+    depth: usize,
+    out: &mut Map,
+) -> Result<()> {
     for (number, wire) in Message::read(bytes)?.0 {
         let Some(property) = definition.properties.iter().find(|property| {
-            property.encoding.protobuf.strip_prefix(prefix).is_some_and(|rest| rest.first() == Some(&number))
+            property
+                .encoding
+                .protobuf
+                .strip_prefix(prefix)
+                .is_some_and(|rest| rest.first() == Some(&number))
         }) else {
             continue;
         };
         let numbers = &property.encoding.protobuf;
         if numbers.len() > prefix.len() + 1 {
-            decode_fields(definition, &numbers[..=prefix.len()], wire.bytes()?, depth, out)?;
+            decode_fields(
+                definition,
+                &numbers[..=prefix.len()],
+                wire.bytes()?,
+                depth,
+                out,
+            )?;
             continue;
         }
         let slot = out.entry(&property.name).or_insert(Value::Null);
@@ -145,7 +186,11 @@ fn decode_fields(definition: &Struct, prefix: &[u32], bytes: &[u8], depth: usize
             Shape::Object(map) => {
                 let entry = Message::read(wire.bytes()?)?;
                 let values = map.values.as_ref().unwrap_or(&Shape::Any);
-                let value = entry.all(2).last().map(|value| decode_value(values, value, depth + 2)).transpose()?;
+                let value = entry
+                    .all(2)
+                    .last()
+                    .map(|value| decode_value(values, value, depth + 2))
+                    .transpose()?;
                 slot[entry.text(1)?] = value.unwrap_or_default();
             }
             shape => *slot = decode_value(shape, wire, depth + 1)?,
@@ -163,7 +208,9 @@ fn decode_value(shape: &Shape, wire: Wire, depth: usize) -> Result<Value> {
         decode_fields(definition, &[], wire.bytes()?, depth, &mut map)?;
         return Ok(Value::Object(map));
     }
-    let Shape::Scalar(scalar) = shape else { return Err(ProtobufError::UnsupportedField) };
+    let Shape::Scalar(scalar) = shape else {
+        return Err(ProtobufError::UnsupportedField);
+    };
     let message = || Message::read(wire.bytes()?);
     let schema = |wire| decode_value(&JSON_SCHEMA, wire, depth + 1);
     Ok(match scalar {
@@ -190,7 +237,9 @@ fn decode_value(shape: &Shape, wire: Wire, depth: usize) -> Result<Value> {
         },
         Scalar::SchemaOrArray | Scalar::SchemaOrStrings => match message()?.all(1).last() {
             Some(wire) => schema(wire)?,
-            None if *scalar == Scalar::SchemaOrArray => message()?.all(2).map(schema).collect::<Result<_>>()?,
+            None if *scalar == Scalar::SchemaOrArray => {
+                message()?.all(2).map(schema).collect::<Result<_>>()?
+            }
             None => message()?.all(2).map(Wire::text).collect::<Result<_>>()?,
         },
     })
@@ -254,7 +303,9 @@ impl Writer {
                     });
                 }
             }
-            Shape::Named(named, _) => self.message(field, |message| message.fields(named.definition(), value)),
+            Shape::Named(named, _) => {
+                self.message(field, |message| message.fields(named.definition(), value))
+            }
         }
     }
 
@@ -263,12 +314,20 @@ impl Writer {
     fn fields(&mut self, definition: &Struct, value: &Value) {
         let mut properties: Vec<_> = definition.properties.iter().collect();
         properties.sort_unstable_by_key(|property| &property.encoding.protobuf);
-        for Property { name, shape, encoding, .. } in properties {
+        for Property {
+            name,
+            shape,
+            encoding,
+            ..
+        } in properties
+        {
             match (value.get(name), shape, &encoding.protobuf[..]) {
                 (Some(item), _, numbers) => self.nested(numbers, shape, item),
                 (
                     None,
-                    Shape::Scalar(scalar @ (Scalar::String | Scalar::Bool | Scalar::Int32 | Scalar::Int64)),
+                    Shape::Scalar(
+                        scalar @ (Scalar::String | Scalar::Bool | Scalar::Int32 | Scalar::Int64),
+                    ),
                     [field],
                 ) if !encoding.pointer => {
                     self.scalar(*field, *scalar, &Value::Null);
@@ -285,11 +344,15 @@ impl Writer {
             Scalar::Int32 | Scalar::Int64 => self.number(field, value.int("")),
             Scalar::Double => {
                 self.varint(u64::from(field) << 3 | 1);
-                self.0.extend(value.as_f64().unwrap_or_default().to_le_bytes());
+                self.0
+                    .extend(value.as_f64().unwrap_or_default().to_le_bytes());
             }
             // A normalized object has valid base64 and times. Anything else is written as Go's zero
             // value.
-            Scalar::Bytes => self.bytes(field, json::decode_base64(value.text("")).unwrap_or_default()),
+            Scalar::Bytes => self.bytes(
+                field,
+                json::decode_base64(value.text("")).unwrap_or_default(),
+            ),
             _ => self.message(field, |message| message.wrapped(scalar, value)),
         }
     }
@@ -330,7 +393,9 @@ impl Writer {
                     self.bytes(2, text);
                 }
             }
-            (Scalar::SchemaOrArray | Scalar::SchemaOrStrings, _) => self.value(1, &JSON_SCHEMA, value),
+            (Scalar::SchemaOrArray | Scalar::SchemaOrStrings, _) => {
+                self.value(1, &JSON_SCHEMA, value)
+            }
             _ => self.bytes(1, value.text("")),
         }
     }

@@ -20,7 +20,13 @@ use crate::golang::escape_json;
 use crate::json::Json;
 
 /// The fields of a pod's spec that the internal type keeps in its security context.
-const IN_SECURITY_CONTEXT: [&str; 5] = ["hostNetwork", "hostPID", "hostIPC", "hostUsers", "shareProcessNamespace"];
+const IN_SECURITY_CONTEXT: [&str; 5] = [
+    "hostNetwork",
+    "hostPID",
+    "hostIPC",
+    "hostUsers",
+    "shareProcessNamespace",
+];
 
 pub(crate) struct Quoted<'a> {
     pub(crate) shape: &'a Shape,
@@ -43,18 +49,28 @@ impl Quoted<'_> {
     pub(crate) fn diff(&self, new: &Self) -> String {
         let old = self.to_lines();
         let new = new.to_lines();
-        similar::TextDiff::from_lines(&old, &new).unified_diff().to_string()
+        similar::TextDiff::from_lines(&old, &new)
+            .unified_diff()
+            .to_string()
     }
 
     fn to_lines(&self) -> String {
         let mut bytes = Vec::new();
-        let mut writer = serde_json::Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(b" "));
-        self.serialize(&mut writer).expect("JSON can be written to memory");
+        let mut writer =
+            serde_json::Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(b" "));
+        self.serialize(&mut writer)
+            .expect("JSON can be written to memory");
         escape_json(&String::from_utf8_lossy(&bytes)) + "\n"
     }
 
-    fn serialize_struct<S: Serializer>(&self, name: &str, serializer: S) -> Result<S::Ok, S::Error> {
-        let Some(fields) = internal_fields(name) else { return self.value.serialize(serializer) };
+    fn serialize_struct<S: Serializer>(
+        &self,
+        name: &str,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let Some(fields) = internal_fields(name) else {
+            return self.value.serialize(serializer);
+        };
         let mut whole = Cow::Borrowed(self.value);
         if name.ends_with(".PodSpec") {
             for key in IN_SECURITY_CONTEXT {
@@ -63,7 +79,11 @@ impl Quoted<'_> {
         }
         let mut map = serializer.serialize_map(None)?;
         for InternalField(name, path, zero) in &fields {
-            let value = if whole.has(path) { whole.at(path) } else { zero };
+            let value = if whole.has(path) {
+                whole.at(path)
+            } else {
+                zero
+            };
             if whole.has(path) || zero != "omitted" {
                 let shape = path.split('.').fold(self.shape, Shape::member_or_any);
                 map.serialize_entry(name, &Quoted { shape, value })?;
@@ -76,12 +96,20 @@ impl Quoted<'_> {
 impl Serialize for Quoted<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match (self.shape, self.value) {
-            (Shape::Named(named, _), Value::Object(_)) => self.serialize_struct(named.name, serializer),
+            (Shape::Named(named, _), Value::Object(_)) => {
+                self.serialize_struct(named.name, serializer)
+            }
             (Shape::List(list), Value::Array(items)) => {
-                serializer.collect_seq(items.iter().map(|value| Quoted { shape: &list.items, value }))
+                serializer.collect_seq(items.iter().map(|value| Quoted {
+                    shape: &list.items,
+                    value,
+                }))
             }
             (Shape::Object(_), Value::Object(map)) => {
-                let quoted = |key: &str, value| Quoted { shape: self.shape.member_or_any(key), value };
+                let quoted = |key: &str, value| Quoted {
+                    shape: self.shape.member_or_any(key),
+                    value,
+                };
                 serializer.collect_map(map.iter().map(|(key, value)| (key, quoted(key, value))))
             }
             _ => self.value.serialize(serializer),
@@ -95,7 +123,9 @@ impl fmt::Display for Quoted<'_> {
             (Shape::Scalar(Scalar::String | Scalar::Bytes), Value::Null) => f.write_str("\"\""),
             (Shape::Scalar(Scalar::Int32 | Scalar::Int64), Value::Null) => f.write_str("0"),
             (Shape::Scalar(Scalar::Bool), Value::Null) => f.write_str("false"),
-            _ => f.write_str(&escape_json(&serde_json::to_string(self).map_err(|_| fmt::Error)?)),
+            _ => f.write_str(&escape_json(
+                &serde_json::to_string(self).map_err(|_| fmt::Error)?,
+            )),
         }
     }
 }

@@ -4,7 +4,8 @@
 //! also gives the shape by which server-side apply merges. Validation is in `crd`.
 //!
 //! Upstream: `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/structural.go`,
-//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning/algorithm.go`, `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting/algorithm.go`.
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning/algorithm.go`,
+//! `k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting/algorithm.go`.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -93,11 +94,16 @@ pub(crate) struct Rule {
 
 /// A flag lets any key through pruning, but keeps nothing below it. Validation then refuses the key
 /// if the flag is `false`.
-fn schema_or_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<Schema>>, D::Error> {
+fn schema_or_flag<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Box<Schema>>, D::Error> {
     match Value::deserialize(deserializer)? {
-        Value::Bool(allowed) => {
-            Ok(Some(Box::new(Schema { nullable: true, is_flag: true, allows_nothing: !allowed, ..Schema::default() })))
-        }
+        Value::Bool(allowed) => Ok(Some(Box::new(Schema {
+            nullable: true,
+            is_flag: true,
+            allows_nothing: !allowed,
+            ..Schema::default()
+        }))),
         schema => Option::deserialize(schema).map_err(serde::de::Error::custom),
     }
 }
@@ -106,14 +112,18 @@ pub(crate) const TYPE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 impl Schema {
     pub(crate) fn regex(&self) -> Option<&Regex> {
-        self.regex.get_or_init(|| regexp::compile(&self.pattern).ok()).as_ref()
+        self.regex
+            .get_or_init(|| regexp::compile(&self.pattern).ok())
+            .as_ref()
     }
 
     /// The result of `compile`, which runs only once. The caller names its type, since CEL is built
     /// on this module.
     pub(crate) fn compiled_rules<T: Any + Send + Sync>(&self, compile: impl FnOnce() -> T) -> &T {
         let compiled = self.compiled_rules.get_or_init(|| Box::new(compile()));
-        compiled.downcast_ref().expect("rules are compiled to one type only")
+        compiled
+            .downcast_ref()
+            .expect("rules are compiled to one type only")
     }
     pub(crate) fn member(&self, key: &str) -> Option<&Self> {
         self.properties.get(key).or(self.values.as_deref())
@@ -121,7 +131,11 @@ impl Schema {
 
     /// Whether `wanted` holds for this schema, or for that of any field or item below it.
     pub(crate) fn any(&self, wanted: fn(&Self) -> bool) -> bool {
-        let mut children = self.properties.values().chain(self.values.as_deref()).chain(self.items.as_deref());
+        let mut children = self
+            .properties
+            .values()
+            .chain(self.values.as_deref())
+            .chain(self.items.as_deref());
         wanted(self) || children.any(|child| child.any(wanted))
     }
 
@@ -145,7 +159,11 @@ impl Schema {
             "set" => Identity::Set,
             _ => Identity::Atomic,
         };
-        List { items: self.items.as_deref().map_or(Shape::Any, Self::to_shape), identity, patch_key: None }
+        List {
+            items: self.items.as_deref().map_or(Shape::Any, Self::to_shape),
+            identity,
+            patch_key: None,
+        }
     }
 
     fn to_struct(&self) -> Struct {
@@ -159,15 +177,21 @@ impl Schema {
             members.insert("metadata", (builtin::meta("ObjectMeta"), None));
         }
         let is_open = self.preserves_unknown || members.is_empty();
-        let properties = members.into_iter().map(|(name, (shape, default))| Property {
-            name: name.to_owned(),
-            shape,
-            default,
-            encoding: Encoding::default(),
-        });
+        let properties = members
+            .into_iter()
+            .map(|(name, (shape, default))| Property {
+                name: name.to_owned(),
+                shape,
+                default,
+                encoding: Encoding::default(),
+            });
         Struct {
             properties: properties.collect(),
-            values: self.values.as_deref().map(Self::to_shape).or(is_open.then_some(Shape::Any)),
+            values: self
+                .values
+                .as_deref()
+                .map(Self::to_shape)
+                .or(is_open.then_some(Shape::Any)),
             atomic: self.map_type == "atomic",
             ..Struct::default()
         }
@@ -187,8 +211,16 @@ pub(crate) enum Coercion {
 
 impl Schema {
     /// Prunes and defaults `value`. Returns the paths of the unknown fields that it dropped.
-    pub(crate) fn coerce(&self, value: &mut Value, coercion: Coercion) -> Result<Vec<String>, DecodeError> {
-        let mut walk = Walk { coercion, unknown: Vec::new(), failure: None };
+    pub(crate) fn coerce(
+        &self,
+        value: &mut Value,
+        coercion: Coercion,
+    ) -> Result<Vec<String>, DecodeError> {
+        let mut walk = Walk {
+            coercion,
+            unknown: Vec::new(),
+            failure: None,
+        };
         walk.value(self, value, &Path::ROOT, false);
         walk.failure.map_or(Ok(walk.unknown), Err)
     }
@@ -202,7 +234,10 @@ struct Walk {
 
 impl Walk {
     fn default_of<'a>(&self, schema: &'a Schema) -> Option<&'a Value> {
-        schema.default.as_ref().filter(|_| self.coercion != Coercion::NoDefaults)
+        schema
+            .default
+            .as_ref()
+            .filter(|_| self.coercion != Coercion::NoDefaults)
     }
 
     fn value(&mut self, schema: &Schema, value: &mut Value, path: &Path, preserve: bool) {
@@ -217,7 +252,12 @@ impl Walk {
             Value::Object(map) => self.object(schema, map, path, preserve),
             Value::Array(items) if schema.items.is_some() || !preserve => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    self.value(schema.items.as_deref().unwrap_or(schema), item, &path.index(index), preserve);
+                    self.value(
+                        schema.items.as_deref().unwrap_or(schema),
+                        item,
+                        &path.index(index),
+                        preserve,
+                    );
                 }
             }
             _ => {}
@@ -234,18 +274,27 @@ impl Walk {
         map.retain(|key, item| match (schema.member(key), path.child(key)) {
             (_, path) if schema.is_resource && key == "metadata" => {
                 match normalize::without_defaults(&OBJECT_META, item) {
-                    Ok(dropped) => self.unknown.extend(dropped.iter().map(|field| format!("{path}.{field}"))),
+                    Ok(dropped) => self
+                        .unknown
+                        .extend(dropped.iter().map(|field| format!("{path}.{field}"))),
                     Err(cause) if is_root => self.failure = Some(cause),
                     Err(cause) => {
-                        self.failure = Some(DecodeError::Embedded(FieldError::invalid(path, item.clone(), cause)))
+                        self.failure = Some(DecodeError::Embedded(FieldError::invalid(
+                            path,
+                            item.clone(),
+                            cause,
+                        )))
                     }
                 }
                 true
             }
             (_, path) if schema.is_resource && TYPE_FIELDS.contains(&key.as_str()) => {
                 if !is_root && !item.is_string() {
-                    self.failure =
-                        Some(DecodeError::Embedded(FieldError::invalid(path, item.clone(), "must be a string")));
+                    self.failure = Some(DecodeError::Embedded(FieldError::invalid(
+                        path,
+                        item.clone(),
+                        "must be a string",
+                    )));
                 }
                 true
             }

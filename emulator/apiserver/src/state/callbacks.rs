@@ -15,7 +15,8 @@ use tower::BoxError;
 use crate::format::JSON;
 use crate::store::ChangeKind;
 
-pub(super) type Dialer = Box<dyn Fn(WebhookCall) -> BoxFuture<'static, Result<Response<Body>, BoxError>> + Send + Sync>;
+pub(super) type Dialer =
+    Box<dyn Fn(WebhookCall) -> BoxFuture<'static, Result<Response<Body>, BoxError>> + Send + Sync>;
 
 pub(super) type LogSource = Box<dyn Fn(&LogQuery) -> Option<String> + Send + Sync>;
 
@@ -94,8 +95,14 @@ pub struct WebhookCall {
 impl WebhookCall {
     /// The `POST` to send. It has the bundle to trust as an extension.
     pub fn request(&self) -> Request<Body> {
-        let request = Request::post(self.url.clone()).header(header::CONTENT_TYPE, JSON).header(header::ACCEPT, JSON);
-        let request = request.extension(kubestage_sim::wire::Trust::Bundle(self.ca_bundle.clone().into()));
-        request.body(self.body.clone().into()).expect("the URL and headers are valid")
+        let request = Request::post(self.url.clone())
+            .header(header::CONTENT_TYPE, JSON)
+            .header(header::ACCEPT, JSON);
+        let request = request.extension(kubestage_sim::wire::Trust::Bundle(
+            self.ca_bundle.clone().into(),
+        ));
+        request
+            .body(self.body.clone().into())
+            .expect("the URL and headers are valid")
     }
 }

@@ -60,7 +60,10 @@ pub(crate) struct Author<'a> {
 }
 
 impl Author<'_> {
-    pub(crate) const SERVER: Author<'static> = Author { user: "system:apiserver", subresource: "" };
+    pub(crate) const SERVER: Author<'static> = Author {
+        user: "system:apiserver",
+        subresource: "",
+    };
 }
 
 impl Server {
@@ -70,7 +73,9 @@ impl Server {
 
     pub(crate) fn new_uid(&self) -> String {
         let random = self.rng.lock().u128(..);
-        uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().to_string()
+        uuid::Builder::from_random_bytes(random.to_be_bytes())
+            .into_uuid()
+            .to_string()
     }
 
     /// `prefix` and five random characters, which cannot spell a word.
@@ -83,16 +88,26 @@ impl Server {
     }
 
     pub(crate) fn get(&self, collection: &str, namespace: &str, name: &str) -> Option<Arc<Stored>> {
-        self.store.lock().get(collection, &key(namespace, name)).cloned()
+        self.store
+            .lock()
+            .get(collection, &key(namespace, name))
+            .cloned()
     }
 
     /// The objects of a collection in `namespace`, or in all namespaces if that is empty.
     pub(crate) fn all(&self, collection: &str, namespace: &str) -> Vec<Arc<Stored>> {
-        self.store.lock().all(collection, namespace).cloned().collect()
+        self.store
+            .lock()
+            .all(collection, namespace)
+            .cloned()
+            .collect()
     }
 
     pub(crate) fn values(&self, collection: &str, namespace: &str) -> Vec<Value> {
-        self.all(collection, namespace).iter().map(|object| object.value()).collect()
+        self.all(collection, namespace)
+            .iter()
+            .map(|object| object.value())
+            .collect()
     }
 
     /// Stores a change, unless the object is no longer at version `expected` (0 for absent).
@@ -105,7 +120,9 @@ impl Server {
         expected: u64,
     ) -> Option<Arc<Stored>> {
         let mut store = self.store.lock();
-        let current = store.get(&resource.collection, &object.key).map_or(0, |current| current.resource_version);
+        let current = store
+            .get(&resource.collection, &object.key)
+            .map_or(0, |current| current.resource_version);
         if current != expected {
             return None;
         }

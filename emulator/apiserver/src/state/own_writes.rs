@@ -20,13 +20,25 @@ impl Server {
         resource.kind.label(&mut value);
         value.set("metadata.uid", self.new_uid());
         value.set("metadata.creationTimestamp", self.now());
-        self.commit(resource, Author::SERVER, ChangeKind::Added, &Stored::encode(&Object::new(value), 0), 0);
+        self.commit(
+            resource,
+            Author::SERVER,
+            ChangeKind::Added,
+            &Stored::encode(&Object::new(value), 0),
+            0,
+        );
     }
 
     /// Takes an object out of the store, whatever finalizers it has.
     pub(crate) fn remove(&self, resource: &ServedResource, namespace: &str, name: &str) {
         while let Some(current) = self.get(&resource.collection, namespace, name) {
-            self.commit(resource, Author::SERVER, ChangeKind::Deleted, &current, current.resource_version);
+            self.commit(
+                resource,
+                Author::SERVER,
+                ChangeKind::Deleted,
+                &current,
+                current.resource_version,
+            );
         }
     }
 
@@ -41,13 +53,20 @@ impl Server {
     ) -> Option<Arc<Stored>> {
         loop {
             let current = self.get(&resource.collection, namespace, name)?;
-            let Object { value: old, mut managed } = current.object();
+            let Object {
+                value: old,
+                mut managed,
+            } = current.object();
             let mut value = old.clone();
             edit(&mut value);
             if value == old {
                 return Some(current);
             }
-            let subresource = if value["status"] == old["status"] { "" } else { "status" };
+            let subresource = if value["status"] == old["status"] {
+                ""
+            } else {
+                "status"
+            };
             if !subresource.is_empty() {
                 let kind = resource.storage_kind();
                 let manager = Manager {
@@ -60,9 +79,18 @@ impl Server {
                 };
                 manager.update(&old, &value, &mut managed);
             }
-            let author = Author { subresource, ..Author::SERVER };
+            let author = Author {
+                subresource,
+                ..Author::SERVER
+            };
             let next = Stored::encode(&Object { value, managed }, current.schema_id);
-            if let Some(stored) = self.commit(resource, author, ChangeKind::Modified, &next, current.resource_version) {
+            if let Some(stored) = self.commit(
+                resource,
+                author,
+                ChangeKind::Modified,
+                &next,
+                current.resource_version,
+            ) {
                 return Some(stored);
             }
         }

@@ -54,7 +54,11 @@ impl FieldSource {
     }
 
     fn as_path(&self) -> Option<&str> {
-        if let Self::Path(path) = self { Some(path) } else { None }
+        if let Self::Path(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     fn read(&self, object: &Value) -> String {
@@ -82,17 +86,24 @@ pub(super) enum Index {
 
 impl Filter {
     pub(crate) fn in_namespace(namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..Self::default() }
+        Self {
+            namespace: namespace.to_owned(),
+            ..Self::default()
+        }
     }
 
     /// The one value that the field at `path` must have, if the filter names one.
     pub(super) fn required(&self, path: &str) -> Option<&str> {
-        let term = self.fields.iter().find(|term| term.equal && term.source.as_path() == Some(path))?;
+        let term = self
+            .fields
+            .iter()
+            .find(|term| term.equal && term.source.as_path() == Some(path))?;
         Some(&term.value)
     }
 
     pub(super) fn node(&self) -> Option<&str> {
-        self.required("spec.nodeName").filter(|node| self.of_pods && !node.is_empty())
+        self.required("spec.nodeName")
+            .filter(|node| self.of_pods && !node.is_empty())
     }
 
     /// An index and the key in it. The empty namespace stands for everything.
@@ -110,7 +121,11 @@ impl Filter {
 
     pub(crate) fn matches(&self, object: &Stored) -> bool {
         let value = LazyCell::new(|| object.value());
-        let holds = |FieldRequirement { source, value: wanted, .. }: &FieldRequirement| match source.as_path() {
+        let holds = |FieldRequirement {
+                         source,
+                         value: wanted,
+                         ..
+                     }: &FieldRequirement| match source.as_path() {
             Some("metadata.name") => object.name() == wanted,
             Some("metadata.namespace") => object.namespace() == wanted,
             Some("spec.nodeName") if self.of_pods => *object.node == **wanted,

@@ -74,7 +74,8 @@ impl Store {
     /// The collection with a name such as `pods` or `deployments.apps`.
     pub(crate) fn collection(&mut self, name: &str) -> &mut Collection {
         if !self.collections.contains_key(name) {
-            self.collections.insert(name.to_owned(), Collection::default());
+            self.collections
+                .insert(name.to_owned(), Collection::default());
         }
         self.collections.get_mut(name).expect("it was just added")
     }
@@ -89,12 +90,23 @@ impl Store {
         collection: &str,
         namespace: &str,
     ) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
-        let filled = self.collections.get(collection).filter(|collection| !collection.objects.is_empty());
-        filled.map(|collection| collection.range(namespace, "")).into_iter().flatten()
+        let filled = self
+            .collections
+            .get(collection)
+            .filter(|collection| !collection.objects.is_empty());
+        filled
+            .map(|collection| collection.range(namespace, ""))
+            .into_iter()
+            .flatten()
     }
 
     /// Stores `object` under the next resource version, or removes it, and tells the watches.
-    pub(crate) fn write(&mut self, collection: &str, kind: ChangeKind, object: &Stored) -> Arc<Stored> {
+    pub(crate) fn write(
+        &mut self,
+        collection: &str,
+        kind: ChangeKind,
+        object: &Stored,
+    ) -> Arc<Stored> {
         self.resource_version += 1;
         let object = object.with_version(self.resource_version);
         self.collection(collection).record(kind, object.clone());
@@ -119,37 +131,62 @@ impl Collection {
             if let Some(keys) = self.by_node.get_mut(&object.node) {
                 keys.remove(key);
             }
-        } else if !object.node.is_empty() && previous.as_ref().is_none_or(|previous| previous.node.is_empty()) {
-            self.by_node.entry(object.node.clone()).or_default().insert(key.clone());
+        } else if !object.node.is_empty()
+            && previous
+                .as_ref()
+                .is_none_or(|previous| previous.node.is_empty())
+        {
+            self.by_node
+                .entry(object.node.clone())
+                .or_default()
+                .insert(key.clone());
         }
-        let change = Change { kind, object, previous };
+        let change = Change {
+            kind,
+            object,
+            previous,
+        };
         self.watchers.notify(&change);
         self.history_bytes += change.object.json.len();
         self.history.push_back(change);
         while self.history.len() > HISTORY_CHANGES || self.history_bytes > HISTORY_BYTES {
-            let Some(oldest) = self.history.pop_front() else { break };
+            let Some(oldest) = self.history.pop_front() else {
+                break;
+            };
             self.history_bytes -= oldest.object.json.len();
             self.forgotten_until = oldest.object.resource_version;
         }
     }
 
     /// The objects of a namespace whose keys sort after `after`.
-    fn range<'a>(&'a self, namespace: &str, after: &str) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
+    fn range<'a>(
+        &'a self,
+        namespace: &str,
+        after: &str,
+    ) -> impl Iterator<Item = &'a Arc<Stored>> + use<'a> {
         // `0` is the character after `/`, so all the keys of the namespace lie between these two.
         let first = [namespace, "/"].concat();
         let end = [namespace, "0"].concat();
         let bounds = match namespace {
             "" => (Bound::Excluded(after), Bound::Unbounded),
-            _ => (Bound::Excluded(after.clamp(first.as_str(), end.as_str())), Bound::Included(end.as_str())),
+            _ => (
+                Bound::Excluded(after.clamp(first.as_str(), end.as_str())),
+                Bound::Included(end.as_str()),
+            ),
         };
-        self.objects.range::<str, _>(bounds).map(|(_, object)| object)
+        self.objects
+            .range::<str, _>(bounds)
+            .map(|(_, object)| object)
     }
 
     fn since(&self, version: u64) -> Result<impl DoubleEndedIterator<Item = &Change>, Expired> {
         if version < self.forgotten_until {
             return Err(Expired(self.forgotten_until));
         }
-        Ok(self.history.range(self.history.partition_point(|change| change.object.resource_version <= version)..))
+        Ok(self.history.range(
+            self.history
+                .partition_point(|change| change.object.resource_version <= version)..,
+        ))
     }
 
     /// The matching objects as they were at `version`, in key order, after the key `after`.
@@ -166,19 +203,30 @@ impl Collection {
             undone.insert(&change.object.key, change.previous.as_ref());
         }
         let mut past = undone.into_values().flatten().peekable();
-        let candidates: Box<dyn Iterator<Item = _>> = match (filter.required("metadata.name"), filter.node()) {
-            (Some(name), _) if !filter.namespace.is_empty() => {
-                Box::new(self.objects.get(key(&filter.namespace, name).as_str()).into_iter())
-            }
-            (_, Some(node)) => {
-                Box::new(self.by_node.get(node).into_iter().flatten().filter_map(|key| self.objects.get(key)))
-            }
-            _ => Box::new(self.range(&filter.namespace, after)),
-        };
+        let candidates: Box<dyn Iterator<Item = _>> =
+            match (filter.required("metadata.name"), filter.node()) {
+                (Some(name), _) if !filter.namespace.is_empty() => Box::new(
+                    self.objects
+                        .get(key(&filter.namespace, name).as_str())
+                        .into_iter(),
+                ),
+                (_, Some(node)) => Box::new(
+                    self.by_node
+                        .get(node)
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|key| self.objects.get(key)),
+                ),
+                _ => Box::new(self.range(&filter.namespace, after)),
+            };
         // Merge those with the objects that have not changed. Both are in key order.
-        let mut unchanged = candidates.filter(move |object| object.resource_version <= version).peekable();
+        let mut unchanged = candidates
+            .filter(move |object| object.resource_version <= version)
+            .peekable();
         let merged = std::iter::from_fn(move || match unchanged.peek() {
-            Some(next) => past.next_if(|old| old.key < next.key).or_else(|| unchanged.next()),
+            Some(next) => past
+                .next_if(|old| old.key < next.key)
+                .or_else(|| unchanged.next()),
             None => past.next(),
         });
         Ok(merged.filter(move |object| *object.key > *after && filter.matches(object)))

@@ -49,7 +49,11 @@ pub(crate) struct Stored {
 }
 
 pub(crate) fn key(namespace: &str, name: &str) -> String {
-    if namespace.is_empty() { name.to_owned() } else { [namespace, "/", name].concat() }
+    if namespace.is_empty() {
+        name.to_owned()
+    } else {
+        [namespace, "/", name].concat()
+    }
 }
 
 /// Writes `,"key":value`, and returns where the value is.
@@ -93,7 +97,13 @@ impl Stored {
             }
         }
         out.push(b'}');
-        let pod_field = |path| if value["kind"] == "Pod" { value.text(path).into() } else { Box::default() };
+        let pod_field = |path| {
+            if value["kind"] == "Pod" {
+                value.text(path).into()
+            } else {
+                Box::default()
+            }
+        };
         let key = key(value.namespace(), value.name());
         layout.name = key.len() - value.name().len();
         Self {
@@ -111,8 +121,11 @@ impl Stored {
     /// The same object under another resource version. The version is spliced into the bytes, and 0
     /// leaves it out.
     pub(crate) fn with_version(&self, resource_version: u64) -> Arc<Self> {
-        let field =
-            if resource_version == 0 { String::new() } else { format!(r#","resourceVersion":"{resource_version}""#) };
+        let field = if resource_version == 0 {
+            String::new()
+        } else {
+            format!(r#","resourceVersion":"{resource_version}""#)
+        };
         let (before, after) = self.around_version();
         let version = before.len()..before.len() + field.len();
         let metadata_end = self.layout.metadata_end - self.layout.version.end + version.end;
@@ -122,14 +135,21 @@ impl Stored {
             json: [before, field.as_bytes(), after].concat().into(),
             node: self.node.clone(),
             phase: self.phase.clone(),
-            layout: Layout { version, metadata_end, ..self.layout.clone() },
+            layout: Layout {
+                version,
+                metadata_end,
+                ..self.layout.clone()
+            },
             typed: OnceLock::new(),
             ..*self
         })
     }
 
     fn around_version(&self) -> (&[u8], &[u8]) {
-        (&self.json[..self.layout.version.start], &self.json[self.layout.version.end..])
+        (
+            &self.json[..self.layout.version.start],
+            &self.json[self.layout.version.end..],
+        )
     }
 
     pub(crate) fn equals_but_for_version(&self, other: &Self) -> bool {
@@ -146,7 +166,10 @@ impl Stored {
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
         // Valid labels need no escapes, so every second piece between quotes is a key or a value.
-        let mut strings = self.json[self.layout.labels.clone()].split(|byte| *byte == b'"').skip(1).step_by(2);
+        let mut strings = self.json[self.layout.labels.clone()]
+            .split(|byte| *byte == b'"')
+            .skip(1)
+            .step_by(2);
         while let (Some(each), Some(value)) = (strings.next(), strings.next()) {
             if each == key.as_bytes() {
                 return str::from_utf8(value).ok();
@@ -167,7 +190,11 @@ impl Stored {
 
     /// The object without its `managedFields`.
     pub(crate) fn value(&self) -> Value {
-        let bytes = [&self.json[..self.layout.version.end], &self.json[self.layout.metadata_end..]].concat();
+        let bytes = [
+            &self.json[..self.layout.version.end],
+            &self.json[self.layout.metadata_end..],
+        ]
+        .concat();
         // Checking the whole text for UTF-8 once is quicker than letting the parser check each
         // string.
         let text = str::from_utf8(&bytes).expect("stored objects are text");
@@ -175,9 +202,13 @@ impl Stored {
     }
 
     pub(crate) fn object(&self) -> Object {
-        let managed = self.json[self.layout.version.end..self.layout.metadata_end].strip_prefix(MANAGED_FIELDS);
+        let managed = self.json[self.layout.version.end..self.layout.metadata_end]
+            .strip_prefix(MANAGED_FIELDS);
         // An object that nobody manages has no such key.
-        Object { value: self.value(), managed: managed.and_then(entry::parse).unwrap_or_default() }
+        Object {
+            value: self.value(),
+            managed: managed.and_then(entry::parse).unwrap_or_default(),
+        }
     }
 
     /// The whole object.
@@ -189,6 +220,8 @@ impl Stored {
     /// configuration this way, such as roles and webhooks. Each kind may have only one such type.
     pub(crate) fn typed<T: for<'a> From<&'a Value> + Any + Send + Sync>(&self) -> &T {
         let typed = self.typed.get_or_init(|| Box::new(T::from(&self.value())));
-        typed.downcast_ref().expect("a kind is read as one type only")
+        typed
+            .downcast_ref()
+            .expect("a kind is read as one type only")
     }
 }

@@ -25,10 +25,22 @@ pub(super) fn members<'a>(shape: &'a Shape, object: &'a Value) -> Vec<Member<'a>
     let definition = shape.as_struct();
     let mut members = Vec::with_capacity(object.as_object().map_or(0, |map| map.len()));
     for (key, value) in object.entries("") {
-        members.push(match definition.and_then(|definition| definition.property(key)) {
-            Some(property) => Member { key, value, shape: &property.shape, position: property.encoding.position },
-            None => Member { key, value, shape: shape.member_or_any(key), position: usize::MAX },
-        });
+        members.push(
+            match definition.and_then(|definition| definition.property(key)) {
+                Some(property) => Member {
+                    key,
+                    value,
+                    shape: &property.shape,
+                    position: property.encoding.position,
+                },
+                None => Member {
+                    key,
+                    value,
+                    shape: shape.member_or_any(key),
+                    position: usize::MAX,
+                },
+            },
+        );
     }
     members.sort_by_key(|member| member.position);
     members

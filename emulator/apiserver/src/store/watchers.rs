@@ -34,19 +34,34 @@ struct Queue {
 
 impl Watcher {
     pub(crate) fn new(filter: Filter) -> Arc<Self> {
-        Arc::new(Self { filter, queue: Mutex::default(), wake: Notify::new() })
+        Arc::new(Self {
+            filter,
+            queue: Mutex::default(),
+            wake: Notify::new(),
+        })
     }
 
     /// Queues the event that this watch sees of `change`. An object that enters or leaves the
     /// selection counts as added or deleted.
     pub(super) fn offer(&self, change: &Change) {
         let matches_now = change.kind != ChangeKind::Deleted && self.filter.matches(&change.object);
-        let event = match (change.previous.as_ref().filter(|previous| self.filter.matches(previous)), matches_now) {
+        let event = match (
+            change
+                .previous
+                .as_ref()
+                .filter(|previous| self.filter.matches(previous)),
+            matches_now,
+        ) {
             (None, false) => return,
             (None, true) => (ChangeKind::Added, change.object.clone()),
             (Some(_), true) => (ChangeKind::Modified, change.object.clone()),
-            (Some(_), false) if change.kind == ChangeKind::Deleted => (ChangeKind::Deleted, change.object.clone()),
-            (Some(previous), false) => (ChangeKind::Deleted, previous.with_version(change.object.resource_version)),
+            (Some(_), false) if change.kind == ChangeKind::Deleted => {
+                (ChangeKind::Deleted, change.object.clone())
+            }
+            (Some(previous), false) => (
+                ChangeKind::Deleted,
+                previous.with_version(change.object.resource_version),
+            ),
         };
         let mut queue = self.queue.lock();
         if queue.closed {
@@ -55,7 +70,10 @@ impl Watcher {
         queue.bytes += event.1.json.len();
         queue.events.push_back(event);
         if queue.bytes > QUEUE_BYTES {
-            *queue = Queue { closed: true, ..Queue::default() };
+            *queue = Queue {
+                closed: true,
+                ..Queue::default()
+            };
         }
         self.wake.notify_one();
     }
@@ -79,7 +97,10 @@ impl Watcher {
                 let mut queue = self.queue.lock();
                 let count = queue.events.len().min(most);
                 let events: Vec<_> = queue.events.drain(..count).collect();
-                queue.bytes -= events.iter().map(|(_, object)| object.json.len()).sum::<usize>();
+                queue.bytes -= events
+                    .iter()
+                    .map(|(_, object)| object.json.len())
+                    .sum::<usize>();
                 if count > 0 || queue.closed {
                     return (count > 0).then_some(events);
                 }
@@ -96,7 +117,10 @@ pub(super) struct Watchers([BTreeMap<String, Vec<Arc<Watcher>>>; 3]);
 impl Watchers {
     pub(super) fn add(&mut self, watcher: Arc<Watcher>) {
         let (index, key) = watcher.filter.index();
-        self.0[index as usize].entry(key.to_owned()).or_default().push(watcher);
+        self.0[index as usize]
+            .entry(key.to_owned())
+            .or_default()
+            .push(watcher);
     }
 
     pub(super) fn remove(&mut self, watcher: &Arc<Watcher>) {
@@ -111,7 +135,11 @@ impl Watchers {
     }
 
     pub(super) fn close_all(&mut self) {
-        for watcher in std::mem::take(&mut self.0).iter().flat_map(BTreeMap::values).flatten() {
+        for watcher in std::mem::take(&mut self.0)
+            .iter()
+            .flat_map(BTreeMap::values)
+            .flatten()
+        {
             watcher.close();
         }
     }

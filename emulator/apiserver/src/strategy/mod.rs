@@ -20,9 +20,9 @@ use crate::call::Call;
 use crate::field::Field;
 use crate::json::Json;
 use crate::kinds::validate::{
-    api_service, autoscaler, claim, cluster, config, cron_job, device_claims, device_slices, endpoints, event,
-    flow_control, ingress, job, job_status, network, node, persistent_volume, pod, quota, rbac, storage, webhooks,
-    workloads,
+    api_service, autoscaler, claim, cluster, config, cron_job, device_claims, device_slices,
+    endpoints, event, flow_control, ingress, job, job_status, network, node, persistent_volume,
+    pod, quota, rbac, storage, webhooks, workloads,
 };
 use crate::kinds::{gates, prepare, service, validate};
 use crate::registry::ServedResource;
@@ -107,12 +107,28 @@ const PLAIN: Strategy = Strategy {
     after_write: |_, _, _, _| {},
 };
 
-const WITH_SPEC: Strategy = Strategy { generation: &["spec"], ..PLAIN };
-const WORKLOAD: Strategy =
-    Strategy { pod_spec: Some("spec.template.spec"), validate_status: workloads::status, ..WITH_SPEC };
-const RETURNED: Strategy = Strategy { returns_deleted: true, ..PLAIN };
-const RBAC: Strategy = Strategy { name: names::path_segment, create_on_update: true, ..PLAIN };
-const VERSIONED: Strategy = Strategy { update_needs_version: true, ..PLAIN };
+const WITH_SPEC: Strategy = Strategy {
+    generation: &["spec"],
+    ..PLAIN
+};
+const WORKLOAD: Strategy = Strategy {
+    pod_spec: Some("spec.template.spec"),
+    validate_status: workloads::status,
+    ..WITH_SPEC
+};
+const RETURNED: Strategy = Strategy {
+    returns_deleted: true,
+    ..PLAIN
+};
+const RBAC: Strategy = Strategy {
+    name: names::path_segment,
+    create_on_update: true,
+    ..PLAIN
+};
+const VERSIONED: Strategy = Strategy {
+    update_needs_version: true,
+    ..PLAIN
+};
 /// A write to `status` changes nothing else.
 const STATUS_ONLY: Strategy = Strategy {
     status_keeps: &[
@@ -143,8 +159,16 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
     match resource.kind.name.as_str() {
         "Pod" => Strategy {
             fields: selectable::POD,
-            status_keeps: &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"],
-            status_ignores: &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"],
+            status_keeps: &[
+                "spec",
+                "metadata.deletionTimestamp",
+                "metadata.ownerReferences",
+            ],
+            status_ignores: &[
+                "spec",
+                "metadata.deletionTimestamp",
+                "metadata.ownerReferences",
+            ],
             returns_deleted: true,
             prepare: prepare::pod,
             prepare_status: prepare::pod_status,
@@ -178,9 +202,11 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate: workloads::deployment,
             ..WORKLOAD
         },
-        "ReplicaSet" => {
-            Strategy { gated_off: &["status.terminatingReplicas"], validate: workloads::replica_set, ..WORKLOAD }
-        }
+        "ReplicaSet" => Strategy {
+            gated_off: &["status.terminatingReplicas"],
+            validate: workloads::replica_set,
+            ..WORKLOAD
+        },
         "DaemonSet" => Strategy {
             prepare: prepare::daemon_set,
             prepare_status: prepare::daemon_set_status,
@@ -193,7 +219,10 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate: workloads::stateful_set,
             ..WORKLOAD
         },
-        "ControllerRevision" => Strategy { validate: workloads::controller_revision, ..PLAIN },
+        "ControllerRevision" => Strategy {
+            validate: workloads::controller_revision,
+            ..PLAIN
+        },
         "Job" => Strategy {
             fields: selectable::JOB,
             orphans_by_default: true,
@@ -209,8 +238,15 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             ..WITH_SPEC
         },
         "HorizontalPodAutoscaler" => Strategy {
-            gated_off: &["spec.behavior.scaleUp.tolerance", "spec.behavior.scaleDown.tolerance"],
-            validate: if api_version == "autoscaling/v1" { autoscaler::v1 } else { autoscaler::v2 },
+            gated_off: &[
+                "spec.behavior.scaleUp.tolerance",
+                "spec.behavior.scaleDown.tolerance",
+            ],
+            validate: if api_version == "autoscaling/v1" {
+                autoscaler::v1
+            } else {
+                autoscaler::v2
+            },
             validate_status: autoscaler::status,
             ..PLAIN
         },
@@ -238,15 +274,31 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate_status: node::status,
             ..PLAIN
         },
-        "ConfigMap" => Strategy { validate: config::config_map, ..PLAIN },
-        "Secret" => Strategy { fields: selectable::SECRET, validate: config::secret, ..PLAIN },
-        "ServiceAccount" => {
-            Strategy { prepare: prepare::service_account, validate: config::service_account, ..RETURNED }
-        }
-        "LimitRange" => {
-            Strategy { create_on_update: true, prepare: prepare::limit_range, validate: quota::limit_range, ..PLAIN }
-        }
-        "ResourceQuota" => Strategy { validate: quota::quota, validate_status: quota::quota_status, ..RETURNED },
+        "ConfigMap" => Strategy {
+            validate: config::config_map,
+            ..PLAIN
+        },
+        "Secret" => Strategy {
+            fields: selectable::SECRET,
+            validate: config::secret,
+            ..PLAIN
+        },
+        "ServiceAccount" => Strategy {
+            prepare: prepare::service_account,
+            validate: config::service_account,
+            ..RETURNED
+        },
+        "LimitRange" => Strategy {
+            create_on_update: true,
+            prepare: prepare::limit_range,
+            validate: quota::limit_range,
+            ..PLAIN
+        },
+        "ResourceQuota" => Strategy {
+            validate: quota::quota,
+            validate_status: quota::quota_status,
+            ..RETURNED
+        },
         "Event" if api_version == "v1" => Strategy {
             name: names::path_segment,
             fields: selectable::CORE_EVENT,
@@ -254,7 +306,12 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate: event::core,
             ..PLAIN
         },
-        "Event" => Strategy { fields: selectable::EVENT, create_on_update: true, validate: event::event, ..PLAIN },
+        "Event" => Strategy {
+            fields: selectable::EVENT,
+            create_on_update: true,
+            validate: event::event,
+            ..PLAIN
+        },
         "Lease" => Strategy {
             create_on_update: true,
             gated_off: &["spec.strategy", "spec.preferredHolder"],
@@ -273,30 +330,57 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate_status: validate::service::status,
             ..RETURNED
         },
-        "Endpoints" => Strategy { create_on_update: true, validate: endpoints::endpoints, ..PLAIN },
+        "Endpoints" => Strategy {
+            create_on_update: true,
+            validate: endpoints::endpoints,
+            ..PLAIN
+        },
         "EndpointSlice" => Strategy {
             generation: &[EVERYTHING, "metadata.labels"],
             gated_off: &["endpoints.*.deprecatedTopology"],
             validate: endpoints::slice,
             ..PLAIN
         },
-        "Ingress" => Strategy { validate: ingress::ingress, validate_status: ingress::status, ..WITH_SPEC },
-        "IngressClass" => Strategy { validate: ingress::class, ..WITH_SPEC },
-        "NetworkPolicy" => Strategy { validate: network::policy, ..WITH_SPEC },
-        "IPAddress" => Strategy { name: network::ip_address_name, validate: network::ip_address, ..PLAIN },
-        "ServiceCIDR" => {
-            Strategy { generation: &[], created_with_status: true, validate: network::service_cidr, ..STATUS_ONLY }
-        }
+        "Ingress" => Strategy {
+            validate: ingress::ingress,
+            validate_status: ingress::status,
+            ..WITH_SPEC
+        },
+        "IngressClass" => Strategy {
+            validate: ingress::class,
+            ..WITH_SPEC
+        },
+        "NetworkPolicy" => Strategy {
+            validate: network::policy,
+            ..WITH_SPEC
+        },
+        "IPAddress" => Strategy {
+            name: network::ip_address_name,
+            validate: network::ip_address,
+            ..PLAIN
+        },
+        "ServiceCIDR" => Strategy {
+            generation: &[],
+            created_with_status: true,
+            validate: network::service_cidr,
+            ..STATUS_ONLY
+        },
         "PersistentVolume" => Strategy {
             prepare: prepare::volume,
             prepare_status: prepare::volume_status,
             validate: persistent_volume::volume,
             ..RETURNED
         },
-        "PersistentVolumeClaim" => {
-            Strategy { prepare: prepare::claim, validate: claim::claim, validate_status: claim::status, ..RETURNED }
-        }
-        "StorageClass" => Strategy { validate: storage::class, ..RETURNED },
+        "PersistentVolumeClaim" => Strategy {
+            prepare: prepare::claim,
+            validate: claim::claim,
+            validate_status: claim::status,
+            ..RETURNED
+        },
+        "StorageClass" => Strategy {
+            validate: storage::class,
+            ..RETURNED
+        },
         "CSIDriver" => Strategy {
             update_needs_version: true,
             returns_deleted: true,
@@ -305,18 +389,31 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate: storage::csi_driver,
             ..WITH_SPEC
         },
-        "CSINode" => Strategy { update_needs_version: true, validate: storage::csi_node, ..RETURNED },
-        "CSIStorageCapacity" => Strategy { validate: storage::capacity, ..PLAIN },
+        "CSINode" => Strategy {
+            update_needs_version: true,
+            validate: storage::csi_node,
+            ..RETURNED
+        },
+        "CSIStorageCapacity" => Strategy {
+            validate: storage::capacity,
+            ..PLAIN
+        },
         "VolumeAttachment" => Strategy {
             generation: &[],
             update_needs_version: true,
             returns_deleted: true,
-            gated_off: &["status.attachError.errorCode", "status.detachError.errorCode"],
+            gated_off: &[
+                "status.attachError.errorCode",
+                "status.detachError.errorCode",
+            ],
             validate: storage::attachment,
             validate_status: storage::attachment_status,
             ..STATUS_ONLY
         },
-        "VolumeAttributesClass" => Strategy { validate: storage::attributes_class, ..RETURNED },
+        "VolumeAttributesClass" => Strategy {
+            validate: storage::attributes_class,
+            ..RETURNED
+        },
         "ResourceClaim" => Strategy {
             generation: &[],
             returns_deleted: true,
@@ -346,10 +443,24 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate: device_slices::slice,
             ..WITH_SPEC
         },
-        "Role" | "ClusterRole" => Strategy { validate: rbac::role, ..RBAC },
-        "RoleBinding" | "ClusterRoleBinding" => Strategy { validate: rbac::binding, ..RBAC },
-        "PriorityClass" => Strategy { generation: &["value"], validate: cluster::priority_class, ..PLAIN },
-        "RuntimeClass" => Strategy { create_on_update: true, validate: cluster::runtime_class, ..VERSIONED },
+        "Role" | "ClusterRole" => Strategy {
+            validate: rbac::role,
+            ..RBAC
+        },
+        "RoleBinding" | "ClusterRoleBinding" => Strategy {
+            validate: rbac::binding,
+            ..RBAC
+        },
+        "PriorityClass" => Strategy {
+            generation: &["value"],
+            validate: cluster::priority_class,
+            ..PLAIN
+        },
+        "RuntimeClass" => Strategy {
+            create_on_update: true,
+            validate: cluster::runtime_class,
+            ..VERSIONED
+        },
         "CertificateSigningRequest" => Strategy {
             name: names::path_segment,
             fields: selectable::SIGNING_REQUEST,
@@ -360,9 +471,11 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             validate_parts: &[("approval", validate::certificates::approval)],
             ..PLAIN
         },
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-            Strategy { generation: &["webhooks"], validate: webhooks::configuration, ..VERSIONED }
-        }
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => Strategy {
+            generation: &["webhooks"],
+            validate: webhooks::configuration,
+            ..VERSIONED
+        },
         "ValidatingAdmissionPolicy" => Strategy {
             update_needs_version: true,
             validate: validate::admission_policies::policy,
@@ -370,15 +483,21 @@ pub(crate) fn of(resource: &ServedResource) -> Strategy {
             after_write: type_checks::policy_written,
             ..STATUS_ONLY
         },
-        "ValidatingAdmissionPolicyBinding" => {
-            Strategy { update_needs_version: true, validate: validate::admission_policies::binding, ..WITH_SPEC }
-        }
-        "FlowSchema" => {
-            Strategy { validate: flow_control::schema, validate_status: flow_control::status, ..STATUS_ONLY }
-        }
-        "PriorityLevelConfiguration" => {
-            Strategy { validate: flow_control::priority_level, validate_status: flow_control::status, ..STATUS_ONLY }
-        }
+        "ValidatingAdmissionPolicyBinding" => Strategy {
+            update_needs_version: true,
+            validate: validate::admission_policies::binding,
+            ..WITH_SPEC
+        },
+        "FlowSchema" => Strategy {
+            validate: flow_control::schema,
+            validate_status: flow_control::status,
+            ..STATUS_ONLY
+        },
+        "PriorityLevelConfiguration" => Strategy {
+            validate: flow_control::priority_level,
+            validate_status: flow_control::status,
+            ..STATUS_ONLY
+        },
         "APIService" => Strategy {
             name: names::path_segment,
             generation: &[],

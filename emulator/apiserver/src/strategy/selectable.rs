@@ -22,12 +22,18 @@ const fn plain(path: &'static str) -> SelectableField {
 }
 
 const fn stored_at(label: &'static str, path: &'static str) -> SelectableField {
-    SelectableField { label, source: FieldSource::path(path) }
+    SelectableField {
+        label,
+        source: FieldSource::path(path),
+    }
 }
 
 /// A number or a boolean, which reads as `zero` when it is unset.
 const fn or_zero(label: &'static str, path: &'static str, zero: &'static str) -> SelectableField {
-    SelectableField { label, source: FieldSource::PathOrZero { path, zero } }
+    SelectableField {
+        label,
+        source: FieldSource::PathOrZero { path, zero },
+    }
 }
 
 pub(super) const POD: &[SelectableField] = &[
@@ -39,7 +45,10 @@ pub(super) const POD: &[SelectableField] = &[
     or_zero("spec.hostNetwork", "spec.hostNetwork", "false"),
     plain("status.phase"),
     plain("status.podIP"),
-    SelectableField { label: "status.podIPs", source: FieldSource::AlwaysEmpty },
+    SelectableField {
+        label: "status.podIPs",
+        source: FieldSource::AlwaysEmpty,
+    },
     plain("status.nominatedNodeName"),
 ];
 
@@ -49,13 +58,15 @@ pub(super) const JOB: &[SelectableField] = &[or_zero("status.successful", "statu
 
 pub(super) const NAMESPACE: &[SelectableField] = &[plain("status.phase")];
 
-pub(super) const NODE: &[SelectableField] = &[or_zero("spec.unschedulable", "spec.unschedulable", "false")];
+pub(super) const NODE: &[SelectableField] =
+    &[or_zero("spec.unschedulable", "spec.unschedulable", "false")];
 
 pub(super) const SECRET: &[SelectableField] = &[plain("type")];
 
 pub(super) const SERVICE: &[SelectableField] = &[plain("spec.clusterIP"), plain("spec.type")];
 
-pub(super) const RESOURCE_SLICE: &[SelectableField] = &[plain("spec.nodeName"), plain("spec.driver")];
+pub(super) const RESOURCE_SLICE: &[SelectableField] =
+    &[plain("spec.nodeName"), plain("spec.driver")];
 
 pub(super) const SIGNING_REQUEST: &[SelectableField] = &[plain("spec.signerName")];
 
@@ -69,7 +80,10 @@ pub(super) const CORE_EVENT: &[SelectableField] = &[
     plain("involvedObject.fieldPath"),
     plain("reason"),
     plain("reportingComponent"),
-    SelectableField { label: "source", source: FieldSource::FirstOf(["source.component", "reportingComponent"]) },
+    SelectableField {
+        label: "source",
+        source: FieldSource::FirstOf(["source.component", "reportingComponent"]),
+    },
     plain("type"),
 ];
 
@@ -80,7 +94,10 @@ pub(super) const EVENT: &[SelectableField] = &[
     stored_at("regarding.name", "involvedObject.name"),
     stored_at("regarding.uid", "involvedObject.uid"),
     stored_at("regarding.apiVersion", "involvedObject.apiVersion"),
-    stored_at("regarding.resourceVersion", "involvedObject.resourceVersion"),
+    stored_at(
+        "regarding.resourceVersion",
+        "involvedObject.resourceVersion",
+    ),
     stored_at("regarding.fieldPath", "involvedObject.fieldPath"),
     plain("reason"),
     stored_at("reportingController", "reportingComponent"),

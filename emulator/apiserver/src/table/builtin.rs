@@ -27,35 +27,61 @@ struct Heading {
 
 impl Heading {
     const fn wide(self) -> Self {
-        Self { is_wide: true, ..self }
+        Self {
+            is_wide: true,
+            ..self
+        }
     }
 }
 
 const fn string(name: &'static str) -> Heading {
-    Heading { name, of_type: "string", format: "", is_wide: false }
+    Heading {
+        name,
+        of_type: "string",
+        format: "",
+        is_wide: false,
+    }
 }
 
 const fn integer(name: &'static str) -> Heading {
-    Heading { of_type: "integer", ..string(name) }
+    Heading {
+        of_type: "integer",
+        ..string(name)
+    }
 }
 
 const fn boolean(name: &'static str) -> Heading {
-    Heading { of_type: "boolean", ..string(name) }
+    Heading {
+        of_type: "boolean",
+        ..string(name)
+    }
 }
 
 const fn date(name: &'static str) -> Heading {
-    Heading { of_type: "date", ..string(name) }
+    Heading {
+        of_type: "date",
+        ..string(name)
+    }
 }
 
 /// A column of names, in front of which kubectl may put the kind.
 const fn names(name: &'static str) -> Heading {
-    Heading { format: "name", ..string(name) }
+    Heading {
+        format: "name",
+        ..string(name)
+    }
 }
 
 const NAME: Column = (names("Name"), Text("metadata.name", ""));
 const AGE: Column = (string("Age"), Since("metadata.creationTimestamp"));
-const CONTAINERS: Column = (string("Containers").wide(), Joined("spec.template.spec.containers", "name", ""));
-const IMAGES: Column = (string("Images").wide(), Joined("spec.template.spec.containers", "image", ""));
+const CONTAINERS: Column = (
+    string("Containers").wide(),
+    Joined("spec.template.spec.containers", "name", ""),
+);
+const IMAGES: Column = (
+    string("Images").wide(),
+    Joined("spec.template.spec.containers", "image", ""),
+);
 const SELECTOR: Column = (string("Selector").wide(), Selector("spec.selector"));
 
 fn columns(kind: &str) -> Vec<Column> {
@@ -68,18 +94,30 @@ fn columns(kind: &str) -> Vec<Column> {
             AGE,
             (string("IP").wide(), Text("status.podIP", NONE)),
             (string("Node").wide(), Text("spec.nodeName", NONE)),
-            (string("Nominated Node").wide(), Text("status.nominatedNodeName", NONE)),
+            (
+                string("Nominated Node").wide(),
+                Text("status.nominatedNodeName", NONE),
+            ),
             (string("Readiness Gates").wide(), Computed(pod::gates)),
         ],
         "PodTemplate" => vec![
             NAME,
-            (string("Containers"), Joined("template.spec.containers", "name", "")),
-            (string("Images"), Joined("template.spec.containers", "image", "")),
+            (
+                string("Containers"),
+                Joined("template.spec.containers", "name", ""),
+            ),
+            (
+                string("Images"),
+                Joined("template.spec.containers", "image", ""),
+            ),
             (string("Pod Labels"), Labels("template.metadata.labels")),
         ],
         "Deployment" => vec![
             NAME,
-            (string("Ready"), Pair("status.readyReplicas", "spec.replicas")),
+            (
+                string("Ready"),
+                Pair("status.readyReplicas", "spec.replicas"),
+            ),
             (string("Up-to-date"), Number("status.updatedReplicas")),
             (string("Available"), Number("status.availableReplicas")),
             AGE,
@@ -112,16 +150,31 @@ fn columns(kind: &str) -> Vec<Column> {
             (integer("Desired"), Number("status.desiredNumberScheduled")),
             (integer("Current"), Number("status.currentNumberScheduled")),
             (integer("Ready"), Number("status.numberReady")),
-            (integer("Up-to-date"), Number("status.updatedNumberScheduled")),
+            (
+                integer("Up-to-date"),
+                Number("status.updatedNumberScheduled"),
+            ),
             (integer("Available"), Number("status.numberAvailable")),
-            (string("Node Selector"), Labels("spec.template.spec.nodeSelector")),
+            (
+                string("Node Selector"),
+                Labels("spec.template.spec.nodeSelector"),
+            ),
             AGE,
             CONTAINERS,
             IMAGES,
             SELECTOR,
         ],
         "StatefulSet" => {
-            vec![NAME, (string("Ready"), Pair("status.readyReplicas", "spec.replicas")), AGE, CONTAINERS, IMAGES]
+            vec![
+                NAME,
+                (
+                    string("Ready"),
+                    Pair("status.readyReplicas", "spec.replicas"),
+                ),
+                AGE,
+                CONTAINERS,
+                IMAGES,
+            ]
         }
         "Job" => vec![
             NAME,
@@ -141,9 +194,22 @@ fn columns(kind: &str) -> Vec<Column> {
             (integer("Active"), Count("status.active")),
             (string("Last Schedule"), Computed(workloads::last_schedule)),
             AGE,
-            (string("Containers").wide(), Joined("spec.jobTemplate.spec.template.spec.containers", "name", "")),
-            (string("Images").wide(), Joined("spec.jobTemplate.spec.template.spec.containers", "image", "")),
-            (string("Selector").wide(), Selector("spec.jobTemplate.spec.selector")),
+            (
+                string("Containers").wide(),
+                Joined("spec.jobTemplate.spec.template.spec.containers", "name", ""),
+            ),
+            (
+                string("Images").wide(),
+                Joined(
+                    "spec.jobTemplate.spec.template.spec.containers",
+                    "image",
+                    "",
+                ),
+            ),
+            (
+                string("Selector").wide(),
+                Selector("spec.jobTemplate.spec.selector"),
+            ),
         ],
         "Service" => vec![
             NAME,
@@ -154,7 +220,11 @@ fn columns(kind: &str) -> Vec<Column> {
             AGE,
             (string("Selector").wide(), Labels("spec.selector")),
         ],
-        "Endpoints" => vec![NAME, (string("Endpoints"), Computed(network::endpoints)), AGE],
+        "Endpoints" => vec![
+            NAME,
+            (string("Endpoints"), Computed(network::endpoints)),
+            AGE,
+        ],
         "EndpointSlice" => vec![
             NAME,
             (string("AddressType"), Text("addressType", "")),
@@ -177,39 +247,77 @@ fn columns(kind: &str) -> Vec<Column> {
             AGE,
         ],
         "ServiceCIDR" => vec![NAME, (string("CIDRs"), Texts("spec.cidrs", "")), AGE],
-        "IPAddress" => vec![NAME, (string("ParentRef"), Computed(network::address_parent))],
-        "NetworkPolicy" => vec![NAME, (string("Pod-Selector"), Selector("spec.podSelector")), AGE],
+        "IPAddress" => vec![
+            NAME,
+            (string("ParentRef"), Computed(network::address_parent)),
+        ],
+        "NetworkPolicy" => vec![
+            NAME,
+            (string("Pod-Selector"), Selector("spec.podSelector")),
+            AGE,
+        ],
         "Node" => vec![
             NAME,
             (string("Status"), Computed(cluster::node_status)),
             (string("Roles"), Computed(cluster::node_roles)),
             AGE,
-            (string("Version"), Text("status.nodeInfo.kubeletVersion", "")),
-            (string("Internal-IP").wide(), Computed(|node, _| cluster::node_address(node, "InternalIP"))),
-            (string("External-IP").wide(), Computed(|node, _| cluster::node_address(node, "ExternalIP"))),
-            (string("OS-Image").wide(), Text("status.nodeInfo.osImage", "<unknown>")),
-            (string("Kernel-Version").wide(), Text("status.nodeInfo.kernelVersion", "<unknown>")),
-            (string("Container-Runtime").wide(), Text("status.nodeInfo.containerRuntimeVersion", "<unknown>")),
+            (
+                string("Version"),
+                Text("status.nodeInfo.kubeletVersion", ""),
+            ),
+            (
+                string("Internal-IP").wide(),
+                Computed(|node, _| cluster::node_address(node, "InternalIP")),
+            ),
+            (
+                string("External-IP").wide(),
+                Computed(|node, _| cluster::node_address(node, "ExternalIP")),
+            ),
+            (
+                string("OS-Image").wide(),
+                Text("status.nodeInfo.osImage", "<unknown>"),
+            ),
+            (
+                string("Kernel-Version").wide(),
+                Text("status.nodeInfo.kernelVersion", "<unknown>"),
+            ),
+            (
+                string("Container-Runtime").wide(),
+                Text("status.nodeInfo.containerRuntimeVersion", "<unknown>"),
+            ),
         ],
         "Namespace" => vec![NAME, (string("Status"), Text("status.phase", "")), AGE],
         "ConfigMap" => vec![
             NAME,
             (
                 string("Data"),
-                Computed(|map, _| (map.entries("data").count() + map.entries("binaryData").count()).into()),
+                Computed(|map, _| {
+                    (map.entries("data").count() + map.entries("binaryData").count()).into()
+                }),
             ),
             AGE,
         ],
-        "Secret" => vec![NAME, (string("Type"), Text("type", "")), (string("Data"), Count("data")), AGE],
+        "Secret" => vec![
+            NAME,
+            (string("Type"), Text("type", "")),
+            (string("Data"), Count("data")),
+            AGE,
+        ],
         "ServiceAccount" => vec![NAME, (string("Secrets"), Count("secrets")), AGE],
         "Event" => vec![
             (string("Last Seen"), Computed(cluster::last_seen)),
             (string("Type"), Text("type", "")),
             (string("Reason"), Text("reason", "")),
             (string("Object"), Computed(cluster::event_object)),
-            (string("Subobject").wide(), Text("involvedObject.fieldPath", "")),
+            (
+                string("Subobject").wide(),
+                Text("involvedObject.fieldPath", ""),
+            ),
             (string("Source").wide(), Computed(cluster::event_source)),
-            (string("Message"), Computed(|event, _| event.text("message").trim().into())),
+            (
+                string("Message"),
+                Computed(|event, _| event.text("message").trim().into()),
+            ),
             (string("First Seen").wide(), Computed(cluster::first_seen)),
             (string("Count").wide(), Computed(cluster::event_count)),
             (names("Name").wide(), Text("metadata.name", "")),
@@ -221,7 +329,10 @@ fn columns(kind: &str) -> Vec<Column> {
             (string("Capacity"), Computed(storage::claim_capacity)),
             (string("Access Modes"), Computed(storage::claim_modes)),
             (string("StorageClass"), Computed(storage::class)),
-            (string("VolumeAttributesClass"), Raw("spec.volumeAttributesClassName", UNSET)),
+            (
+                string("VolumeAttributesClass"),
+                Raw("spec.volumeAttributesClassName", UNSET),
+            ),
             AGE,
             (string("VolumeMode").wide(), Text("spec.volumeMode", UNSET)),
         ],
@@ -229,11 +340,17 @@ fn columns(kind: &str) -> Vec<Column> {
             NAME,
             (string("Capacity"), Text("spec.capacity.storage", "0")),
             (string("Access Modes"), Computed(storage::volume_modes)),
-            (string("Reclaim Policy"), Text("spec.persistentVolumeReclaimPolicy", "")),
+            (
+                string("Reclaim Policy"),
+                Text("spec.persistentVolumeReclaimPolicy", ""),
+            ),
             (string("Status"), Computed(storage::phase)),
             (string("Claim"), Computed(storage::volume_claim)),
             (string("StorageClass"), Computed(storage::class)),
-            (string("VolumeAttributesClass"), Raw("spec.volumeAttributesClassName", UNSET)),
+            (
+                string("VolumeAttributesClass"),
+                Raw("spec.volumeAttributesClassName", UNSET),
+            ),
             (string("Reason"), Text("status.reason", "")),
             AGE,
             (string("VolumeMode").wide(), Text("spec.volumeMode", UNSET)),
@@ -257,7 +374,11 @@ fn columns(kind: &str) -> Vec<Column> {
         ],
         "CSINode" => vec![NAME, (integer("Drivers"), Count("spec.drivers")), AGE],
         "DeviceClass" | "ResourceClaimTemplate" => vec![NAME, AGE],
-        "ResourceClaim" => vec![NAME, (string("State"), Computed(storage::device_claim_state)), AGE],
+        "ResourceClaim" => vec![
+            NAME,
+            (string("State"), Computed(storage::device_claim_state)),
+            AGE,
+        ],
         "ResourceSlice" => vec![
             NAME,
             (string("Node"), Text("spec.nodeName", "")),
@@ -269,20 +390,35 @@ fn columns(kind: &str) -> Vec<Column> {
             NAME,
             (string("Min Available"), Raw("spec.minAvailable", "N/A")),
             (string("Max Unavailable"), Raw("spec.maxUnavailable", "N/A")),
-            (integer("Allowed Disruptions"), Number("status.disruptionsAllowed")),
+            (
+                integer("Allowed Disruptions"),
+                Number("status.disruptionsAllowed"),
+            ),
             AGE,
         ],
         "RoleBinding" | "ClusterRoleBinding" => vec![
             NAME,
             (string("Role"), Pair("roleRef.kind", "roleRef.name")),
             AGE,
-            (string("Users").wide(), Computed(|binding, _| cluster::subjects(binding, "User"))),
-            (string("Groups").wide(), Computed(|binding, _| cluster::subjects(binding, "Group"))),
-            (string("ServiceAccounts").wide(), Computed(|binding, _| cluster::subjects(binding, "ServiceAccount"))),
+            (
+                string("Users").wide(),
+                Computed(|binding, _| cluster::subjects(binding, "User")),
+            ),
+            (
+                string("Groups").wide(),
+                Computed(|binding, _| cluster::subjects(binding, "Group")),
+            ),
+            (
+                string("ServiceAccounts").wide(),
+                Computed(|binding, _| cluster::subjects(binding, "ServiceAccount")),
+            ),
         ],
         "HorizontalPodAutoscaler" => vec![
             NAME,
-            (string("Reference"), Pair("spec.scaleTargetRef.kind", "spec.scaleTargetRef.name")),
+            (
+                string("Reference"),
+                Pair("spec.scaleTargetRef.kind", "spec.scaleTargetRef.name"),
+            ),
             (string("Targets"), Computed(workloads::autoscaler_targets)),
             (string("MinPods"), Raw("spec.minReplicas", UNSET)),
             (string("MaxPods"), Number("spec.maxReplicas")),
@@ -291,8 +427,14 @@ fn columns(kind: &str) -> Vec<Column> {
         ],
         "ResourceQuota" => vec![
             NAME,
-            (string("Request"), Computed(|quota, _| cluster::quota_usage(quota, false))),
-            (string("Limit"), Computed(|quota, _| cluster::quota_usage(quota, true))),
+            (
+                string("Request"),
+                Computed(|quota, _| cluster::quota_usage(quota, false)),
+            ),
+            (
+                string("Limit"),
+                Computed(|quota, _| cluster::quota_usage(quota, true)),
+            ),
             AGE,
         ],
         "ControllerRevision" => vec![
@@ -306,12 +448,19 @@ fn columns(kind: &str) -> Vec<Column> {
             (boolean("AttachRequired"), Flag("spec.attachRequired")),
             (boolean("PodInfoOnMount"), Flag("spec.podInfoOnMount")),
             (boolean("StorageCapacity"), Flag("spec.storageCapacity")),
-            (string("TokenRequests"), Joined("spec.tokenRequests", "audience", UNSET)),
+            (
+                string("TokenRequests"),
+                Joined("spec.tokenRequests", "audience", UNSET),
+            ),
             (boolean("RequiresRepublish"), Flag("spec.requiresRepublish")),
             (string("Modes"), Texts("spec.volumeLifecycleModes", NONE)),
             AGE,
         ],
-        "Lease" => vec![NAME, (string("Holder"), Text("spec.holderIdentity", "")), AGE],
+        "Lease" => vec![
+            NAME,
+            (string("Holder"), Text("spec.holderIdentity", "")),
+            AGE,
+        ],
         "PriorityClass" => vec![
             NAME,
             (integer("Value"), Number("value")),
@@ -340,7 +489,10 @@ fn columns(kind: &str) -> Vec<Column> {
             AGE,
             (string("SignerName"), Text("spec.signerName", NONE)),
             (string("Requestor"), Text("spec.username", "")),
-            (string("RequestedDuration"), Computed(cluster::requested_duration)),
+            (
+                string("RequestedDuration"),
+                Computed(cluster::requested_duration),
+            ),
             (string("Condition"), Computed(cluster::request_condition)),
         ],
         "ComponentStatus" => vec![
@@ -357,22 +509,48 @@ fn columns(kind: &str) -> Vec<Column> {
         ],
         "FlowSchema" => vec![
             NAME,
-            (string("PriorityLevel"), Text("spec.priorityLevelConfiguration.name", "")),
-            (string("MatchingPrecedence"), Number("spec.matchingPrecedence")),
-            (string("DistinguisherMethod"), Text("spec.distinguisherMethod.type", NONE)),
+            (
+                string("PriorityLevel"),
+                Text("spec.priorityLevelConfiguration.name", ""),
+            ),
+            (
+                string("MatchingPrecedence"),
+                Number("spec.matchingPrecedence"),
+            ),
+            (
+                string("DistinguisherMethod"),
+                Text("spec.distinguisherMethod.type", NONE),
+            ),
             AGE,
             (
                 string("MissingPL"),
-                Computed(|schema, _| schema.condition("Dangling")["status"].as_str().unwrap_or("?").into()),
+                Computed(|schema, _| {
+                    schema.condition("Dangling")["status"]
+                        .as_str()
+                        .unwrap_or("?")
+                        .into()
+                }),
             ),
         ],
         "PriorityLevelConfiguration" => vec![
             NAME,
             (string("Type"), Text("spec.type", "")),
-            (string("NominalConcurrencyShares"), Optional("spec.limited.nominalConcurrencyShares")),
-            (string("Queues"), Optional("spec.limited.limitResponse.queuing.queues")),
-            (string("HandSize"), Optional("spec.limited.limitResponse.queuing.handSize")),
-            (string("QueueLengthLimit"), Optional("spec.limited.limitResponse.queuing.queueLengthLimit")),
+            (
+                string("NominalConcurrencyShares"),
+                Optional("spec.limited.nominalConcurrencyShares"),
+            ),
+            (
+                string("Queues"),
+                Optional("spec.limited.limitResponse.queuing.queues"),
+            ),
+            (
+                string("HandSize"),
+                Optional("spec.limited.limitResponse.queuing.handSize"),
+            ),
+            (
+                string("QueueLengthLimit"),
+                Optional("spec.limited.limitResponse.queuing.queueLengthLimit"),
+            ),
             AGE,
         ],
         "Scale" => vec![
@@ -381,15 +559,31 @@ fn columns(kind: &str) -> Vec<Column> {
             (integer("Available"), Number("status.replicas")),
             AGE,
         ],
-        _ => vec![NAME, (date("Created At"), Text("metadata.creationTimestamp", ""))],
+        _ => vec![
+            NAME,
+            (date("Created At"), Text("metadata.creationTimestamp", "")),
+        ],
     }
 }
 
 pub(super) fn printer(kind: &Kind, now: Timestamp) -> (Vec<Value>, Cells) {
     let columns = columns(&kind.name);
-    let definitions = columns
-        .iter()
-        .map(|(heading, _)| column(heading.name, heading.of_type, heading.format, heading.is_wide.into()));
+    let definitions = columns.iter().map(|(heading, _)| {
+        column(
+            heading.name,
+            heading.of_type,
+            heading.format,
+            heading.is_wide.into(),
+        )
+    });
     let definitions = definitions.collect();
-    (definitions, Box::new(move |object| columns.iter().map(|(_, cell)| cell.of(object, now)).collect()))
+    (
+        definitions,
+        Box::new(move |object| {
+            columns
+                .iter()
+                .map(|(_, cell)| cell.of(object, now))
+                .collect()
+        }),
+    )
 }

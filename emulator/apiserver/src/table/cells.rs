@@ -41,15 +41,24 @@ pub(super) enum Cell {
 
 /// A string as it is, and anything else as an integer.
 pub(super) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.as_i64().unwrap_or(0).to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.as_i64().unwrap_or(0).to_string(), str::to_owned)
 }
 
 fn or(text: String, fallback: &str) -> Value {
-    if text.is_empty() { fallback.into() } else { text.into() }
+    if text.is_empty() {
+        fallback.into()
+    } else {
+        text.into()
+    }
 }
 
 pub(super) fn join(parts: impl Iterator<Item = impl Into<String>>, fallback: &str) -> Value {
-    or(parts.map(Into::into).collect::<Vec<_>>().join(","), fallback)
+    or(
+        parts.map(Into::into).collect::<Vec<_>>().join(","),
+        fallback,
+    )
 }
 
 impl Cell {
@@ -68,22 +77,41 @@ impl Cell {
             Texts(path, fallback) => join(object.texts(path), fallback),
             Flag(path) => object.flag(path).into(),
             Count(path) => (object.list(path).len() + object.entries(path).count()).into(),
-            Joined(path, key, fallback) => {
-                join(object.list(path).iter().filter_map(|item| item.get(key)).map(plain), fallback)
+            Joined(path, key, fallback) => join(
+                object
+                    .list(path)
+                    .iter()
+                    .filter_map(|item| item.get(key))
+                    .map(plain),
+                fallback,
+            ),
+            Pair(first, second) => {
+                format!("{}/{}", plain(object.at(first)), plain(object.at(second))).into()
             }
-            Pair(first, second) => format!("{}/{}", plain(object.at(first)), plain(object.at(second))).into(),
             Since(path) => age(object.at(path), now).into(),
             Selector(path) => or(LabelSelector::from_json(object.at(path)).to_string(), NONE),
-            Labels(path) => join(object.entries(path).map(|(key, value)| format!("{key}={}", value.text(""))), NONE),
+            Labels(path) => join(
+                object
+                    .entries(path)
+                    .map(|(key, value)| format!("{key}={}", value.text(""))),
+                NONE,
+            ),
             Computed(compute) => compute(object, now),
         }
     }
 }
 
 /// At most `most` of the parts, and how many more there are.
-pub(super) fn abridged(parts: &[impl Borrow<str>], most: usize, separator: &str, fallback: &str) -> Value {
+pub(super) fn abridged(
+    parts: &[impl Borrow<str>],
+    most: usize,
+    separator: &str,
+    fallback: &str,
+) -> Value {
     match parts.split_at_checked(most) {
-        Some((shown, hidden @ [_, ..])) => format!("{} + {} more...", shown.join(separator), hidden.len()).into(),
+        Some((shown, hidden @ [_, ..])) => {
+            format!("{} + {} more...", shown.join(separator), hidden.len()).into()
+        }
         _ => or(parts.join(separator), fallback),
     }
 }

@@ -32,7 +32,13 @@ use crate::versions;
 /// Computes the cells of one object's row.
 type Cells = Box<dyn Fn(&Value) -> Vec<Value>>;
 
-pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metadata: Value, now: Timestamp) -> Value {
+pub(crate) fn render(
+    format: Format,
+    kind: &Kind,
+    objects: &[Arc<Stored>],
+    metadata: Value,
+    now: Timestamp,
+) -> Value {
     let (columns, cells) = match kind.custom() {
         Some(version) => custom(version.spec.list("additionalPrinterColumns"), now),
         None => builtin::printer(kind, now),
@@ -59,7 +65,8 @@ pub(crate) fn render(format: Format, kind: &Kind, objects: &[Arc<Stored>], metad
         row
     });
     // Go's printer for kinds without columns of their own leaves an empty list of rows unset.
-    let has_rows = !objects.is_empty() || kind.custom().is_some() || columns[1]["name"] != "Created At";
+    let has_rows =
+        !objects.is_empty() || kind.custom().is_some() || columns[1]["name"] != "Created At";
     let mut table = json!({
         "kind": "Table", "apiVersion": format.meta_version(), "metadata": metadata,
         "columnDefinitions": (!format.omits_columns).then_some(columns),
@@ -86,20 +93,42 @@ fn column(name: &str, of_type: &str, format: &str, priority: i64) -> Value {
 }
 
 fn custom(declared: &[Value], now: Timestamp) -> (Vec<Value>, Cells) {
-    let default = [json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"})];
-    let declared = if declared.is_empty() { &default } else { declared };
+    let default =
+        [json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"})];
+    let declared = if declared.is_empty() {
+        &default
+    } else {
+        declared
+    };
     let mut columns = vec![column("Name", "string", "name", 0)];
     for each in declared {
-        let mut definition = column(each.text("name"), each.text("type"), each.text("format"), each.int("priority"));
-        let fallback = format!("Custom resource definition column (in JSONPath format): {}", each.text("jsonPath"));
+        let mut definition = column(
+            each.text("name"),
+            each.text("type"),
+            each.text("format"),
+            each.int("priority"),
+        );
+        let fallback = format!(
+            "Custom resource definition column (in JSONPath format): {}",
+            each.text("jsonPath")
+        );
         definition["description"] = each["description"].as_str().unwrap_or(&fallback).into();
         columns.push(definition);
     }
-    let paths: Vec<_> =
-        declared.iter().map(|each| (each.text("type").to_owned(), JsonPath::parse(each.text("jsonPath")))).collect();
+    let paths: Vec<_> = declared
+        .iter()
+        .map(|each| {
+            (
+                each.text("type").to_owned(),
+                JsonPath::parse(each.text("jsonPath")),
+            )
+        })
+        .collect();
     let cells = move |object: &Value| {
         let cells = paths.iter().map(|(of_type, path)| {
-            let found = path.as_ref().and_then(|path| path.find(object).first().copied());
+            let found = path
+                .as_ref()
+                .and_then(|path| path.find(object).first().copied());
             found.map_or(Value::Null, |value| custom_cell(of_type, value, now))
         });
         std::iter::once(object.name().into()).chain(cells).collect()
@@ -110,9 +139,14 @@ fn custom(declared: &[Value], now: Timestamp) -> (Vec<Value>, Cells) {
 /// A value that does not fit the type of its column gives an empty cell.
 fn custom_cell(of_type: &str, value: &Value, now: Timestamp) -> Value {
     match (of_type, value) {
-        ("string", Value::String(_)) | ("number", Value::Number(_)) | ("boolean", Value::Bool(_)) => value.clone(),
+        ("string", Value::String(_))
+        | ("number", Value::Number(_))
+        | ("boolean", Value::Bool(_)) => value.clone(),
         ("string", _) if !value.is_null() => value.to_string().into(),
-        ("integer", Value::Number(number)) => number.as_i64().or(number.as_f64().map(|float| float as i64)).into(),
+        ("integer", Value::Number(number)) => number
+            .as_i64()
+            .or(number.as_f64().map(|float| float as i64))
+            .into(),
         ("date", Value::String(_)) => age(value, now).into(),
         _ => Value::Null,
     }

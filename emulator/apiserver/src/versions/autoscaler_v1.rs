@@ -51,7 +51,11 @@ fn target_fields(source: &str) -> Fields {
         ],
         _ => &[
             ("name", "name", Unset::Omitted),
-            ("targetAverageUtilization", "target.averageUtilization", Unset::Omitted),
+            (
+                "targetAverageUtilization",
+                "target.averageUtilization",
+                Unset::Omitted,
+            ),
             ("targetAverageValue", "target.averageValue", Unset::Omitted),
             ("container", "container", Unset::Omitted),
         ],
@@ -76,11 +80,19 @@ fn current_fields(source: &str) -> Fields {
             ("metricName", "metric.name", Unset::Omitted),
             ("metricSelector", "metric.selector", Unset::Omitted),
             ("currentValue", "current.value", Unset::Zero),
-            ("currentAverageValue", "current.averageValue", Unset::Omitted),
+            (
+                "currentAverageValue",
+                "current.averageValue",
+                Unset::Omitted,
+            ),
         ],
         _ => &[
             ("name", "name", Unset::Omitted),
-            ("currentAverageUtilization", "current.averageUtilization", Unset::Omitted),
+            (
+                "currentAverageUtilization",
+                "current.averageUtilization",
+                Unset::Omitted,
+            ),
             ("currentAverageValue", "current.averageValue", Unset::Zero),
             ("container", "container", Unset::Omitted),
         ],
@@ -101,19 +113,30 @@ fn in_order(value: &Value, keys: &[&str]) -> String {
 }
 
 fn metric_to_v1(metric: &Value, fields_of: fn(&str) -> Fields) -> String {
-    let sources = metric.entries("").filter(|(_, source)| source.is_object()).map(|(key, source)| {
-        let members = fields_of(key).iter().map(|&(name, path, unset)| {
-            let text = match source.at(path) {
-                Value::Null if unset == Unset::Zero => json!("0").to_string(),
-                target @ Value::Object(_) if name == "target" => in_order(target, &["kind", "name", "apiVersion"]),
-                selector @ Value::Object(_) => in_order(selector, &["matchLabels", "matchExpressions"]),
-                value => value.to_string(),
-            };
-            (name, text)
+    let sources = metric
+        .entries("")
+        .filter(|(_, source)| source.is_object())
+        .map(|(key, source)| {
+            let members = fields_of(key).iter().map(|&(name, path, unset)| {
+                let text = match source.at(path) {
+                    Value::Null if unset == Unset::Zero => json!("0").to_string(),
+                    target @ Value::Object(_) if name == "target" => {
+                        in_order(target, &["kind", "name", "apiVersion"])
+                    }
+                    selector @ Value::Object(_) => {
+                        in_order(selector, &["matchLabels", "matchExpressions"])
+                    }
+                    value => value.to_string(),
+                };
+                (name, text)
+            });
+            (key.as_str(), ordered(members))
         });
-        (key.as_str(), ordered(members))
-    });
-    ordered([("type", metric["type"].to_string())].into_iter().chain(sources))
+    ordered(
+        [("type", metric["type"].to_string())]
+            .into_iter()
+            .chain(sources),
+    )
 }
 
 fn metric_to_v2(metric: &Value, fields_of: fn(&str) -> Fields) -> Value {
@@ -137,8 +160,19 @@ fn metric_to_v2(metric: &Value, fields_of: fn(&str) -> Fields) -> Value {
 }
 
 /// Moves the list at `path` into an annotation, as JSON.
-fn annotate_list(object: &mut Value, annotation: &str, path: &str, convert: impl Fn(&Value) -> String) {
-    let items: Vec<_> = object.unset(path).unwrap_or_default().list("").iter().map(convert).collect();
+fn annotate_list(
+    object: &mut Value,
+    annotation: &str,
+    path: &str,
+    convert: impl Fn(&Value) -> String,
+) {
+    let items: Vec<_> = object
+        .unset(path)
+        .unwrap_or_default()
+        .list("")
+        .iter()
+        .map(convert)
+        .collect();
     if !items.is_empty() {
         object["metadata"]["annotations"][annotation] = format!("[{}]", items.join(",")).into();
     }
@@ -146,27 +180,47 @@ fn annotate_list(object: &mut Value, annotation: &str, path: &str, convert: impl
 
 /// Removes an annotation and returns its JSON. One that is missing or malformed gives null.
 fn take_annotation(object: &mut Value, annotation: &str) -> Value {
-    let text = object.at_mut("metadata.annotations").and_then(|all| all.as_object_mut()?.remove(annotation));
+    let text = object
+        .at_mut("metadata.annotations")
+        .and_then(|all| all.as_object_mut()?.remove(annotation));
     let parsed = text.and_then(|text| json::parse(text.text("").as_bytes()).ok());
     parsed.map(|parsed| parsed.value).unwrap_or_default()
 }
 
 pub(super) fn from_v2(object: &mut Value) {
     let cpu = |metric: &Value, side: &str| {
-        (metric.text("resource.name") == "cpu").then(|| metric["resource"][side]["averageUtilization"].as_i64())?
+        (metric.text("resource.name") == "cpu")
+            .then(|| metric["resource"][side]["averageUtilization"].as_i64())?
     };
-    let target = object.list("spec.metrics").iter().find_map(|metric| cpu(metric, "target"));
-    let current = object.list("status.currentMetrics").iter().find_map(|metric| cpu(metric, "current"));
+    let target = object
+        .list("spec.metrics")
+        .iter()
+        .find_map(|metric| cpu(metric, "target"));
+    let current = object
+        .list("status.currentMetrics")
+        .iter()
+        .find_map(|metric| cpu(metric, "current"));
     object.set("spec.targetCPUUtilizationPercentage", target);
     object.set("status.currentCPUUtilizationPercentage", current);
     object.retain("spec.metrics", |metric| cpu(metric, "target").is_none());
-    annotate_list(object, METRICS, "spec.metrics", |metric| metric_to_v1(metric, target_fields));
-    annotate_list(object, CURRENT_METRICS, "status.currentMetrics", |metric| metric_to_v1(metric, current_fields));
+    annotate_list(object, METRICS, "spec.metrics", |metric| {
+        metric_to_v1(metric, target_fields)
+    });
+    annotate_list(object, CURRENT_METRICS, "status.currentMetrics", |metric| {
+        metric_to_v1(metric, current_fields)
+    });
     let keys = ["type", "status", "lastTransitionTime", "reason", "message"];
-    annotate_list(object, CONDITIONS, "status.conditions", |condition| in_order(condition, &keys));
+    annotate_list(object, CONDITIONS, "status.conditions", |condition| {
+        in_order(condition, &keys)
+    });
     if let Some(value) = object.unset("spec.behavior") {
         let shape = builtin::shape("io.k8s.api.autoscaling.v2.HorizontalPodAutoscalerBehavior");
-        object["metadata"]["annotations"][BEHAVIOR] = Quoted { shape: &shape, value: &value }.to_string().into();
+        object["metadata"]["annotations"][BEHAVIOR] = Quoted {
+            shape: &shape,
+            value: &value,
+        }
+        .to_string()
+        .into();
     }
 }
 
@@ -175,7 +229,10 @@ pub(super) fn to_v2(object: &mut Value) {
         object.push("spec.metrics", metric_to_v2(metric, target_fields));
     }
     for metric in take_annotation(object, CURRENT_METRICS).list("") {
-        object.push("status.currentMetrics", metric_to_v2(metric, current_fields));
+        object.push(
+            "status.currentMetrics",
+            metric_to_v2(metric, current_fields),
+        );
     }
     let behavior = with_json_names(&take_annotation(object, BEHAVIOR));
     object.set("spec.behavior", behavior);
@@ -183,11 +240,13 @@ pub(super) fn to_v2(object: &mut Value) {
     object.set("status.conditions", conditions);
     if let Some(percent) = object.unset("spec.targetCPUUtilizationPercentage") {
         let target = json!({"type": "Utilization", "averageUtilization": percent});
-        object.push("spec.metrics", json!({"type": "Resource", "resource": {"name": "cpu", "target": target}}));
+        object.push(
+            "spec.metrics",
+            json!({"type": "Resource", "resource": {"name": "cpu", "target": target}}),
+        );
     }
     if let Some(percent) = object.unset("status.currentCPUUtilizationPercentage") {
-        let metric =
-            json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}});
+        let metric = json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}});
         object.set_default("status.currentMetrics", json!([metric]));
     }
 }
@@ -195,11 +254,16 @@ pub(super) fn to_v2(object: &mut Value) {
 /// Turns Go's `ScaleUp` into `scaleUp`, at every level.
 fn with_json_names(value: &Value) -> Value {
     let lowered = |key: &str| {
-        key.char_indices().map(|(at, c)| if at == 0 { c.to_ascii_lowercase() } else { c }).collect::<String>()
+        key.char_indices()
+            .map(|(at, c)| if at == 0 { c.to_ascii_lowercase() } else { c })
+            .collect::<String>()
     };
     match value {
         Value::Array(items) => items.iter().map(with_json_names).collect(),
-        Value::Object(map) => map.iter().map(|(key, item)| (lowered(key), with_json_names(item))).collect(),
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, item)| (lowered(key), with_json_names(item)))
+            .collect(),
         other => other.clone(),
     }
 }

@@ -35,7 +35,11 @@ const MAX_BODY: usize = 3 << 20;
 const MAX_WARNINGS: usize = 100;
 
 /// Answers one request. A failure is answered with a Status.
-pub(crate) async fn handle(server: &Arc<Server>, credentials: &Credentials, request: Request<Body>) -> Response<Body> {
+pub(crate) async fn handle(
+    server: &Arc<Server>,
+    credentials: &Credentials,
+    request: Request<Body>,
+) -> Response<Body> {
     let (parts, mut body) = request.into_parts();
     let warnings = Mutex::default();
     let mut response = match route(server, credentials, &parts, &mut body, &warnings).await {
@@ -47,7 +51,8 @@ pub(crate) async fn handle(server: &Arc<Server>, credentials: &Credentials, requ
                 let _ = read_body(&mut body).await;
             }
             // The error may be about the `Accept` header itself, and is then sent as JSON.
-            let format = Format::negotiate(header(&parts.headers, header::ACCEPT), Offer::EVERYTHING);
+            let format =
+                Format::negotiate(header(&parts.headers, header::ACCEPT), Offer::EVERYTHING);
             format.unwrap_or_default().error(&error)
         }
     };
@@ -71,14 +76,20 @@ async fn read_body(body: &mut Body) -> Result<Bytes> {
     let mut chunks = Vec::new();
     let mut length = 0;
     while let Some(frame) = body.frame().await {
-        let Ok(chunk) = frame.map_err(ApiError::bad_request)?.into_data() else { continue };
+        let Ok(chunk) = frame.map_err(ApiError::bad_request)?.into_data() else {
+            continue;
+        };
         length += chunk.len();
         if length > MAX_BODY {
             return Err(ApiError::too_large(format_args!("limit is {MAX_BODY}")));
         }
         chunks.push(chunk);
     }
-    Ok(if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() })
+    Ok(if chunks.len() == 1 {
+        chunks.remove(0)
+    } else {
+        chunks.concat().into()
+    })
 }
 
 async fn route(
@@ -94,13 +105,24 @@ async fn route(
     let user = auth::identify(server, credentials, &parts.headers, &target)?;
     if !user.is_admin() {
         let selected = target.selected_name(&query);
-        auth::authorize(server, &user, &Target { name: selected.as_deref().unwrap_or(target.name), ..target })?;
+        auth::authorize(
+            server,
+            &user,
+            &Target {
+                name: selected.as_deref().unwrap_or(target.name),
+                ..target
+            },
+        )?;
     }
     if target.resource.is_empty() {
         return discovery::serve(server, &target, parts, &query);
     }
 
-    let Some(resource) = server.registry.read().find(target.group, target.version, target.resource) else {
+    let Some(resource) = server
+        .registry
+        .read()
+        .find(target.group, target.version, target.resource)
+    else {
         if aggregation::is_remote(server, target.group, target.version) {
             return Ok(discovery::unavailable());
         }
@@ -108,23 +130,45 @@ async fn route(
     };
     // For authorization a Namespace counts as inside itself. From here on it is at the cluster
     // scope.
-    let namespace =
-        if resource.collection == "namespaces" && target.namespace == target.name { "" } else { target.namespace };
+    let namespace = if resource.collection == "namespaces" && target.namespace == target.name {
+        ""
+    } else {
+        target.namespace
+    };
     if resource.definition.is_some() && !is_in_scope(&resource, namespace, target.verb) {
         return discovery::not_found(target.group);
     }
     if parts.method == Method::HEAD && target.subresource != "proxy" {
         return Err(ApiError::method_not_allowed());
     }
-    check_route(&resource, &Target { namespace, ..target }, extra_segments)?;
+    check_route(
+        &resource,
+        &Target {
+            namespace,
+            ..target
+        },
+        extra_segments,
+    )?;
     let is_connection = ["exec", "attach", "portforward", "proxy"].contains(&target.subresource);
     // What comes through a connection is not the server's to encode.
-    let accept = if is_connection { "" } else { header(&parts.headers, header::ACCEPT) };
+    let accept = if is_connection {
+        ""
+    } else {
+        header(&parts.headers, header::ACCEPT)
+    };
     let format = choose_format(accept, &resource, &target, &query)?;
     warnings.lock().extend(deprecation(&resource));
 
-    let bytes = if matches!(target.verb, "get" | "list" | "watch") { Bytes::new() } else { read_body(body).await? };
-    let content_type = header(&parts.headers, header::CONTENT_TYPE).split(';').next().unwrap_or_default().trim();
+    let bytes = if matches!(target.verb, "get" | "list" | "watch") {
+        Bytes::new()
+    } else {
+        read_body(body).await?
+    };
+    let content_type = header(&parts.headers, header::CONTENT_TYPE)
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim();
     let call = Call {
         server,
         user: &user,
@@ -143,7 +187,15 @@ async fn route(
         return rest::connect(call, target.proxied_path()).boxed().await;
     }
     node_leases::before_request(&call, target.verb);
-    let response = rest::serve(call, target.verb, Payload { content_type, bytes: &bytes }).await?;
+    let response = rest::serve(
+        call,
+        target.verb,
+        Payload {
+            content_type,
+            bytes: &bytes,
+        },
+    )
+    .await?;
     if let Some(offer) = parts.extensions.get() {
         node_leases::accept_offer(&call, offer);
     }
@@ -153,12 +205,21 @@ async fn route(
     }
     Ok(match (target.subresource, format.media) {
         ("log", _) => upgrade::log(&parts.headers, response.into_body()),
-        (_, Media::Protobuf) => upgrade::watch(&parts.headers, Messages::LengthPrefixed, response.into_body()),
+        (_, Media::Protobuf) => upgrade::watch(
+            &parts.headers,
+            Messages::LengthPrefixed,
+            response.into_body(),
+        ),
         _ => upgrade::watch(&parts.headers, Messages::Lines, response.into_body()),
     })
 }
 
-fn choose_format(accept: &str, resource: &ServedResource, target: &Target, query: &Query) -> Result<Format> {
+fn choose_format(
+    accept: &str,
+    resource: &ServedResource,
+    target: &Target,
+    query: &Query,
+) -> Result<Format> {
     let mut format = Format::negotiate(accept, Offer::of(resource, target.subresource))?;
     format.pretty = query.flag("pretty") && target.verb != "watch";
     format.row_object = match query.get("includeObject") {
@@ -167,7 +228,9 @@ fn choose_format(accept: &str, resource: &ServedResource, target: &Target, query
         other if other != "None" && format.view == View::Table => {
             let detail = "must be 'Metadata', 'Object', 'None', or empty";
             let problem = format!("includeObject: Invalid value: {other:?}: {detail}");
-            return Err(ApiError::bad_request(format_args!("Unable to convert to Table as requested: {problem}")));
+            return Err(ApiError::bad_request(format_args!(
+                "Unable to convert to Table as requested: {problem}"
+            )));
         }
         _ => None,
     };
@@ -179,12 +242,19 @@ fn choose_format(accept: &str, resource: &ServedResource, target: &Target, query
 fn field_manager<'a>(query: &'a Query, headers: &'a HeaderMap) -> &'a str {
     let agent = header(headers, header::USER_AGENT);
     let product = agent.split_once('/').map_or(agent, |(product, _)| product);
-    [query.get("fieldManager"), product].into_iter().find(|name| !name.is_empty()).unwrap_or("unknown")
+    [query.get("fieldManager"), product]
+        .into_iter()
+        .find(|name| !name.is_empty())
+        .unwrap_or("unknown")
 }
 /// Whether a path has a namespace just where the resource has one. Only lists and watches may span
 /// namespaces.
 fn is_in_scope(resource: &ServedResource, namespace: &str, verb: &str) -> bool {
-    if namespace.is_empty() { !resource.namespaced || matches!(verb, "list" | "watch") } else { resource.namespaced }
+    if namespace.is_empty() {
+        !resource.namespaced || matches!(verb, "list" | "watch")
+    } else {
+        resource.namespaced
+    }
 }
 
 /// Refuses paths and methods that the resource does not have.
@@ -193,7 +263,9 @@ fn check_route(resource: &ServedResource, target: &Target, extra_segments: usize
         "" => &resource.verbs,
         name => match resource.subresource(name) {
             Some(subresource) => &subresource.verbs,
-            None if resource.definition.is_some() => return Err(resource.subject(target.name).not_found()),
+            None if resource.definition.is_some() => {
+                return Err(resource.subject(target.name).not_found());
+            }
             None => return Err(ApiError::unknown_path()),
         },
     };
@@ -226,7 +298,10 @@ fn check_route(resource: &ServedResource, target: &Target, extra_segments: usize
 
 fn deprecation(resource: &ServedResource) -> Option<String> {
     match resource.collection.as_str() {
-        "endpoints" => Some("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice".to_owned()),
+        "endpoints" => Some(
+            "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"
+                .to_owned(),
+        ),
         "componentstatuses" => Some("v1 ComponentStatus is deprecated in v1.19+".to_owned()),
         _ => resource.kind.custom()?.deprecation.clone(),
     }

@@ -15,7 +15,9 @@ use kubestage_sim::wire::websocket::{self, Messages};
 use crate::request::{TOKEN_PROTOCOL, header, offered_protocols};
 
 fn protocols(headers: &HeaderMap) -> Vec<&str> {
-    offered_protocols(headers).filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL)).collect()
+    offered_protocols(headers)
+        .filter(|protocol| !protocol.starts_with(TOKEN_PROTOCOL))
+        .collect()
 }
 
 /// A watch has no subprotocol of its own. It takes whichever is offered, but cannot choose among
@@ -52,14 +54,20 @@ fn shake_hands(
     }
     if header(headers, header::SEC_WEBSOCKET_VERSION) != "13" {
         let mut response = refusal(StatusCode::BAD_REQUEST, "missing or bad WebSocket Version");
-        response.headers_mut().insert(header::SEC_WEBSOCKET_VERSION, 13.into());
+        response
+            .headers_mut()
+            .insert(header::SEC_WEBSOCKET_VERSION, 13.into());
         return response;
     }
     match protocol {
         Ok(protocol) => {
             let mut response = websocket::accept(key, messages, body);
-            if let Some(protocol) = protocol.and_then(|protocol| HeaderValue::from_str(protocol).ok()) {
-                response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, protocol);
+            if let Some(protocol) =
+                protocol.and_then(|protocol| HeaderValue::from_str(protocol).ok())
+            {
+                response
+                    .headers_mut()
+                    .insert(header::SEC_WEBSOCKET_PROTOCOL, protocol);
             }
             response
         }

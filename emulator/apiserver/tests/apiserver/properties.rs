@@ -16,18 +16,29 @@ const APPLY: &str = "application/apply-patch+yaml";
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 fn config(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn run(test: impl AsyncFnOnce(Client)) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     runtime.block_on(test(Client::of_new_server()));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn concurrent_writers_lose_no_update() {
     let client = Client::of_new_server();
-    client.create(MAPS, &config_map("a", json!({"count": "0"}))).await;
+    client
+        .create(MAPS, &config_map("a", json!({"count": "0"})))
+        .await;
     let writers = (0..8).map(|writer| {
         let client = client.clone();
         let path = format!("{MAPS}/a");
@@ -35,17 +46,38 @@ async fn concurrent_writers_lose_no_update() {
         tokio::spawn(async move {
             for round in 0..25 {
                 let key = json!({format!("{writer}-{round}"): ""});
-                let (content_type, patch) =
-                    if rng.bool() { (MERGE, json!({"data": key})) } else { (APPLY, config_map("a", key)) };
-                let manager = if content_type == APPLY { format!("{writer}-{round}") } else { "patcher".to_owned() };
+                let (content_type, patch) = if rng.bool() {
+                    (MERGE, json!({"data": key}))
+                } else {
+                    (APPLY, config_map("a", key))
+                };
+                let manager = if content_type == APPLY {
+                    format!("{writer}-{round}")
+                } else {
+                    "patcher".to_owned()
+                };
                 assert_eq!(
-                    client.call("PATCH", &format!("{path}?fieldManager={manager}"), content_type, &patch).await.0,
+                    client
+                        .call(
+                            "PATCH",
+                            &format!("{path}?fieldManager={manager}"),
+                            content_type,
+                            &patch
+                        )
+                        .await
+                        .0,
                     200
                 );
                 loop {
                     let mut map = client.get(&path).await.1;
-                    map["data"]["count"] =
-                        (map["data"]["count"].as_str().unwrap().parse::<u32>().unwrap() + 1).to_string().into();
+                    map["data"]["count"] = (map["data"]["count"]
+                        .as_str()
+                        .unwrap()
+                        .parse::<u32>()
+                        .unwrap()
+                        + 1)
+                    .to_string()
+                    .into();
                     match client.call("PUT", &path, JSON, &map).await.0 {
                         409 => {}
                         code => break assert_eq!(code, 200),
@@ -56,7 +88,10 @@ async fn concurrent_writers_lose_no_update() {
     });
     futures::future::try_join_all(writers).await.unwrap();
     let data = client.get(&format!("{MAPS}/a")).await.1["data"].take();
-    assert_eq!((&data["count"], data.as_object().unwrap().len()), (&json!("200"), 201));
+    assert_eq!(
+        (&data["count"], data.as_object().unwrap().len()),
+        (&json!("200"), 201)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
@@ -66,7 +101,17 @@ async fn concurrent_services_get_one_node_port_once() {
         let client = client.clone();
         let spec = json!({"type": "NodePort", "ports": [{"port": 80, "nodePort": 30001}]});
         let service = json!({"metadata": {"generateName": "a"}, "spec": spec});
-        tokio::spawn(async move { client.call("POST", "/api/v1/namespaces/default/services", JSON, &service).await.0 })
+        tokio::spawn(async move {
+            client
+                .call(
+                    "POST",
+                    "/api/v1/namespaces/default/services",
+                    JSON,
+                    &service,
+                )
+                .await
+                .0
+        })
     });
     let mut codes = futures::future::try_join_all(attempts).await.unwrap();
     codes.sort();
@@ -91,18 +136,35 @@ async fn make(client: &Client, changes: &[(u8, Option<u8>)]) {
 }
 
 fn by_name<'a>(objects: impl IntoIterator<Item = &'a Value>) -> BTreeMap<String, Value> {
-    objects.into_iter().map(|object| (object["metadata"]["name"].to_string(), object["metadata"].clone())).collect()
+    objects
+        .into_iter()
+        .map(|object| {
+            (
+                object["metadata"]["name"].to_string(),
+                object["metadata"].clone(),
+            )
+        })
+        .collect()
 }
 
 fn containers() -> impl Strategy<Value = Value> {
-    let container = (prop::collection::btree_set(1..5_u16, 0..3), prop::collection::btree_map("[A-C]", "[ab]", 0..3));
+    let container = (
+        prop::collection::btree_set(1..5_u16, 0..3),
+        prop::collection::btree_map("[A-C]", "[ab]", 0..3),
+    );
     prop::collection::btree_map("[a-d]", container, 1..4)
         .prop_map(|all| all.into_iter().collect::<Vec<_>>())
         .prop_shuffle()
         .prop_map(|all| {
             let containers = all.iter().map(|(name, (ports, env))| {
-                let ports: Value = ports.iter().map(|port| json!({"containerPort": port})).collect();
-                let env: Value = env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+                let ports: Value = ports
+                    .iter()
+                    .map(|port| json!({"containerPort": port}))
+                    .collect();
+                let env: Value = env
+                    .iter()
+                    .map(|(name, value)| json!({"name": name, "value": value}))
+                    .collect();
                 json!({"name": name, "image": "app:1", "ports": ports, "env": env})
             });
             containers.collect()

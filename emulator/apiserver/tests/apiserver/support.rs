@@ -22,13 +22,36 @@ impl Client {
         Self(ApiServer::builder().build().admin_service())
     }
 
-    pub async fn send(&self, method: &str, path: &str, content_type: &str, body: impl Into<Body>) -> Response<Body> {
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        self.0.clone().oneshot(request.body(body.into()).unwrap()).await.unwrap()
+    pub async fn send(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: impl Into<Body>,
+    ) -> Response<Body> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
+        self.0
+            .clone()
+            .oneshot(request.body(body.into()).unwrap())
+            .await
+            .unwrap()
     }
 
-    pub async fn call(&self, method: &str, path: &str, content_type: &str, body: &Value) -> (u16, Value) {
-        read(self.send(method, path, content_type, body.to_string()).await).await
+    pub async fn call(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> (u16, Value) {
+        read(
+            self.send(method, path, content_type, body.to_string())
+                .await,
+        )
+        .await
     }
 
     pub async fn get(&self, path: &str) -> (u16, Value) {
@@ -44,7 +67,11 @@ impl Client {
     /// Creates the node that [`pod`] runs on.
     pub async fn create_node(&self) {
         let status = json!({"addresses": [{"type": "Hostname", "address": "n"}]});
-        self.create("/api/v1/nodes", &json!({"metadata": {"name": "n"}, "status": status})).await;
+        self.create(
+            "/api/v1/nodes",
+            &json!({"metadata": {"name": "n"}, "status": status}),
+        )
+        .await;
     }
 
     pub async fn watch(&self, path: &str) -> Events {
@@ -56,7 +83,10 @@ impl Client {
 pub async fn read(response: Response<Body>) -> (u16, Value) {
     let code = response.status().as_u16();
     let bytes = response.into_body().collect().await.unwrap().to_bytes();
-    (code, serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
+    (
+        code,
+        serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
+    )
 }
 
 /// The events of a watch, which come as one line of JSON each.
@@ -67,7 +97,10 @@ pub struct Events {
 
 impl Events {
     pub fn new(body: Body) -> Self {
-        Self { body, unread: Vec::new() }
+        Self {
+            body,
+            unread: Vec::new(),
+        }
     }
 
     /// `None` once the watch has ended.
@@ -77,7 +110,8 @@ impl Events {
                 let line: Vec<_> = self.unread.drain(..=end).collect();
                 return Some(serde_json::from_slice(&line).unwrap());
             }
-            self.unread.extend(self.body.frame().await?.ok()?.into_data().ok()?);
+            self.unread
+                .extend(self.body.frame().await?.ok()?.into_data().ok()?);
         }
     }
 }

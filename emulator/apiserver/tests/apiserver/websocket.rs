@@ -39,14 +39,24 @@ impl Socket {
         while !head.ends_with("\r\n\r\n") {
             assert_ne!(stream.read_line(&mut head).await.unwrap(), 0, "{head}");
         }
-        assert!(head.starts_with("HTTP/1.1 101") && head.contains("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="), "{head}");
+        assert!(
+            head.starts_with("HTTP/1.1 101") && head.contains("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="),
+            "{head}"
+        );
         Self { stream, head }
     }
 
     async fn send(&mut self, first_byte: u8, payload: &[u8]) {
         let mask = [1, 2, 3, 4];
-        let masked = payload.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask);
-        let frame: Vec<u8> = [first_byte, 0x80 | payload.len() as u8].into_iter().chain(mask).chain(masked).collect();
+        let masked = payload
+            .iter()
+            .zip(mask.iter().cycle())
+            .map(|(byte, mask)| byte ^ mask);
+        let frame: Vec<u8> = [first_byte, 0x80 | payload.len() as u8]
+            .into_iter()
+            .chain(mask)
+            .chain(masked)
+            .collect();
         self.stream.write_all(&frame).await.unwrap();
     }
 
@@ -70,33 +80,62 @@ async fn each_event_is_a_text_message_and_the_timeout_closes_the_socket() {
     let server = ApiServer::builder().build();
     let admin = Client(server.admin_service());
     admin.create(MAPS, &config_map("small", json!({}))).await;
-    admin.create(MAPS, &config_map("tall", json!({"key": "x".repeat(70_000)}))).await;
-    let mut socket = Socket::open(&server, &format!("{MAPS}?watch=1&timeoutSeconds=60"), BEARER).await;
+    admin
+        .create(
+            MAPS,
+            &config_map("tall", json!({"key": "x".repeat(70_000)})),
+        )
+        .await;
+    let mut socket = Socket::open(
+        &server,
+        &format!("{MAPS}?watch=1&timeoutSeconds=60"),
+        BEARER,
+    )
+    .await;
     admin.create(MAPS, &config_map("late", json!({}))).await;
 
     for name in ["small", "tall", "late"] {
         let (first_byte, payload) = socket.receive().await;
         let event: Value = serde_json::from_slice(&payload).unwrap();
-        assert_eq!((first_byte, &event["object"]["metadata"]["name"]), (TEXT, &json!(name)));
+        assert_eq!(
+            (first_byte, &event["object"]["metadata"]["name"]),
+            (TEXT, &json!(name))
+        );
     }
-    assert_eq!(socket.receive().await, (CLOSE, 1000_u16.to_be_bytes().to_vec()));
+    assert_eq!(
+        socket.receive().await,
+        (CLOSE, 1000_u16.to_be_bytes().to_vec())
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_message_is_ignored_and_a_ping_and_a_close_are_answered() {
-    let mut socket = Socket::open(&ApiServer::builder().build(), &format!("{MAPS}?watch=1"), BEARER).await;
+    let mut socket = Socket::open(
+        &ApiServer::builder().build(),
+        &format!("{MAPS}?watch=1"),
+        BEARER,
+    )
+    .await;
     socket.send(TEXT, b"hello").await;
     socket.send(PING, b"there?").await;
     assert_eq!(socket.receive().await, (PONG, b"there?".to_vec()));
     let asked = tokio::time::Instant::now();
     socket.send(CLOSE, &[]).await;
-    assert_eq!((socket.receive().await.0, asked.elapsed().as_secs()), (CLOSE, 0));
+    assert_eq!(
+        (socket.receive().await.0, asked.elapsed().as_secs()),
+        (CLOSE, 0)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn protobuf_events_are_binary_messages_without_a_length() {
     let headers = format!("{BEARER}\r\nAccept: application/vnd.kubernetes.protobuf");
-    let mut socket = Socket::open(&ApiServer::builder().build(), "/api/v1/namespaces?watch=1", &headers).await;
+    let mut socket = Socket::open(
+        &ApiServer::builder().build(),
+        "/api/v1/namespaces?watch=1",
+        &headers,
+    )
+    .await;
     for _ in 0..4 {
         let (first_byte, payload) = socket.receive().await;
         assert_eq!((first_byte, &payload[..7]), (BINARY, &b"\x0a\x05ADDED"[..]));
@@ -105,10 +144,19 @@ async fn protobuf_events_are_binary_messages_without_a_length() {
 
 #[tokio::test(start_paused = true)]
 async fn a_token_may_come_as_a_subprotocol_and_is_not_repeated() {
-    let server = ApiServer::builder().pod_logs(|_| Some("one\ntwo\n".to_owned())).build();
+    let server = ApiServer::builder()
+        .pod_logs(|_| Some("one\ntwo\n".to_owned()))
+        .build();
     Client(server.admin_service()).create(PODS, &pod("a")).await;
-    let protocols = "Sec-WebSocket-Protocol: base64url.bearer.authorization.k8s.io.c2VjcmV0, binary.k8s.io";
+    let protocols =
+        "Sec-WebSocket-Protocol: base64url.bearer.authorization.k8s.io.c2VjcmV0, binary.k8s.io";
     let mut socket = Socket::open(&server, &format!("{PODS}/a/log"), protocols).await;
-    assert!(socket.head.contains("sec-websocket-protocol: binary.k8s.io\r\n"), "{}", socket.head);
+    assert!(
+        socket
+            .head
+            .contains("sec-websocket-protocol: binary.k8s.io\r\n"),
+        "{}",
+        socket.head
+    );
     assert_eq!(socket.receive().await, (BINARY, b"one\ntwo\n".to_vec()));
 }

@@ -62,12 +62,18 @@ impl Context {
             baseline: origin.map(Baseline::new),
             node_updates: Mutex::default(),
         };
-        Self { kubernetes: kubernetes.clone(), shared: Arc::new(shared) }
+        Self {
+            kubernetes: kubernetes.clone(),
+            shared: Arc::new(shared),
+        }
     }
 
     /// See [`Kubernetes::of_fake`].
     pub fn of_fake(&self, fake: &Identity) -> Self {
-        Self { kubernetes: self.kubernetes.of_fake(fake), shared: self.shared.clone() }
+        Self {
+            kubernetes: self.kubernetes.of_fake(fake),
+            shared: self.shared.clone(),
+        }
     }
 
     /// The release that the control plane runs now. Each host knows its own.
@@ -91,7 +97,10 @@ impl Context {
     }
 
     fn update_distribution(&self) {
-        self.set_distribution(Arc::new(Build { release: self.release(), latency_profile: self.latency_profile() }));
+        self.set_distribution(Arc::new(Build {
+            release: self.release(),
+            latency_profile: self.latency_profile(),
+        }));
     }
 
     pub fn components(&self) -> Vec<Arc<dyn Component>> {

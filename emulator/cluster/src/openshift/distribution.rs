@@ -37,7 +37,11 @@ const GONE_IN_RHEL_9: &[&str] = &[
     "vm.block_dump",
 ];
 /// The parameters that RHEL 9's real-time kernel is built without. Source: OCPBUGS-23167.
-const NOT_IN_REAL_TIME: &[&str] = &["kernel.numa_balancing", "net.core.busy_poll", "net.core.busy_read"];
+const NOT_IN_REAL_TIME: &[&str] = &[
+    "kernel.numa_balancing",
+    "net.core.busy_poll",
+    "net.core.busy_read",
+];
 
 /// The software of one release, and the profile that it is run with.
 #[derive(Debug)]
@@ -49,7 +53,10 @@ pub(crate) struct Build {
 impl Build {
     /// The distribution of `release`, under the default latency profile.
     pub fn of(release: &Release) -> Arc<dyn Distribution> {
-        Arc::new(Self { release: release.clone(), latency_profile: LatencyProfile::Default })
+        Arc::new(Self {
+            release: release.clone(),
+            latency_profile: LatencyProfile::Default,
+        })
     }
 }
 
@@ -67,7 +74,11 @@ impl Distribution for Build {
     }
 
     fn node_grace(&self) -> Duration {
-        let of_release = Duration::from_secs(if self.release.is(Fact::HAS_LONGER_NODE_GRACE) { 50 } else { 40 });
+        let of_release = Duration::from_secs(if self.release.is(Fact::HAS_LONGER_NODE_GRACE) {
+            50
+        } else {
+            40
+        });
         self.latency_profile.node_grace().unwrap_or(of_release)
     }
 
@@ -89,7 +100,11 @@ impl Distribution for Build {
     }
 
     fn node_labels(&self, role: Role) -> Vec<(&'static str, &'static str)> {
-        let of_role = if role == Role::Master { names::MASTER_ROLE } else { names::WORKER_ROLE };
+        let of_role = if role == Role::Master {
+            names::MASTER_ROLE
+        } else {
+            names::WORKER_ROLE
+        };
         let mut labels = vec![("node.openshift.io/os_id", "rhcos"), (of_role, "")];
         if role == Role::Master && self.release.is(Fact::MASTERS_HAVE_CONTROL_PLANE_ROLE) {
             labels.push(("node-role.kubernetes.io/control-plane", ""));
@@ -102,10 +117,16 @@ impl Distribution for Build {
     }
 
     fn apply_kubelet_flags(&self, machine: &Machine, setup: &mut KubeletSetup) {
-        setup.config.system_reserved.extend(node_sizing::reserved(machine, &self.release));
+        setup
+            .config
+            .system_reserved
+            .extend(node_sizing::reserved(machine, &self.release));
         setup.management_resource = partitioning::node::resource(machine);
-        let has_switch = machine.file("/etc/kubernetes/openshift-llc-alignment").is_some();
-        setup.allows_alignment_by_cache = has_switch && self.release.is(Fact::HAS_SWITCH_FOR_CACHE_ALIGNMENT);
+        let has_switch = machine
+            .file("/etc/kubernetes/openshift-llc-alignment")
+            .is_some();
+        setup.allows_alignment_by_cache =
+            has_switch && self.release.is(Fact::HAS_SWITCH_FOR_CACHE_ALIGNMENT);
     }
 
     fn start_units(&self, system: &mut System, disk: BootDisk<'_>) {
@@ -113,12 +134,17 @@ impl Distribution for Build {
     }
 
     fn lacks_sysctl(&self, name: &str, is_realtime: bool) -> bool {
-        let is_lacking = GONE_IN_RHEL_9.contains(&name) || is_realtime && NOT_IN_REAL_TIME.contains(&name);
+        let is_lacking =
+            GONE_IN_RHEL_9.contains(&name) || is_realtime && NOT_IN_REAL_TIME.contains(&name);
         is_lacking && self.release.is(Fact::RUNS_RHEL_9)
     }
 
     fn adjust_static_pod(&self, machine: &Machine, pod: &mut Pod) -> Result<(), crate::BoxError> {
-        Ok(partitioning::node::adjust_static_pod(machine, pod, &self.release)?)
+        Ok(partitioning::node::adjust_static_pod(
+            machine,
+            pod,
+            &self.release,
+        )?)
     }
 
     fn pinning(&self, machine: &Machine, pod: &Pod, container: &str) -> Pinning {

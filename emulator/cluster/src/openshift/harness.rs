@@ -21,12 +21,28 @@ use crate::{BoxError, Program, Release, Site};
 pub(super) fn run(release: &str, test: impl AsyncFnOnce(&Harness, &Context) + Send) {
     let release: Release = release.parse().expect("the release is known");
     Harness::run(
-        |clock, seed| ApiServer::builder().clock(clock).seed(seed).build().admin_service(),
+        |clock, seed| {
+            ApiServer::builder()
+                .clock(clock)
+                .seed(seed)
+                .build()
+                .admin_service()
+        },
         async |cluster| {
             for crd in kinds::crds(&release) {
-                cluster.api().create(&crd).await.expect("the CRD can be created");
+                cluster
+                    .api()
+                    .create(&crd)
+                    .await
+                    .expect("the CRD can be created");
             }
-            let context = Context::new(cluster.context(), release, Vec::new(), Site::default(), None);
+            let context = Context::new(
+                cluster.context(),
+                release,
+                Vec::new(),
+                Site::default(),
+                None,
+            );
             test(cluster, &context).await;
         },
     );
@@ -36,12 +52,18 @@ pub(super) fn run(release: &str, test: impl AsyncFnOnce(&Harness, &Context) + Se
 ///
 /// An [`Operand`] needs a container, so this boots a machine for the pod. That machine's node is
 /// plain Kubernetes', and is in no MachineConfigPool.
-pub(super) async fn start_in_pod<F>(cluster: &Harness, context: &Context, workload: Workload, main: fn(Operand) -> F)
-where
+pub(super) async fn start_in_pod<F>(
+    cluster: &Harness,
+    context: &Context,
+    workload: Workload,
+    main: fn(Operand) -> F,
+) where
     F: Future<Output = Result<(), BoxError>> + Send + 'static,
 {
     let image = workload.image(&context.release());
-    let program = workload.program(context, &image, workload.name, main).expect("the image is the workload's");
+    let program = workload
+        .program(context, &image, workload.name, main)
+        .expect("the image is the workload's");
     let programs = Programs::default();
     programs.add_software(Arc::new(OnlyProgram(program)));
     let machine = cluster.add_machines("{role: worker}").remove(0);
@@ -49,9 +71,12 @@ where
     plain::boot(&machine);
 
     let spec = json!({"nodeName": machine.name, "containers": [{"name": "main", "image": image}]});
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "fake"}, "spec": spec});
+    let pod =
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "fake"}, "spec": spec});
     cluster.create(&pod.to_string()).await;
-    cluster.wait_for("default/fake", seconds(120), Pod::is_ready).await;
+    cluster
+        .wait_for("default/fake", seconds(120), Pod::is_ready)
+        .await;
 }
 
 /// Runs the same program for every image.

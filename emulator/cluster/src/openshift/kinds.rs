@@ -18,10 +18,22 @@ use crate::release::Fact;
 
 /// The kinds that only some releases have, by the name of their CRD.
 const NEWER_KINDS: &[(&str, Fact)] = &[
-    ("imagedigestmirrorsets.config.openshift.io", Fact::HAS_MIRROR_SETS),
-    ("imagetagmirrorsets.config.openshift.io", Fact::HAS_MIRROR_SETS),
-    ("machineconfignodes.machineconfiguration.openshift.io", Fact::HAS_MACHINE_CONFIG_NODES),
-    ("machineconfigurations.operator.openshift.io", Fact::HAS_DISRUPTION_POLICIES),
+    (
+        "imagedigestmirrorsets.config.openshift.io",
+        Fact::HAS_MIRROR_SETS,
+    ),
+    (
+        "imagetagmirrorsets.config.openshift.io",
+        Fact::HAS_MIRROR_SETS,
+    ),
+    (
+        "machineconfignodes.machineconfiguration.openshift.io",
+        Fact::HAS_MACHINE_CONFIG_NODES,
+    ),
+    (
+        "machineconfigurations.operator.openshift.io",
+        Fact::HAS_DISRUPTION_POLICIES,
+    ),
 ];
 
 /// What some releases demand of one field.
@@ -62,7 +74,9 @@ const RULES: &[Rule] = &[
         tighten: |field| {
             field.x_kubernetes_validations = Some(vec![ValidationRule {
                 rule: "!(has(self.blockedRegistries) && has(self.allowedRegistries))".into(),
-                message: Some("Only one of blockedRegistries or allowedRegistries may be set".into()),
+                message: Some(
+                    "Only one of blockedRegistries or allowedRegistries may be set".into(),
+                ),
                 ..ValidationRule::default()
             }]);
         },
@@ -72,7 +86,11 @@ const RULES: &[Rule] = &[
         path: &["spec"],
         when: Fact::FEATURE_SETS_ARE_PERMANENT,
         tighten: |spec| {
-            demand(spec, "!has(oldSelf.featureSet) || has(self.featureSet)", ".spec.featureSet cannot be removed")
+            demand(
+                spec,
+                "!has(oldSelf.featureSet) || has(self.featureSet)",
+                ".spec.featureSet cannot be removed",
+            )
         },
     },
     Rule {
@@ -80,9 +98,22 @@ const RULES: &[Rule] = &[
         path: &["spec", "featureSet"],
         when: Fact::FEATURE_SETS_ARE_PERMANENT,
         tighten: |field| {
-            field.enum_ = Some(choices(["CustomNoUpgrade", "DevPreviewNoUpgrade", "TechPreviewNoUpgrade", ""]));
-            for set in ["CustomNoUpgrade", "DevPreviewNoUpgrade", "TechPreviewNoUpgrade"] {
-                demand(field, &format!("oldSelf != '{set}' || self == oldSelf"), &format!("{set} may not be changed"));
+            field.enum_ = Some(choices([
+                "CustomNoUpgrade",
+                "DevPreviewNoUpgrade",
+                "TechPreviewNoUpgrade",
+                "",
+            ]));
+            for set in [
+                "CustomNoUpgrade",
+                "DevPreviewNoUpgrade",
+                "TechPreviewNoUpgrade",
+            ] {
+                demand(
+                    field,
+                    &format!("oldSelf != '{set}' || self == oldSelf"),
+                    &format!("{set} may not be changed"),
+                );
             }
         },
     },
@@ -102,8 +133,15 @@ const RULES: &[Rule] = &[
 
 /// Adds a rule in CEL.
 fn demand(field: &mut JSONSchemaProps, rule: &str, message: &str) {
-    let rule = ValidationRule { rule: rule.into(), message: Some(message.into()), ..ValidationRule::default() };
-    field.x_kubernetes_validations.get_or_insert_default().push(rule);
+    let rule = ValidationRule {
+        rule: rule.into(),
+        message: Some(message.into()),
+        ..ValidationRule::default()
+    };
+    field
+        .x_kubernetes_validations
+        .get_or_insert_default()
+        .push(rule);
 }
 
 /// Adds the rule that a ClusterVersion which adds `capability` to the baseline `None` must add
@@ -117,7 +155,8 @@ fn demand_capability(version: &mut JSONSchemaProps, capability: &str, needed: &s
     let is_added = format!(
         "has({choice}) && has({baseline}) && {baseline} == 'None' && has({added}) && '{capability}' in {added}"
     );
-    let is_enabled = format!("has(self.status) && has({shown}) && has({enabled}) && '{needed}' in {enabled}");
+    let is_enabled =
+        format!("has(self.status) && has({shown}) && has({enabled}) && '{needed}' in {enabled}");
     let rule = format!("!({is_added}) || '{needed}' in {added} || ({is_enabled})");
     let message = format!(
         "the `{capability}` capability requires the `{needed}` capability, which is neither explicitly or implicitly \
@@ -129,7 +168,11 @@ fn demand_capability(version: &mut JSONSchemaProps, capability: &str, needed: &s
 /// The CRDs of the platform in `release`.
 pub(super) fn crds(release: &Release) -> Vec<CustomResourceDefinition> {
     let mut crds = kubestage_openshift::crds();
-    crds.retain(|crd| NEWER_KINDS.iter().all(|(name, fact)| *name != crd.name_any() || release.is(*fact)));
+    crds.retain(|crd| {
+        NEWER_KINDS
+            .iter()
+            .all(|(name, fact)| *name != crd.name_any() || release.is(*fact))
+    });
     for rule in RULES.iter().filter(|rule| release.is(rule.when)) {
         let crd = crds.iter_mut().find(|crd| crd.name_any() == rule.crd);
         if let Some(field) = crd.and_then(|crd| field(crd, rule.path)) {
@@ -141,17 +184,35 @@ pub(super) fn crds(release: &Release) -> Vec<CustomResourceDefinition> {
 
 /// The CRDs of `release` that `installed` lacks, or has in another form.
 pub(super) fn changed(installed: &Release, release: &Release) -> Vec<CustomResourceDefinition> {
-    let mut facts = NEWER_KINDS.iter().map(|(_, fact)| *fact).chain(RULES.iter().map(|rule| rule.when));
+    let mut facts = NEWER_KINDS
+        .iter()
+        .map(|(_, fact)| *fact)
+        .chain(RULES.iter().map(|rule| rule.when));
     if facts.all(|fact| installed.is(fact) == release.is(fact)) {
         return Vec::new();
     }
     let old = crds(installed);
-    crds(release).into_iter().filter(|crd| !old.contains(crd)).collect()
+    crds(release)
+        .into_iter()
+        .filter(|crd| !old.contains(crd))
+        .collect()
 }
 
-fn field<'a>(crd: &'a mut CustomResourceDefinition, path: &[&str]) -> Option<&'a mut JSONSchemaProps> {
-    let top = crd.spec.versions.first_mut()?.schema.as_mut()?.open_api_v3_schema.as_mut()?;
-    path.iter().try_fold(top, |schema, name| schema.properties.as_mut()?.get_mut(*name))
+fn field<'a>(
+    crd: &'a mut CustomResourceDefinition,
+    path: &[&str],
+) -> Option<&'a mut JSONSchemaProps> {
+    let top = crd
+        .spec
+        .versions
+        .first_mut()?
+        .schema
+        .as_mut()?
+        .open_api_v3_schema
+        .as_mut()?;
+    path.iter().try_fold(top, |schema, name| {
+        schema.properties.as_mut()?.get_mut(*name)
+    })
 }
 
 fn choices<const N: usize>(values: [&str; N]) -> Vec<JSON> {
@@ -166,8 +227,11 @@ mod tests {
     fn an_update_brings_the_new_kinds_and_every_tightened_schema() {
         let changed = changed(&"4.12".parse().unwrap(), &"4.22".parse().unwrap());
         let mut found: Vec<_> = changed.iter().map(ResourceExt::name_any).collect();
-        let mut expected: Vec<_> =
-            NEWER_KINDS.iter().map(|(name, _)| *name).chain(RULES.iter().map(|rule| rule.crd)).collect();
+        let mut expected: Vec<_> = NEWER_KINDS
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(RULES.iter().map(|rule| rule.crd))
+            .collect();
         found.sort();
         expected.sort_unstable();
         expected.dedup();

@@ -28,8 +28,11 @@ use crate::BoxError;
 const DEFAULT_TOLERATION: i64 = 300;
 /// The toleration under both slower profiles.
 const SHORT_TOLERATION: i64 = 60;
-const TOLERATIONS: Plugin =
-    Plugin { name: "default-tolerations", webhook: "defaulttolerationseconds.config.openshift.io", condition: "true" };
+const TOLERATIONS: Plugin = Plugin {
+    name: "default-tolerations",
+    webhook: "defaulttolerationseconds.config.openshift.io",
+    condition: "true",
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum LatencyProfile {
@@ -59,7 +62,10 @@ impl LatencyProfile {
 
     /// A running cluster must pass through the medium profile.
     fn can_become(self, next: Self) -> bool {
-        !matches!((self, next), (Self::Default, Self::Low) | (Self::Low, Self::Default))
+        !matches!(
+            (self, next),
+            (Self::Default, Self::Low) | (Self::Low, Self::Default)
+        )
     }
 }
 
@@ -67,7 +73,9 @@ pub(super) async fn run(context: Context) {
     let settings = context.informer::<NodeConfig>();
     let key = Key::cluster(names::CLUSTER);
     // An install may start with any profile.
-    let mut profile = settings.wait_for(&key, |found| Some(LatencyProfile::of(&*found?))).await;
+    let mut profile = settings
+        .wait_for(&key, |found| Some(LatencyProfile::of(&*found?)))
+        .await;
     let mut has_plugin = false;
     loop {
         context.set_latency_profile(profile);
@@ -75,10 +83,16 @@ pub(super) async fn run(context: Context) {
         if profile != LatencyProfile::Default && !has_plugin {
             has_plugin = true;
             let own = context.clone();
-            context.spawn("default tolerations", async move { TOLERATIONS.serve(&own, shorten_tolerations).await });
+            context.spawn("default tolerations", async move {
+                TOLERATIONS.serve(&own, shorten_tolerations).await
+            });
         }
         let is_a_move = |next: &LatencyProfile| *next != profile && profile.can_become(*next);
-        profile = settings.wait_for(&key, |found| Some(LatencyProfile::of(&*found?)).filter(is_a_move)).await;
+        profile = settings
+            .wait_for(&key, |found| {
+                Some(LatencyProfile::of(&*found?)).filter(is_a_move)
+            })
+            .await;
     }
 }
 
@@ -88,12 +102,21 @@ async fn shorten_tolerations(context: Context, request: Value) -> Result<Value, 
     let found: Pod = typed(&request["object"])?;
     let mut pod = found.clone();
     let is_default = |toleration: &&mut Toleration| {
-        let key = toleration.key.as_deref().and_then(|key| key.strip_prefix("node.kubernetes.io/"));
-        matches!(key, Some("not-ready" | "unreachable")) && toleration.toleration_seconds == Some(DEFAULT_TOLERATION)
+        let key = toleration
+            .key
+            .as_deref()
+            .and_then(|key| key.strip_prefix("node.kubernetes.io/"));
+        matches!(key, Some("not-ready" | "unreachable"))
+            && toleration.toleration_seconds == Some(DEFAULT_TOLERATION)
     };
     if context.latency_profile() != LatencyProfile::Default {
-        let tolerations = pod.spec.iter_mut().flat_map(|spec| spec.tolerations.iter_mut().flatten());
-        tolerations.filter(is_default).for_each(|toleration| toleration.toleration_seconds = Some(SHORT_TOLERATION));
+        let tolerations = pod
+            .spec
+            .iter_mut()
+            .flat_map(|spec| spec.tolerations.iter_mut().flatten());
+        tolerations
+            .filter(is_default)
+            .for_each(|toleration| toleration.toleration_seconds = Some(SHORT_TOLERATION));
     }
     plugin::patched(&found, &pod)
 }

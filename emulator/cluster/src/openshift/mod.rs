@@ -79,31 +79,62 @@ pub(crate) struct OpenShift {
 impl OpenShift {
     /// The files that OpenShift adds to the token volume of every service account.
     pub fn token_files(seed: Seed) -> BTreeMap<String, String> {
-        [("service-ca.crt".to_owned(), service_ca::authority(seed).pem().to_owned())].into()
+        [(
+            "service-ca.crt".to_owned(),
+            service_ca::authority(seed).pem().to_owned(),
+        )]
+        .into()
     }
 
     /// Starts what needs no machine, and adds its own components to the user's.
-    pub fn start(kubernetes: &kubestage_kubernetes::context::Context, setup: Setup, progress: Progress) -> Self {
-        let Setup { release, components, programs, site, origin, real_controllers, is_shared } = setup;
+    pub fn start(
+        kubernetes: &kubestage_kubernetes::context::Context,
+        setup: Setup,
+        progress: Progress,
+    ) -> Self {
+        let Setup {
+            release,
+            components,
+            programs,
+            site,
+            origin,
+            real_controllers,
+            is_shared,
+        } = setup;
         // The scheduler operator's fake would replace a dump's static pods with its own.
         let has_scheduler_operator = origin.is_none();
         let context = Context::new(kubernetes, release, components, site, origin);
         let scheduler = has_scheduler_operator.then(|| kube_scheduler::component(&context));
-        for component in [Arc::new(multus::Multus), mco::component(&context)].into_iter().chain(scheduler) {
+        for component in [Arc::new(multus::Multus), mco::component(&context)]
+            .into_iter()
+            .chain(scheduler)
+        {
             programs.add_software(Arc::new(Linked(component.clone())));
             context.add_component(component);
         }
         service_ca::start(&context, real_controllers);
         context.spawn("latency profile", latency::run(context.clone()));
-        context.spawn("workload partitioning", partitioning::admission::run(context.clone()));
-        Self { is_shared, context, programs, progress }
+        context.spawn(
+            "workload partitioning",
+            partitioning::admission::run(context.clone()),
+        );
+        Self {
+            is_shared,
+            context,
+            programs,
+            progress,
+        }
     }
 }
 
 impl Platform for OpenShift {
     fn install(&self, day0: Vec<ManifestFile>) -> BoxFuture<'static, Result<(), BoxError>> {
         if self.context.baseline().is_some() {
-            return restore::resume(self.context.of_fake(&installer::identity()), self.progress.clone()).boxed();
+            return restore::resume(
+                self.context.of_fake(&installer::identity()),
+                self.progress.clone(),
+            )
+            .boxed();
         }
         let installer = Installer {
             context: self.context.of_fake(&installer::identity()),

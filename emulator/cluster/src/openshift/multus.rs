@@ -19,7 +19,8 @@ use crate::{BoxError, Component, ManifestFile, Program, Release};
 
 const NAMESPACE: &str = "openshift-multus";
 const IMAGE: &str = "kubestage.invalid/multus";
-const CONFIGURATION: &str = r#"{"cniVersion": "0.3.1", "name": "multus-cni-network", "type": "multus"}"#;
+const CONFIGURATION: &str =
+    r#"{"cniVersion": "0.3.1", "name": "multus-cni-network", "type": "multus"}"#;
 
 fn configuration_path() -> String {
     format!("{CNI_DIRECTORY}/00-multus.conf")
@@ -31,7 +32,11 @@ pub(super) fn write_configuration(machine: &Machine) {
 }
 
 pub(super) fn faked() -> Faked {
-    Faked { workload: Key::new(NAMESPACE, "multus"), container: "kube-multus", image: format!("{IMAGE}:1") }
+    Faked {
+        workload: Key::new(NAMESPACE, "multus"),
+        container: "kube-multus",
+        image: format!("{IMAGE}:1"),
+    }
 }
 
 /// The DaemonSet `multus`. A node is not ready until its pod has started since the last boot.
@@ -79,7 +84,10 @@ impl Component for Multus {
             },
         ]);
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-        Ok(vec![ManifestFile::of("0000_70_network_multus.yaml", &list)?])
+        Ok(vec![ManifestFile::of(
+            "0000_70_network_multus.yaml",
+            &list,
+        )?])
     }
 
     fn program(&self, image: &str) -> Option<Program> {

@@ -26,14 +26,20 @@ const RESOURCES: [(&str, &str, &str); 3] = [
 
 /// Takes the resources that the file carries out of a `systemReserved`.
 pub(super) fn take_reserved(reserved: &mut Labels) -> Labels {
-    RESOURCES.iter().filter_map(|(resource, ..)| reserved.remove_entry(*resource)).collect()
+    RESOURCES
+        .iter()
+        .filter_map(|(resource, ..)| reserved.remove_entry(*resource))
+        .collect()
 }
 
 /// The file, with defaults for what `reserved` lacks.
 pub(super) fn file(automatic: bool, reserved: &Labels) -> File {
     let mut text = format!("{AUTOMATIC}={automatic}\n");
     for (resource, variable, default) in RESOURCES {
-        let amount = reserved.get(resource).filter(|amount| !amount.is_empty()).map_or(default, String::as_str);
+        let amount = reserved
+            .get(resource)
+            .filter(|amount| !amount.is_empty())
+            .map_or(default, String::as_str);
         text.push_str(&format!("{variable}={amount}\n"));
     }
     File::new(NODE_SIZING_ENV, 0o644, text)
@@ -41,15 +47,21 @@ pub(super) fn file(automatic: bool, reserved: &Labels) -> File {
 
 /// The kubelet's `--system-reserved` on a machine that has booted `release`.
 pub(super) fn reserved(machine: &Machine, release: &Release) -> Labels {
-    let Some(file) = machine.file(NODE_SIZING_ENV) else { return Labels::new() };
+    let Some(file) = machine.file(NODE_SIZING_ENV) else {
+        return Labels::new();
+    };
     let text = file.text();
     let value_of = |name: &str| {
         let mut assignments = text.lines().filter_map(|line| line.trim().split_once('='));
-        assignments.rfind(|(variable, _)| *variable == name).map(|(_, value)| value.trim_matches('"'))
+        assignments
+            .rfind(|(variable, _)| *variable == name)
+            .map(|(_, value)| value.trim_matches('"'))
     };
     let mut reserved = Labels::new();
     for (resource, variable, default) in RESOURCES {
-        let amount = value_of(variable).filter(|amount| !amount.is_empty()).unwrap_or(default);
+        let amount = value_of(variable)
+            .filter(|amount| !amount.is_empty())
+            .unwrap_or(default);
         reserved.insert(resource.into(), amount.into());
     }
     if value_of(AUTOMATIC) == Some("true") {
@@ -83,7 +95,11 @@ fn millicores(cpus: i64, release: &Release) -> i64 {
         let halves = in_steps(cpus, &[(1, 120), (1, 20), (2, 10), (i64::MAX, 5)]);
         (halves + 1) / 2
     };
-    if release.is(Fact::RESERVES_HALF_A_CPU_AT_LEAST) { millicores.max(500) } else { millicores }
+    if release.is(Fact::RESERVES_HALF_A_CPU_AT_LEAST) {
+        millicores.max(500)
+    } else {
+        millicores
+    }
 }
 
 /// Cuts `total` into steps of the given widths, and adds up each part times its step's rate.
@@ -105,7 +121,10 @@ mod tests {
     fn the_reservation_grows_with_the_machine_as_each_release_has_it() {
         let on = |release: &str| {
             let release = release.parse().unwrap();
-            ([8, 32, 128, 256].map(|total| memory(total, &release)), [4, 64].map(|cpus| millicores(cpus, &release)))
+            (
+                [8, 32, 128, 256].map(|total| memory(total, &release)),
+                [4, 64].map(|cpus| millicores(cpus, &release)),
+            )
         };
         assert_eq!(on("4.16"), ([2, 4, 9, 12], [80, 230]));
         assert_eq!(on("4.17"), ([2, 4, 9, 12], [100, 820]));

@@ -34,23 +34,38 @@ struct SubscriptionSpec {
 }
 
 fn subscriptions() -> Resource {
-    Resource { group: "operators.coreos.com".into(), version: "v1alpha1".into(), plural: "subscriptions".into() }
+    Resource {
+        group: "operators.coreos.com".into(),
+        version: "v1alpha1".into(),
+        plural: "subscriptions".into(),
+    }
 }
 
 /// Starts the fake. Every Subscription also brings `other_crds`, whose packages are not known.
 pub(super) fn start(context: &Context, other_crds: Vec<CustomResourceDefinition>) {
-    let identity = Identity::admin(format!("system:serviceaccount:openshift-operator-lifecycle-manager:{NAME}"));
+    let identity = Identity::admin(format!(
+        "system:serviceaccount:openshift-operator-lifecycle-manager:{NAME}"
+    ));
     let context = context.of_fake(&identity);
     let api = context.api(identity, NAME).unsynced();
     let queue = Queue::new();
-    context.informers().feed(subscriptions()).attach(Arc::new(Enqueuer::new(queue.clone(), None)));
-    context.spawn(NAME, async move { queue.run(1, |key| sync(&api, key, &other_crds)).await });
+    context
+        .informers()
+        .feed(subscriptions())
+        .attach(Arc::new(Enqueuer::new(queue.clone(), None)));
+    context.spawn(NAME, async move {
+        queue.run(1, |key| sync(&api, key, &other_crds)).await
+    });
 }
 
 async fn sync(api: &Api, key: Key, other_crds: &[CustomResourceDefinition]) -> ApiResult {
-    let Some(found) = api.get_raw(&subscriptions(), &key).await? else { return Ok(()) };
+    let Some(found) = api.get_raw(&subscriptions(), &key).await? else {
+        return Ok(());
+    };
     // The outline's schema accepts a package name that is not a string. A retry would not help.
-    let Ok(Subscription { spec }) = found.parse() else { return Ok(()) };
+    let Ok(Subscription { spec }) = found.parse() else {
+        return Ok(());
+    };
     let known = outlines::of_package(&spec.name).unwrap_or_default();
     tracing::debug!(
         subscription = %key,

@@ -52,7 +52,9 @@ impl Context {
     /// The release of a version. For the cluster's own version, it has the quirks that the scenario
     /// chose.
     pub fn release_named(&self, version: &str) -> Option<Release> {
-        Some(self.release()).filter(|release| release.version() == version).or_else(|| Release::nearest(version).ok())
+        Some(self.release())
+            .filter(|release| release.version() == version)
+            .or_else(|| Release::nearest(version).ok())
     }
 }
 
@@ -73,7 +75,9 @@ impl Workload {
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        let version = image.strip_prefix(&format!("{REGISTRY}/{}:", self.name))?.to_owned();
+        let version = image
+            .strip_prefix(&format!("{REGISTRY}/{}:", self.name))?
+            .to_owned();
         let context = context.clone();
         Some(Program::new(move |container| {
             let operand = self.start(&context, container, &version, source);
@@ -88,14 +92,29 @@ impl Workload {
         version: &str,
         source: &str,
     ) -> Result<Operand, UnknownRelease> {
-        let account = Identity::admin(format!("system:serviceaccount:{}:{}", self.namespace, self.name));
-        let identity = account.acting_for(self.component).also_known_as(self.name).on_node(container.node_name());
+        let account = Identity::admin(format!(
+            "system:serviceaccount:{}:{}",
+            self.namespace, self.name
+        ));
+        let identity = account
+            .acting_for(self.component)
+            .also_known_as(self.name)
+            .on_node(container.node_name());
         let context = cluster.of_fake(&identity);
-        let release = context.release_named(version).ok_or_else(|| UnknownRelease(version.to_owned()))?;
+        let release = context
+            .release_named(version)
+            .ok_or_else(|| UnknownRelease(version.to_owned()))?;
         let api = context.api(identity, self.name);
         let events = context.recorder(&api, source, Some(container.node_name()));
         container.log(format!("Version: {release}"));
-        Ok(Operand { context, container, release, api, events, component: self.component })
+        Ok(Operand {
+            context,
+            container,
+            release,
+            api,
+            events,
+            component: self.component,
+        })
     }
 
     pub fn owns(&self, pod: &Pod) -> bool {
@@ -106,47 +125,70 @@ impl Workload {
     /// operator.
     pub fn operator(&self, context: &Context, release: &Release) -> Value {
         let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
-        let metadata =
-            json!({"name": self.namespace, "labels": labels, "annotations": partitioning::namespace_annotations()});
+        let metadata = json!({"name": self.namespace, "labels": labels, "annotations": partitioning::namespace_annotations()});
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let mut operator = ClusterOperator::new(self.component, ClusterOperatorSpec {});
-        operator.status.get_or_insert_default().set_version("operator", release.version());
+        operator
+            .status
+            .get_or_insert_default()
+            .set_version("operator", release.version());
         json!({"apiVersion": "v1", "kind": "List", "items": [namespace, self.deployment(context, release), operator]})
     }
 
     /// Keeps a Deployment of this at the operand's release, and says whether it has rolled out.
     pub async fn run_on_a_master(&self, by: &Operand) -> ApiResult<bool> {
         let found = by.context.informer::<Deployment>().get(&self.key());
-        let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
+        let pod = found
+            .as_ref()
+            .and_then(|found| found.spec.given()?.template.spec.as_ref());
         if pod.and_then(|pod| self.image_in(by, pod)) == Some(self.image(&by.release)) {
             return Ok(found.is_some_and(|found| deployment_is_up(&found)));
         }
-        self.put(by, Resource::of::<Deployment>(), found.is_some(), self.deployment(&by.context, &by.release)).await
+        self.put(
+            by,
+            Resource::of::<Deployment>(),
+            found.is_some(),
+            self.deployment(&by.context, &by.release),
+        )
+        .await
     }
 
     /// Keeps a DaemonSet of this at the operand's release, and says whether it has rolled out.
     pub async fn run_everywhere(&self, by: &Operand) -> ApiResult<bool> {
         let found = by.context.informer::<DaemonSet>().get(&self.key());
-        let pod = found.as_ref().and_then(|found| found.spec.given()?.template.spec.as_ref());
+        let pod = found
+            .as_ref()
+            .and_then(|found| found.spec.given()?.template.spec.as_ref());
         if pod.and_then(|pod| self.image_in(by, pod)) == Some(self.image(&by.release)) {
             return Ok(found.is_some_and(|found| daemon_set_is_updated(&found)));
         }
         let mut wanted = self.manifest("DaemonSet", &by.release, "system-node-critical");
-        wanted["spec"]["updateStrategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}});
+        wanted["spec"]["updateStrategy"] =
+            json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}});
         let pod = &mut wanted["spec"]["template"]["spec"];
         pod["hostNetwork"] = json!(true);
         pod["tolerations"] = json!([{"operator": "Exists"}]);
-        self.put(by, Resource::of::<DaemonSet>(), found.is_some(), wanted).await
+        self.put(by, Resource::of::<DaemonSet>(), found.is_some(), wanted)
+            .await
     }
 
     /// The image whose program its container in `pod` runs.
     fn image_in(&self, by: &Operand, pod: &PodSpec) -> Option<String> {
-        let own = pod.containers.iter().find(|container| container.name == self.name)?;
+        let own = pod
+            .containers
+            .iter()
+            .find(|container| container.name == self.name)?;
         Some(by.context.restored().image_of(own).to_owned())
     }
 
     /// Creates or patches the workload. Returns false, since it has yet to roll out.
-    async fn put(&self, by: &Operand, resource: Resource, exists: bool, wanted: Value) -> ApiResult<bool> {
+    async fn put(
+        &self,
+        by: &Operand,
+        resource: Resource,
+        exists: bool,
+        wanted: Value,
+    ) -> ApiResult<bool> {
         tracing::debug!(
             workload = self.name,
             release = %by.release,
@@ -156,7 +198,9 @@ impl Workload {
         if exists {
             by.api.patch_raw(resource, &self.key(), "", &wanted).await?;
         } else {
-            by.api.create_raw(resource, self.namespace, wanted.to_string().into()).await?;
+            by.api
+                .create_raw(resource, self.namespace, wanted.to_string().into())
+                .await?;
         }
         Ok(false)
     }
@@ -172,15 +216,18 @@ impl Workload {
         if context.baseline().is_some() {
             // A server-side apply cannot remove the dump's `rollingUpdate`, which `Recreate`
             // forbids. Without a surge, a rolling update has nearly the same effect.
-            deployment["spec"]["strategy"] =
-                json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+            deployment["spec"]["strategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
         }
         let pod = &mut deployment["spec"]["template"]["spec"];
-        if context.machines.all().iter().any(|machine| machine.role == Role::Master) {
+        if context
+            .machines
+            .all()
+            .iter()
+            .any(|machine| machine.role == Role::Master)
+        {
             pod["nodeSelector"][names::MASTER_ROLE] = json!("");
         }
-        let leave_after =
-            |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 120});
+        let leave_after = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 120});
         pod["tolerations"] = json!([
             {"key": names::MASTER_ROLE, "operator": "Exists", "effect": "NoSchedule"},
             leave_after("node.kubernetes.io/unreachable"),
@@ -215,12 +262,24 @@ impl Operand {
     /// Writes the component's ClusterOperator, with this release as its version if it has `arrived`
     /// there.
     pub async fn report(&self, conditions: [Condition; 4], arrived: bool) -> ApiResult {
-        let Some(found) = self.context.informer::<ClusterOperator>().named(self.component) else {
-            return self.api.ensure(&ClusterOperator::new(self.component, ClusterOperatorSpec {})).await;
+        let Some(found) = self
+            .context
+            .informer::<ClusterOperator>()
+            .named(self.component)
+        else {
+            return self
+                .api
+                .ensure(&ClusterOperator::new(
+                    self.component,
+                    ClusterOperatorSpec {},
+                ))
+                .await;
         };
         let mut updated = (*found).clone();
         let status = updated.status.get_or_insert_default();
-        conditions.into_iter().for_each(|condition| status.conditions.set(condition, self.context.clock.now()));
+        conditions
+            .into_iter()
+            .for_each(|condition| status.conditions.set(condition, self.context.clock.now()));
         if arrived {
             status.set_version("operator", self.release.version());
         }

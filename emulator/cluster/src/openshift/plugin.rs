@@ -50,15 +50,20 @@ impl Plugin {
         let webhook = self.webhook;
         let review = move |Json(review): Json<Value>| async move {
             let request = &review["request"];
-            let failed =
-                |error| json!({"allowed": false, "status": {"code": 500, "message": format!("{webhook} {error}")}});
+            let failed = |error| json!({"allowed": false, "status": {"code": 500, "message": format!("{webhook} {error}")}});
             let mut response = answer(own, request.clone()).await.unwrap_or_else(failed);
             response["uid"] = request["uid"].clone();
-            Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+            Json(
+                json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+            )
         };
-        let service =
-            ServiceExt::<http::Request<Body>>::map_err(Router::new().route("/", post(review)), BoxError::from);
-        let _listener = context.network.listen(self.host(), HttpService::new(service));
+        let service = ServiceExt::<http::Request<Body>>::map_err(
+            Router::new().route("/", post(review)),
+            BoxError::from,
+        );
+        let _listener = context
+            .network
+            .listen(self.host(), HttpService::new(service));
         let mut failures = 0;
         while self.register(context).await.is_err() {
             tokio::time::sleep(RETRY.after(failures)).await;
@@ -86,7 +91,12 @@ impl Plugin {
                 "sideEffects": "None",
             }],
         });
-        let configuration: MutatingWebhookConfiguration = typed(&configuration).map_err(kube::Error::SerdeError)?;
-        context.api(identity(), "kube-apiserver").unsynced().ensure(&configuration).await
+        let configuration: MutatingWebhookConfiguration =
+            typed(&configuration).map_err(kube::Error::SerdeError)?;
+        context
+            .api(identity(), "kube-apiserver")
+            .unsynced()
+            .ensure(&configuration)
+            .await
     }
 }

@@ -42,20 +42,33 @@ struct Mirror {
 }
 
 fn resource(plural: &'static str) -> Resource {
-    Resource { group: GROUP.into(), version: "v1".into(), plural: plural.into() }
+    Resource {
+        group: GROUP.into(),
+        version: "v1".into(),
+        plural: plural.into(),
+    }
 }
 
 pub(super) fn start(context: &Context) {
     let identity = Identity::admin(format!("system:serviceaccount:{NAME}:{NAME}"));
     let context = context.of_fake(&identity);
-    let mirror = Arc::new(Mirror { api: context.api(identity, NAME), namespaces: context.informer() });
+    let mirror = Arc::new(Mirror {
+        api: context.api(identity, NAME),
+        namespaces: context.informer(),
+    });
     let projects = follow(&context, &mirror, "projects");
     follow(&context, &mirror, "projectrequests");
 
     let changed = Queue::new();
     let queue = changed.clone();
-    mirror.namespaces.on_event(move |namespace| queue.add(namespace.key()));
-    context.spawn(NAME, async move { changed.run(WORKERS, |key| mirror.copy_to_project(key, &projects)).await });
+    mirror
+        .namespaces
+        .on_event(move |namespace| queue.add(namespace.key()));
+    context.spawn(NAME, async move {
+        changed
+            .run(WORKERS, |key| mirror.copy_to_project(key, &projects))
+            .await
+    });
 }
 
 /// Makes and deletes namespaces as the objects of `plural` come and go.
@@ -63,7 +76,10 @@ fn follow(context: &Context, mirror: &Arc<Mirror>, plural: &'static str) -> Arc<
     let made = Queue::new();
     let deleted = Queue::new();
     let sink = Arc::new(Enqueuer::new(made.clone(), Some(deleted.clone())));
-    context.informers().feed(resource(plural)).attach(sink.clone());
+    context
+        .informers()
+        .feed(resource(plural))
+        .attach(sink.clone());
     let mirror = mirror.clone();
     context.spawn(NAME, async move {
         mirror.namespaces.synced().await;
@@ -77,10 +93,20 @@ fn follow(context: &Context, mirror: &Arc<Mirror>, plural: &'static str) -> Arc<
 impl Mirror {
     async fn copy_to_project(&self, key: Key, projects: &Enqueuer) -> ApiResult {
         let Some(namespace) = self.namespaces.get(&key) else {
-            self.api.delete_raw(resource("projectrequests"), &key, Deletion::default()).await?;
-            return self.api.delete_raw(resource("projects"), &key, Deletion::default()).await;
+            self.api
+                .delete_raw(resource("projectrequests"), &key, Deletion::default())
+                .await?;
+            return self
+                .api
+                .delete_raw(resource("projects"), &key, Deletion::default())
+                .await;
         };
-        let ObjectMeta { name, labels, annotations, .. } = &namespace.metadata;
+        let ObjectMeta {
+            name,
+            labels,
+            annotations,
+            ..
+        } = &namespace.metadata;
         let mut project = json!({
             "apiVersion": format!("{GROUP}/v1"),
             "kind": "Project",
@@ -93,7 +119,10 @@ impl Mirror {
             None => {
                 // Note the Project at once. If it is deleted before a late watch has shown it, the
                 // deletion must still be seen.
-                self.api.unsynced().create_raw(resource("projects"), "", project.to_string().into()).await?;
+                self.api
+                    .unsynced()
+                    .create_raw(resource("projects"), "", project.to_string().into())
+                    .await?;
                 projects.note(key);
                 Ok(())
             }
@@ -101,13 +130,19 @@ impl Mirror {
                 // Set each key that the namespace has lost to null, which is how a merge patch
                 // removes it.
                 let found: Stored = found.parse()?;
-                for (field, map) in [("labels", found.metadata.labels), ("annotations", found.metadata.annotations)] {
+                for (field, map) in [
+                    ("labels", found.metadata.labels),
+                    ("annotations", found.metadata.annotations),
+                ] {
                     for key in map.unwrap_or_default().keys() {
                         let wanted = project["metadata"][field][key].clone();
                         project["metadata"][field][key] = wanted;
                     }
                 }
-                self.api.patch_raw(resource("projects"), &key, "", &project).await.map(drop)
+                self.api
+                    .patch_raw(resource("projects"), &key, "", &project)
+                    .await
+                    .map(drop)
             }
         }
     }
@@ -116,11 +151,21 @@ impl Mirror {
         if self.namespaces.get(&key).is_some() {
             return Ok(());
         }
-        let Some(found) = self.api.get_raw(&resource(plural), &key).await? else { return Ok(()) };
-        let Stored { metadata, display_name, description } = found.parse()?;
+        let Some(found) = self.api.get_raw(&resource(plural), &key).await? else {
+            return Ok(());
+        };
+        let Stored {
+            metadata,
+            display_name,
+            description,
+        } = found.parse()?;
         // Only a copy of a namespace has this label, so this Project is left over from one that has
         // just been deleted.
-        if metadata.labels.as_ref().is_some_and(|labels| labels.contains_key("kubernetes.io/metadata.name")) {
+        if metadata
+            .labels
+            .as_ref()
+            .is_some_and(|labels| labels.contains_key("kubernetes.io/metadata.name"))
+        {
             return Ok(());
         }
         let mut annotations = metadata.annotations.unwrap_or_default();
@@ -132,22 +177,42 @@ impl Mirror {
             annotations: Some(annotations),
             ..Default::default()
         };
-        tracing::debug!(namespace = key.name(), from = plural, "creating the namespace of a project");
-        self.api.ensure(&Namespace { metadata, ..Default::default() }).await
+        tracing::debug!(
+            namespace = key.name(),
+            from = plural,
+            "creating the namespace of a project"
+        );
+        self.api
+            .ensure(&Namespace {
+                metadata,
+                ..Default::default()
+            })
+            .await
     }
 
     async fn delete_namespace(&self, plural: &'static str, key: Key) -> ApiResult {
-        let Some(namespace) = self.namespaces.get(&key) else { return Ok(()) };
+        let Some(namespace) = self.namespaces.get(&key) else {
+            return Ok(());
+        };
         // A stale list lacks Projects that are still there.
         if self.api.get_raw(&resource(plural), &key).await?.is_some() {
             return Ok(());
         }
         // All Projects go with their CRD, and that must not empty the cluster.
-        let crd = self.api.get::<CustomResourceDefinition>(&Key::cluster(CRD)).await?;
+        let crd = self
+            .api
+            .get::<CustomResourceDefinition>(&Key::cluster(CRD))
+            .await?;
         if crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()) {
             return Ok(());
         }
-        tracing::debug!(namespace = key.name(), from = plural, "deleting the namespace of a deleted project");
-        self.api.delete::<Namespace>(&key, Deletion::of(&*namespace)).await
+        tracing::debug!(
+            namespace = key.name(),
+            from = plural,
+            "deleting the namespace of a deleted project"
+        );
+        self.api
+            .delete::<Namespace>(&key, Deletion::of(&*namespace))
+            .await
     }
 }

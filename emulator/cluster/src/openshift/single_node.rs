@@ -19,10 +19,26 @@ pub(super) fn follow(context: &Context, master: &Arc<Machine>) {
     let own = context.clone();
     let mut changes = master.power_changes();
     context.spawn("single node", async move {
-        while changes.wait_for(|power| *power == Power::Running).await.is_ok() {
-            let Ok(next) = changes.wait_for(|power| *power != Power::Running).await.map(|power| *power) else { return };
+        while changes
+            .wait_for(|power| *power == Power::Running)
+            .await
+            .is_ok()
+        {
+            let Ok(next) = changes
+                .wait_for(|power| *power != Power::Running)
+                .await
+                .map(|power| *power)
+            else {
+                return;
+            };
             // Another master may have joined since.
-            let is_alone = own.machines.all().iter().filter(|machine| machine.role == Role::Master).count() == 1;
+            let is_alone = own
+                .machines
+                .all()
+                .iter()
+                .filter(|machine| machine.role == Role::Master)
+                .count()
+                == 1;
             if next == Power::Booting && is_alone {
                 tracing::debug!("the API server is down while the only master reboots");
                 own.transport.set_away(true);

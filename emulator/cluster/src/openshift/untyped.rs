@@ -20,7 +20,11 @@ pub(super) struct Enqueuer {
 
 impl Enqueuer {
     pub fn new(changed: Queue<Key>, deleted: Option<Queue<Key>>) -> Self {
-        Self { changed, deleted, known: Mutex::default() }
+        Self {
+            changed,
+            deleted,
+            known: Mutex::default(),
+        }
     }
 
     /// Notes an object that the caller has made. It may be deleted before any watch has shown it.
@@ -42,7 +46,9 @@ impl Sink for Enqueuer {
             missing.remove(&object.key());
             self.apply(object);
         }
-        missing.into_iter().for_each(|key| self.report_deletion(key));
+        missing
+            .into_iter()
+            .for_each(|key| self.report_deletion(key));
     }
 
     fn apply(&self, object: &Header<'_>) {

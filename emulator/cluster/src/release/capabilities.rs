@@ -17,7 +17,11 @@ pub(crate) struct Capability {
 }
 
 const fn since(minor: u32, name: &'static str) -> Capability {
-    Capability { name, optional_since: minor, first_baseline: minor }
+    Capability {
+        name,
+        optional_since: minor,
+        first_baseline: minor,
+    }
 }
 
 /// In order of name, as the ClusterVersion lists them.
@@ -31,7 +35,11 @@ const CAPABILITIES: &[Capability] = &[
     since(14, "ImageRegistry"),
     since(16, "Ingress"),
     since(12, "Insights"),
-    Capability { name: "MachineAPI", optional_since: 14, first_baseline: 11 },
+    Capability {
+        name: "MachineAPI",
+        optional_since: 14,
+        first_baseline: 11,
+    },
     since(13, "NodeTuning"),
     since(15, "OperatorLifecycleManager"),
     since(18, "OperatorLifecycleManagerV1"),
@@ -47,17 +55,25 @@ const BORN_OPTIONAL: [&str; 1] = ["OperatorLifecycleManagerV1"];
 impl Release {
     /// What can be left out of this release.
     pub(crate) fn capabilities(&self) -> impl Iterator<Item = &'static Capability> {
-        CAPABILITIES.iter().filter(|capability| capability.optional_since <= self.minor)
+        CAPABILITIES
+            .iter()
+            .filter(|capability| capability.optional_since <= self.minor)
     }
 
     /// The capabilities of later releases whose software this one has, with no way to leave it out.
     pub(crate) fn built_in_capabilities(&self) -> impl Iterator<Item = &'static str> {
-        let later = CAPABILITIES.iter().filter(|capability| capability.optional_since > self.minor);
-        later.map(|capability| capability.name).filter(|name| !BORN_OPTIONAL.contains(name))
+        let later = CAPABILITIES
+            .iter()
+            .filter(|capability| capability.optional_since > self.minor);
+        later
+            .map(|capability| capability.name)
+            .filter(|name| !BORN_OPTIONAL.contains(name))
     }
 
     /// Whether `name` is a capability of a later release, and so a part that this one always has.
     pub(crate) fn always_has(&self, name: &str) -> bool {
-        CAPABILITIES.iter().any(|capability| capability.name == name && capability.optional_since > self.minor)
+        CAPABILITIES
+            .iter()
+            .any(|capability| capability.name == name && capability.optional_since > self.minor)
     }
 }

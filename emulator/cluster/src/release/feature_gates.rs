@@ -152,7 +152,10 @@ const GATES: &[(&str, &str)] = &[
     ("........t", "MachineAPIMigrationAWS"),
     ("........t", "MachineAPIMigrationOpenStack"),
     ("........d", "MachineAPIMigrationVSphere"),
-    ("---------", "MachineAPIOperatorDisableMachineHealthCheckController"),
+    (
+        "---------",
+        "MachineAPIOperatorDisableMachineHealthCheckController",
+    ),
     ("tttttt...", "MachineAPIProviderOpenStack"),
     (".tttt+++.", "MachineConfigNodes"),
     (".tt+++++.", "ManagedBootImages"),
@@ -221,7 +224,10 @@ const GATES: &[(&str, &str)] = &[
     ("..tttt+++", "UpgradeStatus"),
     ("....tt+++", "UserNamespacesPodSecurityStandards"),
     ("...ttt+++", "UserNamespacesSupport"),
-    (".....tttt", "VSphereConfigurableMaxAllowedBlockVolumesPerNode"),
+    (
+        ".....tttt",
+        "VSphereConfigurableMaxAllowedBlockVolumesPerNode",
+    ),
     (".t+++....", "VSphereControlPlaneMachineSet"),
     ("..++++...", "VSphereDriverConfiguration"),
     (".....ttt+", "VSphereHostVMGroupZonal"),
@@ -244,7 +250,11 @@ mod tests {
     #[test]
     fn every_release_that_reports_gates_has_a_column() {
         for release in Release::all() {
-            assert_eq!(release.feature_gates().next().is_some(), release.is(Fact::REPORTS_FEATURE_GATES), "{release}");
+            assert_eq!(
+                release.feature_gates().next().is_some(),
+                release.is(Fact::REPORTS_FEATURE_GATES),
+                "{release}"
+            );
         }
         let columns = (Release::all().last().unwrap().minor() - FIRST_MINOR + 1) as usize;
         assert!(GATES.iter().all(|(history, _)| history.len() == columns));

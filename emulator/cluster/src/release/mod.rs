@@ -41,7 +41,9 @@ pub enum ReleaseError {
     #[error("pre-release {0} is not known; it must match a row of `kubestage releases` exactly")]
     UnknownPreRelease(String),
     /// The text is no version of Kubernetes that is modelled.
-    #[error("`{0}` is not a known version of Kubernetes; they go from \"1.17\" to \"1.34\", with or without a patch")]
+    #[error(
+        "`{0}` is not a known version of Kubernetes; they go from \"1.17\" to \"1.34\", with or without a patch"
+    )]
     UnknownKubernetes(String),
     /// No quirk has this name.
     #[error("unknown quirk `{0}`")]
@@ -70,11 +72,24 @@ struct Version {
 
 impl Version {
     fn parse(text: &str) -> Option<Self> {
-        let (numbers, pre_release) = text.split_once('-').map_or((text, false), |(numbers, _)| (numbers, true));
-        let numbers: Vec<u32> = numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        let (numbers, pre_release) = text
+            .split_once('-')
+            .map_or((text, false), |(numbers, _)| (numbers, true));
+        let numbers: Vec<u32> = numbers
+            .split('.')
+            .map(|number| number.parse().ok())
+            .collect::<Option<_>>()?;
         match numbers[..] {
-            [4, minor] if !pre_release => Some(Self { minor, patch: None, pre_release }),
-            [4, minor, patch] => Some(Self { minor, patch: Some(patch), pre_release }),
+            [4, minor] if !pre_release => Some(Self {
+                minor,
+                patch: None,
+                pre_release,
+            }),
+            [4, minor, patch] => Some(Self {
+                minor,
+                patch: Some(patch),
+                pre_release,
+            }),
             _ => None,
         }
     }
@@ -94,7 +109,8 @@ impl Release {
     /// Checks that the machines of `group` can be nodes of this release.
     pub fn can_run(&self, group: &NodeGroup) -> Result<(), SpecError> {
         if self.is_openshift && !group.kubelet.is_empty() {
-            let message = "`kubelet` is for plain Kubernetes; on OpenShift, put a KubeletConfig under `day0`";
+            let message =
+                "`kubelet` is for plain Kubernetes; on OpenShift, put a KubeletConfig under `day0`";
             return Err(SpecError::new("kubelet", message));
         }
         Ok(())
@@ -108,13 +124,23 @@ impl Release {
     /// The image of its payload, by digest as `oc` wants it.
     pub fn image(&self) -> String {
         let digest = ring::digest::digest(&ring::digest::SHA256, self.version.as_bytes());
-        let digest: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest: String = digest
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         format!("{IMAGE}:{}@sha256:{digest}", self.version)
     }
 
     /// The release whose payload is `image`.
     pub fn from_image(image: &str) -> Option<Self> {
-        image.strip_prefix(IMAGE)?.strip_prefix(':')?.split('@').next()?.parse().ok()
+        image
+            .strip_prefix(IMAGE)?
+            .strip_prefix(':')?
+            .split('@')
+            .next()?
+            .parse()
+            .ok()
     }
 
     /// The 15 of 4.15, or the 34 of 1.34.
@@ -126,13 +152,18 @@ impl Release {
     /// not for its newest row.
     pub fn first_of(text: &str) -> Result<Self, ReleaseError> {
         let is_bare_minor = Version::parse(text).is_some_and(|version| version.patch.is_none());
-        if is_bare_minor { format!("{text}.0").parse() } else { text.parse() }
+        if is_bare_minor {
+            format!("{text}.0").parse()
+        } else {
+            text.parse()
+        }
     }
 
     /// Whether it is `first` or a later release of the same platform. A pre-release counts as its
     /// release.
     pub fn is_at_least(&self, first: &Self) -> bool {
-        self.is_openshift == first.is_openshift && (self.minor, self.patch) >= (first.minor, first.patch)
+        self.is_openshift == first.is_openshift
+            && (self.minor, self.patch) >= (first.minor, first.patch)
     }
 
     /// The row of the release table that stands for this version.
@@ -180,7 +211,9 @@ impl Release {
 
 impl Default for Release {
     fn default() -> Self {
-        DEFAULT_VERSION.parse().expect("the table has the default release")
+        DEFAULT_VERSION
+            .parse()
+            .expect("the table has the default release")
     }
 }
 
@@ -190,7 +223,8 @@ impl FromStr for Release {
     /// A bare minor takes its newest row, a z-stream the nearest earlier one, and a pre-release
     /// only its own.
     fn from_str(text: &str) -> Result<Self, ReleaseError> {
-        let wanted = Version::parse(text).ok_or_else(|| ReleaseError::Malformed(text.to_owned()))?;
+        let wanted =
+            Version::parse(text).ok_or_else(|| ReleaseError::Malformed(text.to_owned()))?;
         let stands_for = |row: &&Row| {
             Version::parse(row.version).is_some_and(|its| {
                 !its.pre_release
@@ -199,15 +233,27 @@ impl FromStr for Release {
             })
         };
         let row = if wanted.pre_release {
-            ROWS.iter().find(|row| row.version == text).ok_or_else(|| ReleaseError::UnknownPreRelease(text.to_owned()))
+            ROWS.iter()
+                .find(|row| row.version == text)
+                .ok_or_else(|| ReleaseError::UnknownPreRelease(text.to_owned()))
         } else {
-            ROWS.iter().rfind(stands_for).ok_or_else(|| ReleaseError::UnknownMinor(text.to_owned()))
+            ROWS.iter()
+                .rfind(stands_for)
+                .ok_or_else(|| ReleaseError::UnknownMinor(text.to_owned()))
         }?;
         let mut release = Self {
             is_openshift: true,
-            version: if wanted.patch.is_some() { text } else { row.version }.to_owned(),
+            version: if wanted.patch.is_some() {
+                text
+            } else {
+                row.version
+            }
+            .to_owned(),
             minor: wanted.minor,
-            patch: wanted.patch.or(Version::parse(row.version).and_then(|its| its.patch)).unwrap_or_default(),
+            patch: wanted
+                .patch
+                .or(Version::parse(row.version).and_then(|its| its.patch))
+                .unwrap_or_default(),
             row: row.version,
             kubernetes: row.kubernetes,
             quirks: row.quirks.iter().copied().collect(),
@@ -256,7 +302,16 @@ mod tests {
 
     #[test]
     fn unknown_releases_are_refused() {
-        for text in ["4.1", "4.23", "3.11", "4", "latest", "4.15.0-rc.9", "4.15-rc.0", ""] {
+        for text in [
+            "4.1",
+            "4.23",
+            "3.11",
+            "4",
+            "latest",
+            "4.15.0-rc.9",
+            "4.15-rc.0",
+            "",
+        ] {
             assert!(text.parse::<Release>().is_err(), "{text}");
         }
     }

@@ -8,8 +8,15 @@ use super::{Release, ReleaseError};
 
 /// The numbers at the start of a version such as `4.9.0-0.nightly-2021` or `v1.29.3+k3s1`.
 fn numbers(version: &str) -> Option<(u32, u32, u32)> {
-    let mut parts = version.trim_start_matches('v').split(['.', '-', '+']).map(str::parse);
-    Some((parts.next()?.ok()?, parts.next()?.ok()?, parts.next().and_then(Result::ok).unwrap_or_default()))
+    let mut parts = version
+        .trim_start_matches('v')
+        .split(['.', '-', '+'])
+        .map(str::parse);
+    Some((
+        parts.next()?.ok()?,
+        parts.next()?.ok()?,
+        parts.next().and_then(Result::ok).unwrap_or_default(),
+    ))
 }
 
 impl Release {
@@ -19,24 +26,35 @@ impl Release {
         if let Ok(known) = version.parse() {
             return Ok(known);
         }
-        let (major, minor, patch) = numbers(version).ok_or_else(|| ReleaseError::Malformed(version.to_owned()))?;
+        let (major, minor, patch) =
+            numbers(version).ok_or_else(|| ReleaseError::Malformed(version.to_owned()))?;
         let newest = Self::all().last().unwrap_or_default();
-        let like =
-            if (major, minor) > (4, newest.minor) { newest } else { format!("{major}.{minor}.{patch}").parse()? };
-        Ok(Self { version: version.to_owned(), ..like })
+        let like = if (major, minor) > (4, newest.minor) {
+            newest
+        } else {
+            format!("{major}.{minor}.{patch}").parse()?
+        };
+        Ok(Self {
+            version: version.to_owned(),
+            ..like
+        })
     }
 
     /// The newest release of OpenShift whose kubelet is of the same minor.
     pub(crate) fn with_kubelet(version: &str) -> Result<Self, ReleaseError> {
         let unknown = || ReleaseError::UnknownKubernetes(version.to_owned());
         let (_, minor, _) = numbers(version).ok_or_else(unknown)?;
-        let row = Self::all().filter(|release| release.kubernetes.0 <= minor).last().ok_or_else(unknown)?;
+        let row = Self::all()
+            .filter(|release| release.kubernetes.0 <= minor)
+            .last()
+            .ok_or_else(unknown)?;
         format!("4.{}", row.minor).parse()
     }
 
     /// Plain Kubernetes of a kubelet's version, without what its vendor has added to that.
     pub(crate) fn nearest_plain(version: &str) -> Result<Self, ReleaseError> {
-        let (_, minor, patch) = numbers(version).ok_or_else(|| ReleaseError::UnknownKubernetes(version.to_owned()))?;
+        let (_, minor, patch) =
+            numbers(version).ok_or_else(|| ReleaseError::UnknownKubernetes(version.to_owned()))?;
         match Self::all_plain().last() {
             Some(newest) if minor > newest.minor => Ok(newest),
             _ => Self::plain(&format!("1.{minor}.{patch}")),
@@ -65,10 +83,21 @@ mod tests {
 
     #[test]
     fn a_kubelets_version_names_a_release_of_either_platform() {
-        assert_eq!(Release::with_kubelet("v1.31.6").unwrap().version(), "4.18.0");
-        assert_eq!(Release::with_kubelet("v1.22.0-rc.0+75ee307").unwrap().version(), "4.9.19");
-        for (kubelet, version) in [("v1.29.3-eks-ae9a62a", "1.29.3"), ("v1.30.2+k3s1", "1.30.2"), ("v1.40.0", "1.34.3")]
-        {
+        assert_eq!(
+            Release::with_kubelet("v1.31.6").unwrap().version(),
+            "4.18.0"
+        );
+        assert_eq!(
+            Release::with_kubelet("v1.22.0-rc.0+75ee307")
+                .unwrap()
+                .version(),
+            "4.9.19"
+        );
+        for (kubelet, version) in [
+            ("v1.29.3-eks-ae9a62a", "1.29.3"),
+            ("v1.30.2+k3s1", "1.30.2"),
+            ("v1.40.0", "1.34.3"),
+        ] {
             assert_eq!(Release::nearest_plain(kubelet).unwrap().version(), version);
         }
     }

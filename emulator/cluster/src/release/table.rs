@@ -14,14 +14,24 @@ pub(super) struct Row {
 }
 
 const fn row(version: &'static str, kubernetes: (u32, u32), quirks: &'static [Quirk]) -> Row {
-    Row { version, kubernetes, quirks }
+    Row {
+        version,
+        kubernetes,
+        quirks,
+    }
 }
 
 /// The newest release whose Kubernetes is the one that the API server speaks.
 pub(super) const DEFAULT_VERSION: &str = "4.21";
 
 /// The bugs of installing with a performance profile, which several releases share.
-const DAY0: &[Quirk] = &[RealtimeSysctls, WebhookFailsClosed, InventedOwnerUid, DuplicatePoolRender, NoBootcmdRender];
+const DAY0: &[Quirk] = &[
+    RealtimeSysctls,
+    WebhookFailsClosed,
+    InventedOwnerUid,
+    DuplicatePoolRender,
+    NoBootcmdRender,
+];
 
 /// Quirks that every release has until a fact is true of it. Their fixes came in z-streams that
 /// have no row.
@@ -39,8 +49,16 @@ pub(super) const ROWS: &[Row] = &[
     row("4.7.0", (20, 0), &[]),
     row("4.8.0", (21, 1), &[]),
     row("4.9.0", (22, 0), &[NoPolicyGate]),
-    row("4.9.0-0.nightly-2022-01-21-203405", (22, 3), &[PolicyGateSticks]),
-    row("4.9.0-0.nightly-2022-01-24-212243", (22, 3), &[PolicyGateFlickers]),
+    row(
+        "4.9.0-0.nightly-2022-01-21-203405",
+        (22, 3),
+        &[PolicyGateSticks],
+    ),
+    row(
+        "4.9.0-0.nightly-2022-01-24-212243",
+        (22, 3),
+        &[PolicyGateFlickers],
+    ),
     row("4.9.0-0.nightly-2022-01-27-035211", (22, 3), &[]),
     row("4.9.19", (22, 3), &[]),
     row("4.10.0-0.nightly-2022-01-05-181126", (23, 0), &[]),
@@ -64,7 +82,11 @@ pub(super) const ROWS: &[Row] = &[
     ),
     row("4.15.0-rc.0", (28, 4), DAY0),
     row("4.15.0", (28, 6), DAY0),
-    row("4.15.2", (28, 7), &[WebhookFailsClosed, DuplicatePoolRender, NoBootcmdRender]),
+    row(
+        "4.15.2",
+        (28, 7),
+        &[WebhookFailsClosed, DuplicatePoolRender, NoBootcmdRender],
+    ),
     row("4.16.0", (29, 5), &[DuplicatePoolRender]),
     row("4.17.0", (30, 4), &[DuplicatePoolRender]),
     row("4.18.0", (31, 5), &[DuplicatePoolRender]),

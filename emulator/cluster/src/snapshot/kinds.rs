@@ -17,7 +17,11 @@ pub(super) fn is_definition(kind: &GroupKind) -> bool {
 }
 
 pub(super) fn define_all(objects: &mut Objects, built_in: &[(&str, &str)], remarks: &mut Remarks) {
-    let defined: BTreeSet<GroupKind> = objects.raw_mut::<CustomResourceDefinition>().values().map(defined_by).collect();
+    let defined: BTreeSet<GroupKind> = objects
+        .raw_mut::<CustomResourceDefinition>()
+        .values()
+        .map(defined_by)
+        .collect();
     let mut made = BTreeMap::new();
     let mut obsolete = Vec::new();
     for (kind, all) in objects.by_kind() {
@@ -28,13 +32,29 @@ pub(super) fn define_all(objects: &mut Objects, built_in: &[(&str, &str)], remar
             obsolete.push(kind.clone());
             continue;
         }
-        let versions = all.values().filter_map(|object| object["apiVersion"].as_str()?.rsplit('/').next());
+        let versions = all
+            .values()
+            .filter_map(|object| object["apiVersion"].as_str()?.rsplit('/').next());
         let versions: BTreeSet<String> = versions.map(str::to_owned).collect();
         let is_namespaced = all.keys().any(|key| !key.namespace().is_empty());
-        made.insert(kind.clone(), outlines::open(&kind.group, &kind.kind, Vec::from_iter(versions), is_namespaced));
+        made.insert(
+            kind.clone(),
+            outlines::open(
+                &kind.group,
+                &kind.kind,
+                Vec::from_iter(versions),
+                is_namespaced,
+            ),
+        );
     }
-    made.values().for_each(|definition| objects.ensure(definition));
-    obsolete.iter().for_each(|kind| objects.of_kind_mut(kind.clone()).clear());
-    remarks.assume("kinds without a CRD in the dump take any field", made.keys());
+    made.values()
+        .for_each(|definition| objects.ensure(definition));
+    obsolete
+        .iter()
+        .for_each(|kind| objects.of_kind_mut(kind.clone()).clear());
+    remarks.assume(
+        "kinds without a CRD in the dump take any field",
+        made.keys(),
+    );
     remarks.assume("kinds that Kubernetes no longer has are left out", obsolete);
 }

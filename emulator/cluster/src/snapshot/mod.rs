@@ -50,7 +50,8 @@ impl Snapshot {
         add_nodes(&mut objects, &release, &mut remarks);
 
         let now = taken_at.unwrap_or_default();
-        let origin = is_openshift.then(|| openshift::restore::complete(&mut objects, &release, now, &mut remarks));
+        let origin = is_openshift
+            .then(|| openshift::restore::complete(&mut objects, &release, now, &mut remarks));
         let origin = origin.transpose()?;
         kinds::define_all(&mut objects, built_in, &mut remarks);
         let mut kubernetes = restore::complete(&mut objects, processors, now, &mut remarks);
@@ -85,13 +86,20 @@ impl Snapshot {
 
     /// The CRDs.
     pub fn definitions(&self) -> impl Iterator<Item = &Value> {
-        self.objects.by_kind().filter(|(kind, _)| kinds::is_definition(kind)).flat_map(|(_, all)| all.values())
+        self.objects
+            .by_kind()
+            .filter(|(kind, _)| kinds::is_definition(kind))
+            .flat_map(|(_, all)| all.values())
     }
 
     /// All that goes into the store, with the CRDs first.
     pub fn objects(&self) -> impl Iterator<Item = &Value> {
-        let others = self.objects.by_kind().filter(|(kind, _)| !kinds::is_definition(kind));
-        self.definitions().chain(others.flat_map(|(_, all)| all.values()))
+        let others = self
+            .objects
+            .by_kind()
+            .filter(|(kind, _)| !kinds::is_definition(kind));
+        self.definitions()
+            .chain(others.flat_map(|(_, all)| all.values()))
     }
 
     /// What had to be chosen, as the dump does not say.
@@ -110,10 +118,18 @@ impl Snapshot {
 fn add_nodes(objects: &mut Objects, release: &Release, remarks: &mut Remarks) {
     let distribution = distribution::of(release);
     restore::add_missing_nodes(objects, &*distribution, remarks);
-    let roles: Vec<Role> = objects.list::<Node>().iter().map(restore::role_of).collect();
-    let lacks_masters = !roles.contains(&Role::Master) && (release.is_openshift() || roles.is_empty());
+    let roles: Vec<Role> = objects
+        .list::<Node>()
+        .iter()
+        .map(restore::role_of)
+        .collect();
+    let lacks_masters =
+        !roles.contains(&Role::Master) && (release.is_openshift() || roles.is_empty());
     let mut added = Vec::new();
-    for (role, is_lacking) in [(Role::Master, lacks_masters), (Role::Worker, roles.is_empty())] {
+    for (role, is_lacking) in [
+        (Role::Master, lacks_masters),
+        (Role::Worker, roles.is_empty()),
+    ] {
         if !is_lacking {
             continue;
         }
@@ -123,5 +139,8 @@ fn add_nodes(objects: &mut Objects, release: &Release, remarks: &mut Remarks) {
             added.push(name);
         }
     }
-    remarks.assume("the dump has no nodes of their role, so these are made up", added);
+    remarks.assume(
+        "the dump has no nodes of their role, so these are made up",
+        added,
+    );
 }

@@ -47,7 +47,8 @@ impl Host {
     /// machine, such as `/proc/cpuinfo`.
     pub fn read_file(&self, path: &str) -> io::Result<Bytes> {
         let file = self.0.machine().file(path).map(|file| file.contents);
-        file.or_else(|| self.kernel_file(path)).ok_or_else(|| not_found(path))
+        file.or_else(|| self.kernel_file(path))
+            .ok_or_else(|| not_found(path))
     }
 
     fn kernel_file(&self, path: &str) -> Option<Bytes> {
@@ -55,22 +56,35 @@ impl Host {
             return None;
         }
         let machine = self.0.machine();
-        let text = kernel::descriptions(&machine.name, &machine.hardware, &machine.system()).remove(path)?;
+        let text = kernel::descriptions(&machine.name, &machine.hardware, &machine.system())
+            .remove(path)?;
         Some(format!("{text}\n").into())
     }
 
     /// The paths of the files anywhere under `directory`.
     pub fn list_files(&self, directory: &str) -> Vec<String> {
-        self.0.machine().files_under(directory).into_iter().map(|(path, _)| path).collect()
+        self.0
+            .machine()
+            .files_under(directory)
+            .into_iter()
+            .map(|(path, _)| path)
+            .collect()
     }
 
     /// Writes a file by its absolute path. Its folder need not exist.
     pub fn write_file(&self, path: &str, contents: impl Into<Bytes>) -> io::Result<()> {
         if !path.starts_with('/') {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{path}: not an absolute path")));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!("{path}: not an absolute path"),
+            ));
         }
         let machine = self.writable()?;
-        machine.write_file(path, machine.file(path).map_or(0o644, |file| file.mode), contents);
+        machine.write_file(
+            path,
+            machine.file(path).map_or(0o644, |file| file.mode),
+            contents,
+        );
         Ok(())
     }
 
@@ -94,14 +108,22 @@ impl Host {
         if !self.has_sysctl(name) {
             return Err(not_found(&sysctl::path_of(name)));
         }
-        self.writable().map(|machine| machine.set_sysctl(name, value))
+        self.writable()
+            .map(|machine| machine.set_sysctl(name, value))
     }
 
     fn writable(&self) -> io::Result<&Machine> {
-        if self.0.is_running() { Ok(self.0.machine()) } else { Err(io::Error::other("the container has ended")) }
+        if self.0.is_running() {
+            Ok(self.0.machine())
+        } else {
+            Err(io::Error::other("the container has ended"))
+        }
     }
 }
 
 fn not_found(path: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::NotFound, format!("{path}: no such file or directory"))
+    io::Error::new(
+        io::ErrorKind::NotFound,
+        format!("{path}: no such file or directory"),
+    )
 }

@@ -37,7 +37,9 @@ pub trait Software: Send + Sync {
 /// What runs in a container. The container exits with 0 when it returns `Ok`, with 1 on `Err`, and
 /// with 101 on a panic.
 #[derive(Clone)]
-pub struct Program(Arc<dyn Fn(Container) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>);
+pub struct Program(
+    Arc<dyn Fn(Container) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>,
+);
 
 impl Program {
     /// A program that calls `main` at each start of its container.

@@ -31,7 +31,9 @@ impl Program {
             async move {
                 container.stop().offer_signal(container.log_handle());
                 let own = container.clone();
-                let process = Process::new(container.kubeconfig()?, move |port, real| expose(&own, port, real));
+                let process = Process::new(container.kubeconfig()?, move |port, real| {
+                    expose(&own, port, real)
+                });
                 process.run(async { program.0(container).await }).await
             }
         })
@@ -40,7 +42,10 @@ impl Program {
 
 /// Makes what listens at `real` answer at `port` of the container's pod.
 fn expose(container: &Container, port: u16, real: SocketAddr) {
-    container.listen(port, tower::service_fn(move |request| forward(request, real)));
+    container.listen(
+        port,
+        tower::service_fn(move |request| forward(request, real)),
+    );
 }
 
 async fn forward(request: Request<Body>, real: SocketAddr) -> Result<Response<Body>, BoxError> {

@@ -78,7 +78,11 @@ impl Drop for Running {
 
 impl Launch {
     pub(crate) fn service_account(&self) -> &str {
-        self.pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()).unwrap_or("default")
+        self.pod
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.service_account_name.as_deref())
+            .unwrap_or("default")
     }
 
     pub(crate) fn identity(&self) -> Identity {
@@ -96,7 +100,10 @@ impl Launch {
         let span = super::tracing::span(&log, &source);
         let client = connection.client();
         let service = connection.service();
-        let held = Mutex::new(Some(Held { connection, listeners: Vec::new() }));
+        let held = Mutex::new(Some(Held {
+            connection,
+            listeners: Vec::new(),
+        }));
         let running = Running(Container(Arc::new(Inner {
             pod_ip: self.pod_ip.to_string(),
             launch: self,
@@ -104,7 +111,9 @@ impl Launch {
             service,
             held,
         })));
-        let main = AssertUnwindSafe(async { program.0(running.0.clone()).await }).catch_unwind().instrument(span);
+        let main = AssertUnwindSafe(async { program.0(running.0.clone()).await })
+            .catch_unwind()
+            .instrument(span);
         tokio::select! {
             biased;
             () = crashed => Ending::by_fault(),
@@ -234,22 +243,34 @@ impl Container {
         let unreachable = format!("dial tcp {address}: connect: no route to host");
         let served = tower::service_fn(move |request: Request<Body>| {
             let is_local = request.extensions().get::<FromOwnNode>().is_some();
-            let reachable = if is_local || machine.is_connected() { Ok(()) } else { Err(unreachable.clone()) };
+            let reachable = if is_local || machine.is_connected() {
+                Ok(())
+            } else {
+                Err(unreachable.clone())
+            };
             let answer = service.clone().oneshot(request);
             let tasks = tasks.clone();
             let source = source.clone();
-            let answer = AssertUnwindSafe(answer).catch_unwind().instrument(span.clone());
+            let answer = AssertUnwindSafe(answer)
+                .catch_unwind()
+                .instrument(span.clone());
             async move {
                 reachable?;
                 let answer = answer.await.map_err(|panic| {
                     tasks.record_panic(source, &*panic);
                     NetworkError::Closed
                 })?;
-                answer.map(|response| response.map(Body::new)).map_err(Into::<BoxError>::into)
+                answer
+                    .map(|response| response.map(Body::new))
+                    .map_err(Into::<BoxError>::into)
             }
         });
         if let Some(held) = &mut *self.0.held.lock() {
-            held.listeners.push(self.context().network.listen(address, HttpService::new(served)));
+            held.listeners.push(
+                self.context()
+                    .network
+                    .listen(address, HttpService::new(served)),
+            );
         }
     }
 

@@ -94,14 +94,21 @@ pub(crate) struct Ending {
 
 impl Ending {
     pub fn with_code(code: i32) -> Self {
-        Self { code, ..Self::default() }
+        Self {
+            code,
+            ..Self::default()
+        }
     }
 
     pub fn by_fault() -> Self {
-        Self { by_fault: true, ..Self::with_code(137) }
+        Self {
+            by_fault: true,
+            ..Self::with_code(137)
+        }
     }
 
     pub fn reason(&self) -> &'static str {
-        self.reason.unwrap_or(if self.code == 0 { "Completed" } else { "Error" })
+        self.reason
+            .unwrap_or(if self.code == 0 { "Completed" } else { "Error" })
     }
 }

@@ -18,17 +18,25 @@ pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "clusterrole-aggregation-controller");
     let queue = controller.queue.clone();
     // One key stands for all roles.
-    controller.context.informer::<ClusterRole>().on_event(move |_| queue.add_after(Key::cluster(""), super::gather(0)));
+    controller
+        .context
+        .informer::<ClusterRole>()
+        .on_event(move |_| queue.add_after(Key::cluster(""), super::gather(0)));
     controller.run(|controller, _| sync(controller).boxed());
 }
 
 async fn sync(controller: &Controller) -> ApiResult {
     let roles = controller.cache::<ClusterRole>().await;
     for role in roles.list() {
-        let Some(aggregation) = &role.aggregation_rule else { continue };
+        let Some(aggregation) = &role.aggregation_rule else {
+            continue;
+        };
         let mut rules: Vec<PolicyRule> = Vec::new();
-        let sources =
-            aggregation.cluster_role_selectors.iter().flatten().flat_map(|selector| roles.select("", selector));
+        let sources = aggregation
+            .cluster_role_selectors
+            .iter()
+            .flatten()
+            .flat_map(|selector| roles.select("", selector));
         let others = sources.filter(|source| source.name_str() != role.name_str());
         for rule in others.flat_map(|source| source.rules.clone().unwrap_or_default()) {
             if !rules.contains(&rule) {
@@ -37,7 +45,13 @@ async fn sync(controller: &Controller) -> ApiResult {
         }
         if role.rules.as_deref().unwrap_or_default() != rules {
             tracing::debug!(role = %role.key(), rules = rules.len(), "updating the role, as the rules that it aggregates have changed");
-            controller.api.update(&ClusterRole { rules: Some(rules), ..ClusterRole::clone(&role) }).await?;
+            controller
+                .api
+                .update(&ClusterRole {
+                    rules: Some(rules),
+                    ..ClusterRole::clone(&role)
+                })
+                .await?;
         }
     }
     Ok(())

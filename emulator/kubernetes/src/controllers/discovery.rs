@@ -40,7 +40,10 @@ impl Discovery {
         let controller = Controller::new(context, "discovery");
         let queue = controller.queue.clone();
         queue.add(Key::cluster(""));
-        controller.context.informers().on_crd_change(move || queue.add_after(Key::cluster(""), GATHER));
+        controller
+            .context
+            .informers()
+            .on_crd_change(move || queue.add_after(Key::cluster(""), GATHER));
         controller.run(move |controller, _| {
             let sender = sender.clone();
             async move {
@@ -67,11 +70,19 @@ impl Discovery {
     }
 
     pub fn kind_named(&self, group: &str, name: &str) -> Option<Arc<Kind>> {
-        self.0.borrow().iter().find(|kind| kind.resource.group == group && kind.name == name).cloned()
+        self.0
+            .borrow()
+            .iter()
+            .find(|kind| kind.resource.group == group && kind.name == name)
+            .cloned()
     }
 
     pub fn kind_with_plural(&self, group: &str, plural: &str) -> Option<Arc<Kind>> {
-        self.0.borrow().iter().find(|kind| kind.resource.group == group && kind.resource.plural == plural).cloned()
+        self.0
+            .borrow()
+            .iter()
+            .find(|kind| kind.resource.group == group && kind.resource.plural == plural)
+            .cloned()
     }
 }
 
@@ -122,14 +133,29 @@ impl Group {
         let group = self.metadata.name.unwrap_or_default();
         let mut kinds: Vec<Kind> = Vec::new();
         for Version { version, resources } in self.versions {
-            for Served { resource: plural, response_kind, scope, verbs } in resources {
-                let is_usable = ["delete", "list", "watch"].iter().all(|verb| verbs.iter().any(|has| has == verb));
+            for Served {
+                resource: plural,
+                response_kind,
+                scope,
+                verbs,
+            } in resources
+            {
+                let is_usable = ["delete", "list", "watch"]
+                    .iter()
+                    .all(|verb| verbs.iter().any(|has| has == verb));
                 if !is_usable || kinds.iter().any(|kind| kind.resource.plural == plural) {
                     continue;
                 }
-                let resource =
-                    Resource { group: group.clone().into(), version: version.clone().into(), plural: plural.into() };
-                kinds.push(Kind { resource, name: response_kind.kind, namespaced: scope == "Namespaced" });
+                let resource = Resource {
+                    group: group.clone().into(),
+                    version: version.clone().into(),
+                    plural: plural.into(),
+                };
+                kinds.push(Kind {
+                    resource,
+                    name: response_kind.kind,
+                    namespaced: scope == "Namespaced",
+                });
             }
         }
         kinds
@@ -140,9 +166,20 @@ async fn discover(api: &Api) -> ApiResult<Vec<Arc<Kind>>> {
     let mut kinds: Vec<Arc<Kind>> = Vec::new();
     for root in ["/api", "/apis"] {
         let aggregated = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-        let request = http::Request::get(root).header(http::header::ACCEPT, aggregated).body(Vec::new());
-        let groups: Groups = api.client().request(request.map_err(kube::Error::HttpError)?).await?;
-        kinds.extend(groups.items.into_iter().flat_map(Group::into_kinds).map(Arc::new));
+        let request = http::Request::get(root)
+            .header(http::header::ACCEPT, aggregated)
+            .body(Vec::new());
+        let groups: Groups = api
+            .client()
+            .request(request.map_err(kube::Error::HttpError)?)
+            .await?;
+        kinds.extend(
+            groups
+                .items
+                .into_iter()
+                .flat_map(Group::into_kinds)
+                .map(Arc::new),
+        );
     }
     Ok(kinds)
 }

@@ -17,7 +17,8 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::{
-    EndpointAddress, EndpointPort, EndpointSubset, Endpoints, ObjectReference, Pod, Service, ServicePort, ServiceSpec,
+    EndpointAddress, EndpointPort, EndpointSubset, Endpoints, ObjectReference, Pod, Service,
+    ServicePort, ServiceSpec,
 };
 use k8s_openapi::api::discovery::v1::{self as discovery, EndpointConditions, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
@@ -45,7 +46,14 @@ pub(super) fn start(context: &Context) {
         let Some(pod) = new.or(old) else { return };
         // A change of a pod matters only if it changes one of these.
         let visible = |pod: &Arc<Pod>| {
-            address(pod).map(|ip| (ip.to_owned(), pod.is_ready(), pod.is_deleting(), pod.label_map().clone()))
+            address(pod).map(|ip| {
+                (
+                    ip.to_owned(),
+                    pod.is_ready(),
+                    pod.is_deleting(),
+                    pod.label_map().clone(),
+                )
+            })
         };
         let mut candidates = services.in_namespace(pod.namespace_str());
         candidates.retain(|service| selector(service).is_some());
@@ -54,7 +62,8 @@ pub(super) fn start(context: &Context) {
         }
         for service in candidates {
             let selects = |pod: &Arc<Pod>| {
-                selector(&service).is_some_and(|wanted| labels::contains(pod.label_map(), Some(wanted)))
+                selector(&service)
+                    .is_some_and(|wanted| labels::contains(pod.label_map(), Some(wanted)))
             };
             if old.into_iter().chain(new).any(selects) {
                 queue.add_after(service.key(), gather(pods.count() / 10));
@@ -64,23 +73,35 @@ pub(super) fn start(context: &Context) {
     // Deleted Endpoints are made again if their Service still exists.
     let queue = controller.queue.clone();
     let services = controller.context.informer::<Service>();
-    controller.context.informer::<Endpoints>().on_delete(move |gone| {
-        if services.get(&gone.key()).is_some() {
-            queue.add(gone.key());
-        }
-    });
+    controller
+        .context
+        .informer::<Endpoints>()
+        .on_delete(move |gone| {
+            if services.get(&gone.key()).is_some() {
+                queue.add(gone.key());
+            }
+        });
     controller.follow_owned::<Service, EndpointSlice>();
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
 /// The selector of a Service whose endpoints this controller keeps.
 fn selector(service: &Service) -> Option<&Labels> {
-    let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() != Some("ExternalName"))?;
-    spec.selector.as_ref().filter(|selector| !selector.is_empty())
+    let spec = service
+        .spec
+        .as_ref()
+        .filter(|spec| spec.type_.as_deref() != Some("ExternalName"))?;
+    spec.selector
+        .as_ref()
+        .filter(|selector| !selector.is_empty())
 }
 
 fn address(pod: &Pod) -> Option<&str> {
-    if pod.has_ended() { None } else { pod.status.as_ref()?.pod_ip.as_deref() }
+    if pod.has_ended() {
+        None
+    } else {
+        pod.status.as_ref()?.pod_ip.as_deref()
+    }
 }
 
 /// A port that endpoints serve.
@@ -101,10 +122,12 @@ fn resolve(port: &ServicePort, pod: &Pod) -> Option<Port> {
         None => port.port,
         Some(IntOrString::Int(number)) => *number,
         Some(IntOrString::String(name)) => {
-            let lasting =
-                pod::containers(pod.pod_spec()).filter(|(container_type, _)| *container_type != ContainerType::Init);
+            let lasting = pod::containers(pod.pod_spec())
+                .filter(|(container_type, _)| *container_type != ContainerType::Init);
             let mut ports = lasting.flat_map(|(_, container)| container.ports.iter().flatten());
-            ports.find(|own| own.name.as_ref() == Some(name) && own.protocol == port.protocol)?.container_port
+            ports
+                .find(|own| own.name.as_ref() == Some(name) && own.protocol == port.protocol)?
+                .container_port
         }
     };
     Some(Port {
@@ -118,18 +141,38 @@ fn resolve(port: &ServicePort, pod: &Pod) -> Option<Port> {
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let existing = controller.cache::<Endpoints>().await.get(&key);
     let Some(service) = controller.cache::<Service>().await.get(&key) else {
-        let Some(existing) = existing else { return Ok(()) };
+        let Some(existing) = existing else {
+            return Ok(());
+        };
         tracing::debug!(service = %key, "deleting the endpoints, as their service has gone");
-        return controller.api.delete::<Endpoints>(&key, Deletion::of(&*existing)).await;
+        return controller
+            .api
+            .delete::<Endpoints>(&key, Deletion::of(&*existing))
+            .await;
     };
     if service.is_deleting() {
         return Ok(());
     }
-    let Some((spec, wanted)) = service.spec.as_ref().zip(selector(&service)) else { return Ok(()) };
-    let wanted = LabelSelector { match_labels: Some(wanted.clone()), match_expressions: None };
+    let Some((spec, wanted)) = service.spec.as_ref().zip(selector(&service)) else {
+        return Ok(());
+    };
+    let wanted = LabelSelector {
+        match_labels: Some(wanted.clone()),
+        match_expressions: None,
+    };
     let mut groups = Groups::new();
-    for pod in controller.pods.select(key.namespace(), &wanted).into_iter().filter(|pod| address(pod).is_some()) {
-        let ports: Vec<_> = spec.ports.iter().flatten().filter_map(|port| resolve(port, &pod)).collect();
+    for pod in controller
+        .pods
+        .select(key.namespace(), &wanted)
+        .into_iter()
+        .filter(|pod| address(pod).is_some())
+    {
+        let ports: Vec<_> = spec
+            .ports
+            .iter()
+            .flatten()
+            .filter_map(|port| resolve(port, &pod))
+            .collect();
         if !ports.is_empty() || spec.ports.as_ref().is_none_or(Vec::is_empty) {
             groups.entry(ports).or_default().push(pod);
         }
@@ -139,13 +182,17 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         labels.insert("service.kubernetes.io/headless".to_owned(), String::new());
     }
 
-    let mut endpoints = existing
-        .as_deref()
-        .cloned()
-        .unwrap_or_else(|| Endpoints { metadata: meta::named(key.namespace(), key.name()), subsets: None });
-    endpoints.subsets = Some(subsets(&service, spec, &groups)).filter(|subsets| !subsets.is_empty());
+    let mut endpoints = existing.as_deref().cloned().unwrap_or_else(|| Endpoints {
+        metadata: meta::named(key.namespace(), key.name()),
+        subsets: None,
+    });
+    endpoints.subsets =
+        Some(subsets(&service, spec, &groups)).filter(|subsets| !subsets.is_empty());
     let mut own_labels = labels.clone();
-    own_labels.insert("endpoints.kubernetes.io/managed-by".into(), "endpoint-controller".into());
+    own_labels.insert(
+        "endpoints.kubernetes.io/managed-by".into(),
+        "endpoint-controller".into(),
+    );
     endpoints.metadata.labels = Some(own_labels);
     if existing.as_deref() != Some(&endpoints) {
         tracing::debug!(service = %key, pods = groups.values().map(Vec::len).sum::<usize>(), "writing the endpoints, as the service or its pods have changed");
@@ -158,13 +205,21 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
 }
 
 fn target(pod: &Pod) -> Option<ObjectReference> {
-    Some(ObjectReference { api_version: None, resource_version: None, ..meta::reference(pod) })
+    Some(ObjectReference {
+        api_version: None,
+        resource_version: None,
+        ..meta::reference(pod)
+    })
 }
 
 /// A pod has a DNS name under a Service only if its `subdomain` names that Service.
 fn hostname(service: &Service, pod: &Pod) -> Option<String> {
     let spec = pod.pod_spec();
-    if spec.subdomain == service.metadata.name { spec.hostname.clone() } else { None }
+    if spec.subdomain == service.metadata.name {
+        spec.hostname.clone()
+    } else {
+        None
+    }
 }
 
 fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<EndpointSubset> {
@@ -181,23 +236,47 @@ fn subsets(service: &Service, spec: &ServiceSpec, groups: &Groups) -> Vec<Endpoi
             });
             Some(listed.collect::<Vec<_>>()).filter(|listed| !listed.is_empty())
         };
-        let ports = ports.iter().cloned().map(|Port { name, number, protocol, app_protocol }| EndpointPort {
-            name,
-            port: number,
-            protocol,
-            app_protocol,
-        });
+        let ports = ports.iter().cloned().map(
+            |Port {
+                 name,
+                 number,
+                 protocol,
+                 app_protocol,
+             }| EndpointPort {
+                name,
+                port: number,
+                protocol,
+                app_protocol,
+            },
+        );
         let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty());
-        EndpointSubset { addresses: addresses(true), not_ready_addresses: addresses(false), ports }
+        EndpointSubset {
+            addresses: addresses(true),
+            not_ready_addresses: addresses(false),
+            ports,
+        }
     });
-    subsets.filter(|subset| subset.addresses.is_some() || subset.not_ready_addresses.is_some()).collect()
+    subsets
+        .filter(|subset| subset.addresses.is_some() || subset.not_ready_addresses.is_some())
+        .collect()
 }
 
 /// The slices that the Service should have. One with no pods still has a slice, which is empty.
-#[allow(clippy::useless_conversion, reason = "which fields are optional depends on the version of k8s-openapi")]
-fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Labels) -> Vec<EndpointSlice> {
+#[allow(
+    clippy::useless_conversion,
+    reason = "which fields are optional depends on the version of k8s-openapi"
+)]
+fn slices(
+    service: &Service,
+    spec: &ServiceSpec,
+    groups: Groups,
+    mut labels: Labels,
+) -> Vec<EndpointSlice> {
     labels.insert(SERVICE_NAME.to_owned(), service.name_str().to_owned());
-    labels.insert(MANAGED_BY.to_owned(), "endpointslice-controller.k8s.io".to_owned());
+    labels.insert(
+        MANAGED_BY.to_owned(),
+        "endpointslice-controller.k8s.io".to_owned(),
+    );
     let metadata = ObjectMeta {
         generate_name: Some(format!("{}-", service.name_str())),
         namespace: service.metadata.namespace.clone(),
@@ -205,11 +284,18 @@ fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Lab
         labels: Some(labels),
         ..ObjectMeta::default()
     };
-    let empty = EndpointSlice { metadata, address_type: "IPv4".to_owned(), ..EndpointSlice::default() };
+    let empty = EndpointSlice {
+        metadata,
+        address_type: "IPv4".to_owned(),
+        ..EndpointSlice::default()
+    };
     let endpoint = |pod: &Arc<Pod>| discovery::Endpoint {
         addresses: address(pod).map(str::to_owned).into_iter().collect(),
         conditions: Some(EndpointConditions {
-            ready: Some(spec.publish_not_ready_addresses == Some(true) || (pod.is_ready() && !pod.is_deleting())),
+            ready: Some(
+                spec.publish_not_ready_addresses == Some(true)
+                    || (pod.is_ready() && !pod.is_deleting()),
+            ),
             serving: Some(pod.is_ready()),
             terminating: Some(pod.is_deleting()),
         }),
@@ -228,35 +314,61 @@ fn slices(service: &Service, spec: &ServiceSpec, groups: Groups, mut labels: Lab
         };
         slices.extend(pods.chunks(SLICE_SIZE).map(filled));
     }
-    if slices.is_empty() { vec![empty] } else { slices }
+    if slices.is_empty() {
+        vec![empty]
+    } else {
+        slices
+    }
 }
 
 pub(super) fn slice_ports(ports: Vec<Port>) -> Option<Vec<discovery::EndpointPort>> {
-    let ports = ports.into_iter().map(|Port { name, number, protocol, app_protocol }| discovery::EndpointPort {
-        name: Some(name.unwrap_or_default()),
-        port: Some(number),
-        protocol,
-        app_protocol,
-    });
+    let ports = ports.into_iter().map(
+        |Port {
+             name,
+             number,
+             protocol,
+             app_protocol,
+         }| discovery::EndpointPort {
+            name: Some(name.unwrap_or_default()),
+            port: Some(number),
+            protocol,
+            app_protocol,
+        },
+    );
     Some(ports.collect::<Vec<_>>()).filter(|ports| !ports.is_empty())
 }
 
 /// Reuses the Service's slices in order, then creates those that are missing or deletes those that
 /// are left over.
-async fn write_slices(controller: &Controller, service: &Service, wanted: Vec<EndpointSlice>) -> ApiResult {
-    let mut existing = controller.cache::<EndpointSlice>().await.by_controller().get(service.uid_str()).into_iter();
+async fn write_slices(
+    controller: &Controller,
+    service: &Service,
+    wanted: Vec<EndpointSlice>,
+) -> ApiResult {
+    let mut existing = controller
+        .cache::<EndpointSlice>()
+        .await
+        .by_controller()
+        .get(service.uid_str())
+        .into_iter();
     for mut slice in wanted {
         let Some(old) = existing.next() else {
             controller.api.create(&slice).await?;
             continue;
         };
-        slice.metadata = ObjectMeta { labels: slice.metadata.labels, ..old.metadata.clone() };
+        slice.metadata = ObjectMeta {
+            labels: slice.metadata.labels,
+            ..old.metadata.clone()
+        };
         if slice != *old {
             controller.api.update(&slice).await?;
         }
     }
     for surplus in existing {
-        controller.api.delete::<EndpointSlice>(&surplus.key(), Deletion::of(&*surplus)).await?;
+        controller
+            .api
+            .delete::<EndpointSlice>(&surplus.key(), Deletion::of(&*surplus))
+            .await?;
     }
     Ok(())
 }

@@ -57,7 +57,9 @@ impl Vertex {
     }
 
     fn blocks(&self, owner: &str) -> bool {
-        self.owners.iter().any(|reference| reference.uid == owner && reference.block_owner_deletion == Some(true))
+        self.owners
+            .iter()
+            .any(|reference| reference.uid == owner && reference.block_owner_deletion == Some(true))
     }
 }
 
@@ -86,7 +88,11 @@ enum OwnerState {
 
 impl Graph {
     fn dependents_of(&self, uid: &str) -> impl Iterator<Item = (&Uid, &Vertex)> {
-        self.dependents.get(uid).into_iter().flatten().filter_map(|uid| self.vertices.get_key_value(uid))
+        self.dependents
+            .get(uid)
+            .into_iter()
+            .flatten()
+            .filter_map(|uid| self.vertices.get_key_value(uid))
     }
 
     fn knows(&self, owner: &str) -> bool {
@@ -99,14 +105,22 @@ impl Graph {
             return Some(OwnerState::Solid);
         }
         let Some(owner) = self.vertices.get(&*reference.uid) else {
-            return self.departed.contains(&*reference.uid).then_some(OwnerState::Gone);
+            return self
+                .departed
+                .contains(&*reference.uid)
+                .then_some(OwnerState::Gone);
         };
         let has_that_name = owner.kind.name == reference.kind && owner.key.name() == reference.name;
-        let is_in_reach = !owner.kind.namespaced || owner.key.namespace() == dependent.key.namespace();
+        let is_in_reach =
+            !owner.kind.namespaced || owner.key.namespace() == dependent.key.namespace();
         if !has_that_name || !is_in_reach {
             return None;
         }
-        Some(if owner.waits_for_dependents() { OwnerState::Waiting } else { OwnerState::Solid })
+        Some(if owner.waits_for_dependents() {
+            OwnerState::Waiting
+        } else {
+            OwnerState::Solid
+        })
     }
 
     /// Adds, changes or removes an object, and queues the objects that this bears on.
@@ -120,7 +134,10 @@ impl Graph {
         if old_owners != new_owners {
             self.unlink(&uid, old_owners, queue);
             for owner in new_owners {
-                self.dependents.entry(owner.uid.as_str().into()).or_default().insert(uid.clone());
+                self.dependents
+                    .entry(owner.uid.as_str().into())
+                    .or_default()
+                    .insert(uid.clone());
             }
         }
 
@@ -139,7 +156,9 @@ impl Graph {
         let needs_sync = if new.deleting {
             new.has(ORPHAN) || new.has(FOREGROUND)
         } else {
-            new.owners.iter().any(|owner| self.owner_state(&new, owner) != Some(OwnerState::Solid))
+            new.owners
+                .iter()
+                .any(|owner| self.owner_state(&new, owner) != Some(OwnerState::Solid))
         };
         if needs_sync {
             queue.add(uid.clone());
@@ -158,7 +177,11 @@ impl Graph {
                     self.departed.remove(owner);
                 }
             }
-            if self.vertices.get(owner).is_some_and(Vertex::waits_for_dependents) {
+            if self
+                .vertices
+                .get(owner)
+                .is_some_and(Vertex::waits_for_dependents)
+            {
                 queue.add(owner.into());
             }
         }
@@ -188,8 +211,14 @@ impl Sink for Monitor {
     fn replace(&self, objects: &[Header<'_>]) {
         let present: BTreeSet<_> = objects.iter().map(|object| object.metadata.uid).collect();
         let mut graph = self.collector.graph.lock();
-        let mine = graph.vertices.iter().filter(|(_, vertex)| Arc::ptr_eq(&vertex.kind, &self.kind));
-        let gone: BTreeSet<_> = mine.map(|(uid, _)| uid.clone()).filter(|uid| !present.contains(&**uid)).collect();
+        let mine = graph
+            .vertices
+            .iter()
+            .filter(|(_, vertex)| Arc::ptr_eq(&vertex.kind, &self.kind));
+        let gone: BTreeSet<_> = mine
+            .map(|(uid, _)| uid.clone())
+            .filter(|uid| !present.contains(&**uid))
+            .collect();
         for uid in &gone {
             graph.set(uid, None, &self.collector.queue);
         }
@@ -208,20 +237,37 @@ impl Sink for Monitor {
             finalizers: object.finalizers(),
             deleting: object.metadata.deletion_timestamp.is_some(),
         };
-        self.collector.graph.lock().set(object.metadata.uid, Some(vertex), &self.collector.queue);
+        self.collector
+            .graph
+            .lock()
+            .set(object.metadata.uid, Some(vertex), &self.collector.queue);
     }
 
     fn delete(&self, object: &Header<'_>) {
-        self.collector.graph.lock().set(object.metadata.uid, None, &self.collector.queue);
+        self.collector
+            .graph
+            .lock()
+            .set(object.metadata.uid, None, &self.collector.queue);
     }
 }
 
 pub(super) fn start(context: &Context, discovery: &Discovery) {
     let controller = Controller::new(context, "generic-garbage-collector");
-    let graph = Mutex::new(Graph { restored: context.restored().clone(), ..Graph::default() });
-    let collector = Arc::new(Collector { controller, discovery: discovery.clone(), graph, queue: Queue::new() });
+    let graph = Mutex::new(Graph {
+        restored: context.restored().clone(),
+        ..Graph::default()
+    });
+    let collector = Arc::new(Collector {
+        controller,
+        discovery: discovery.clone(),
+        graph,
+        queue: Queue::new(),
+    });
     context.spawn("garbage collector", async move {
-        futures::join!(collector.monitor_kinds(), collector.queue.run(IN_FLIGHT, |uid| collector.sync(uid)));
+        futures::join!(
+            collector.monitor_kinds(),
+            collector.queue.run(IN_FLIGHT, |uid| collector.sync(uid))
+        );
     });
 }
 
@@ -232,11 +278,23 @@ impl Collector {
         let mut changes = self.discovery.changes();
         let mut monitored = BTreeSet::new();
         while changes.changed().await.is_ok() {
-            for kind in self.discovery.kinds().into_iter().filter(|kind| kind.resource.plural != "events") {
+            for kind in self
+                .discovery
+                .kinds()
+                .into_iter()
+                .filter(|kind| kind.resource.plural != "events")
+            {
                 let is_new = monitored.insert(kind.resource.clone());
                 if is_new {
-                    let feed = self.controller.context.informers().feed(kind.resource.clone());
-                    feed.attach(Arc::new(Monitor { collector: self.clone(), kind }));
+                    let feed = self
+                        .controller
+                        .context
+                        .informers()
+                        .feed(kind.resource.clone());
+                    feed.attach(Arc::new(Monitor {
+                        collector: self.clone(),
+                        kind,
+                    }));
                 }
             }
             let unresolved = std::mem::take(&mut self.graph.lock().unresolved);
@@ -247,7 +305,9 @@ impl Collector {
     }
 
     async fn sync(&self, uid: Uid) -> ApiResult {
-        let Some(vertex) = self.graph.lock().vertices.get(&uid).cloned() else { return Ok(()) };
+        let Some(vertex) = self.graph.lock().vertices.get(&uid).cloned() else {
+            return Ok(());
+        };
         if !vertex.deleting {
             return self.collect(&uid, &vertex).await;
         }
@@ -264,21 +324,38 @@ impl Collector {
     }
 
     fn is_blocked(&self, uid: &Uid) -> bool {
-        self.graph.lock().dependents_of(uid).any(|(_, dependent)| dependent.blocks(uid))
+        self.graph
+            .lock()
+            .dependents_of(uid)
+            .any(|(_, dependent)| dependent.blocks(uid))
     }
 
     async fn orphan_dependents(&self, uid: &Uid) -> ApiResult {
-        let dependents: Vec<_> = self.graph.lock().dependents_of(uid).map(|(_, dependent)| dependent.clone()).collect();
+        let dependents: Vec<_> = self
+            .graph
+            .lock()
+            .dependents_of(uid)
+            .map(|(_, dependent)| dependent.clone())
+            .collect();
         let each = futures::stream::iter(dependents).map(Ok);
         each.try_for_each_concurrent(IN_FLIGHT, async |dependent| {
-            let kept: Vec<_> = dependent.owners.iter().filter(|owner| *owner.uid != **uid).collect();
-            self.replace_list(&dependent, "ownerReferences", json!(kept)).await
+            let kept: Vec<_> = dependent
+                .owners
+                .iter()
+                .filter(|owner| *owner.uid != **uid)
+                .collect();
+            self.replace_list(&dependent, "ownerReferences", json!(kept))
+                .await
         })
         .await
     }
 
     async fn remove_finalizer(&self, vertex: &Vertex, finalizer: &str) -> ApiResult {
-        let kept: Vec<_> = vertex.finalizers.iter().filter(|held| *held != finalizer).collect();
+        let kept: Vec<_> = vertex
+            .finalizers
+            .iter()
+            .filter(|held| *held != finalizer)
+            .collect();
         self.replace_list(vertex, "finalizers", json!(kept)).await
     }
 
@@ -296,7 +373,10 @@ impl Collector {
         }
         // An owner that comes and goes while its watch is broken never gives an event, so such a
         // one must be polled.
-        if solid.iter().any(|owner| !self.graph.lock().knows(&owner.uid)) {
+        if solid
+            .iter()
+            .any(|owner| !self.graph.lock().knows(&owner.uid))
+        {
             self.queue.add_after(uid.clone(), LOOK_AGAIN);
         }
         if solid.len() == vertex.owners.len() {
@@ -304,16 +384,36 @@ impl Collector {
         }
         if !solid.is_empty() {
             tracing::debug!(kind = %vertex.kind.name, object = %vertex.key, "dropping the references to owners that are gone, as another owner remains");
-            return self.replace_list(vertex, "ownerReferences", json!(solid)).await;
+            return self
+                .replace_list(vertex, "ownerReferences", json!(solid))
+                .await;
         }
         let has_dependents = self.graph.lock().dependents.contains_key(uid);
-        let circular = self.graph.lock().dependents_of(uid).any(|(_, other)| other.waits_for_dependents());
+        let circular = self
+            .graph
+            .lock()
+            .dependents_of(uid)
+            .any(|(_, other)| other.waits_for_dependents());
         // Two objects that each wait for the other would wait for ever, so this one stops blocking
         // its owners.
-        if awaited && circular && vertex.owners.iter().any(|owner| owner.block_owner_deletion == Some(true)) {
-            let unblocked =
-                vertex.owners.iter().map(|owner| OwnerReference { block_owner_deletion: Some(false), ..owner.clone() });
-            return self.replace_list(vertex, "ownerReferences", json!(unblocked.collect::<Vec<_>>())).await;
+        if awaited
+            && circular
+            && vertex
+                .owners
+                .iter()
+                .any(|owner| owner.block_owner_deletion == Some(true))
+        {
+            let unblocked = vertex.owners.iter().map(|owner| OwnerReference {
+                block_owner_deletion: Some(false),
+                ..owner.clone()
+            });
+            return self
+                .replace_list(
+                    vertex,
+                    "ownerReferences",
+                    json!(unblocked.collect::<Vec<_>>()),
+                )
+                .await;
         }
         let propagation = if awaited && has_dependents {
             "Foreground"
@@ -333,14 +433,25 @@ impl Collector {
             grace_seconds: None,
             propagation: Some(propagation),
         };
-        self.controller.api.delete_raw(vertex.kind.resource.clone(), &vertex.key, options).await
+        self.controller
+            .api
+            .delete_raw(vertex.kind.resource.clone(), &vertex.key, options)
+            .await
     }
 
     /// The state of one owner of `vertex`, from the graph or else from the server. `None` means
     /// that the reference cannot be followed, which keeps the object for now.
-    async fn owner_state(&self, uid: &Uid, vertex: &Vertex, owner: &OwnerReference) -> ApiResult<Option<OwnerState>> {
+    async fn owner_state(
+        &self,
+        uid: &Uid,
+        vertex: &Vertex,
+        owner: &OwnerReference,
+    ) -> ApiResult<Option<OwnerState>> {
         let kind = self.discovery.kind_of(owner);
-        if kind.as_ref().is_some_and(|kind| kind.namespaced && !vertex.kind.namespaced) {
+        if kind
+            .as_ref()
+            .is_some_and(|kind| kind.namespaced && !vertex.kind.namespaced)
+        {
             self.warn_of_namespace(uid, vertex, owner);
             return Ok(None);
         }
@@ -351,10 +462,20 @@ impl Collector {
             self.graph.lock().unresolved.insert(uid.clone());
             return Ok(None);
         };
-        let key = Key::new(if kind.namespaced { vertex.key.namespace() } else { "" }, &owner.name);
+        let key = Key::new(
+            if kind.namespaced {
+                vertex.key.namespace()
+            } else {
+                ""
+            },
+            &owner.name,
+        );
         let found = self.controller.api.get_raw(&kind.resource, &key).await?;
-        let found =
-            found.as_ref().map(|found| found.header()).transpose()?.filter(|found| found.metadata.uid == owner.uid);
+        let found = found
+            .as_ref()
+            .map(|found| found.header())
+            .transpose()?
+            .filter(|found| found.metadata.uid == owner.uid);
         let Some(found) = found else {
             let is_in_other_namespace = self
                 .graph
@@ -367,9 +488,13 @@ impl Collector {
             }
             return Ok(Some(OwnerState::Gone));
         };
-        let waits =
-            found.metadata.deletion_timestamp.is_some() && found.finalizers().iter().any(|held| held == FOREGROUND);
-        Ok(Some(if waits { OwnerState::Waiting } else { OwnerState::Solid }))
+        let waits = found.metadata.deletion_timestamp.is_some()
+            && found.finalizers().iter().any(|held| held == FOREGROUND);
+        Ok(Some(if waits {
+            OwnerState::Waiting
+        } else {
+            OwnerState::Solid
+        }))
     }
 
     fn warn_of_namespace(&self, uid: &Uid, vertex: &Vertex, owner: &OwnerReference) {
@@ -381,18 +506,36 @@ impl Collector {
             uid: Some(uid.to_string()),
             ..ObjectReference::default()
         };
-        let OwnerReference { api_version, kind, name, uid, .. } = owner;
+        let OwnerReference {
+            api_version,
+            kind,
+            name,
+            uid,
+            ..
+        } = owner;
         let message = format!(
             "ownerRef [{api_version}/{kind}, namespace: {namespace}, name: {name}, uid: {uid}] does not exist in \
              namespace \"{namespace}\""
         );
-        self.controller.recorder.record(object, "Warning", "OwnerRefInvalidNamespace", message, None);
+        self.controller.recorder.record(
+            object,
+            "Warning",
+            "OwnerRefInvalidNamespace",
+            message,
+            None,
+        );
     }
 
     /// Replaces a list in the metadata of an object, if that is still as the graph has it.
     async fn replace_list(&self, vertex: &Vertex, field: &str, list: Value) -> ApiResult {
-        let patch = json!({"metadata": {"resourceVersion": vertex.revision.to_string(), field: list}});
-        match self.controller.api.patch_raw(vertex.kind.resource.clone(), &vertex.key, "", &patch).await {
+        let patch =
+            json!({"metadata": {"resourceVersion": vertex.revision.to_string(), field: list}});
+        match self
+            .controller
+            .api
+            .patch_raw(vertex.kind.resource.clone(), &vertex.key, "", &patch)
+            .await
+        {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }

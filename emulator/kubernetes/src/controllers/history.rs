@@ -31,9 +31,12 @@ pub(super) const HASH_LABEL: &str = "controller.kubernetes.io/hash";
 /// Ten characters that stand for `template`, and cannot spell a word.
 pub(super) fn hash(template: &PodTemplateSpec, collisions: Option<i32>) -> String {
     const DIGITS: &[u8; 10] = b"456789bcdf";
-    let text = serde_json::to_vec(&(template, collisions)).expect("API objects have string keys only");
+    let text =
+        serde_json::to_vec(&(template, collisions)).expect("API objects have string keys only");
     let number = Seed::default().derive(text).value();
-    (0..10).map(|place| char::from(DIGITS[(number / 10u64.pow(place) % 10) as usize])).collect()
+    (0..10)
+        .map(|place| char::from(DIGITS[(number / 10u64.pow(place) % 10) as usize]))
+        .collect()
 }
 
 /// The name of the revision of the workload `name` with this hash. A long `name` is cut, so that
@@ -59,14 +62,22 @@ impl Controller {
     /// replaced.
     fn hash_of<K: Object>(&self, workload: &K, template: &PodTemplateSpec) -> String {
         let own = || hash(template, None);
-        let Some(real) = self.context.restored().revisions.get(workload.uid_str()) else { return own() };
+        let Some(real) = self.context.restored().revisions.get(workload.uid_str()) else {
+            return own();
+        };
         let mut first_hashes = self.first_hashes.lock();
         if real.generation.unwrap_or(1) == workload.meta().generation.unwrap_or(1) {
-            first_hashes.entry(workload.uid_str().to_owned()).or_insert_with(own);
+            first_hashes
+                .entry(workload.uid_str().to_owned())
+                .or_insert_with(own);
             return real.hash.clone();
         }
         let own = own();
-        if first_hashes.get(workload.uid_str()) == Some(&own) { real.hash.clone() } else { own }
+        if first_hashes.get(workload.uid_str()) == Some(&own) {
+            real.hash.clone()
+        } else {
+            own
+        }
     }
 
     /// Makes `template` the newest revision of a workload, and gives its hash. Of the revisions
@@ -86,7 +97,9 @@ impl Controller {
         history.sort_by_key(|revision| revision.revision);
         let hash = self.hash_of(workload, template);
         let key = Key::new(namespace, &revision_name(&owner.name, &hash));
-        let next = history.last().map_or(1, |newest| newest.revision.given().unwrap_or(&0) + 1);
+        let next = history
+            .last()
+            .map_or(1, |newest| newest.revision.given().unwrap_or(&0) + 1);
         if history.last().is_none_or(|newest| newest.key() != key) {
             if revisions.get(&key).is_some() {
                 // An old template is back, or an orphan of an earlier workload of this name has it.
@@ -94,8 +107,11 @@ impl Controller {
                 self.api.patch::<ControllerRevision>(&key, &patch).await?;
             } else {
                 tracing::debug!(kind = %owner.kind, workload = %workload.key(), %hash, revision = next, "recording a new template as a revision");
-                let mut labels =
-                    template.metadata.as_ref().and_then(|metadata| metadata.labels.clone()).unwrap_or_default();
+                let mut labels = template
+                    .metadata
+                    .as_ref()
+                    .and_then(|metadata| metadata.labels.clone())
+                    .unwrap_or_default();
                 labels.insert(hash_label.to_owned(), hash.clone());
                 let metadata = ObjectMeta {
                     labels: Some(labels),
@@ -115,7 +131,9 @@ impl Controller {
         history.retain(|revision| revision.key() != key && !in_use(revision));
         let kept = limit.unwrap_or(10).try_into().unwrap_or(0);
         for old in &history[..history.len().saturating_sub(kept)] {
-            self.api.delete::<ControllerRevision>(&old.key(), Deletion::of(&**old)).await?;
+            self.api
+                .delete::<ControllerRevision>(&old.key(), Deletion::of(&**old))
+                .await?;
         }
         Ok(hash)
     }

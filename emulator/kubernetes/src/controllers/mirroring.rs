@@ -25,8 +25,10 @@ const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 const SKIP: &str = "endpointslice.kubernetes.io/skip-mirror";
 /// Marks Endpoints that are only a lock.
 const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
-const NOT_COPIED: [&str; 2] =
-    ["endpoints.kubernetes.io/last-change-trigger-time", "kubectl.kubernetes.io/last-applied-configuration"];
+const NOT_COPIED: [&str; 2] = [
+    "endpoints.kubernetes.io/last-change-trigger-time",
+    "kubectl.kubernetes.io/last-applied-configuration",
+];
 /// The most addresses of one subset that are mirrored.
 const CAPACITY: usize = 1000;
 
@@ -52,26 +54,53 @@ fn mirrored_service(slice: &EndpointSlice) -> Vec<String> {
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
     let service = controller.cache::<Service>().await.get(&key);
-    let has_no_selector = service.is_some_and(|it| it.spec.as_ref().is_some_and(|spec| spec.selector.is_none()));
-    let endpoints = controller.cache::<Endpoints>().await.get(&key).filter(|endpoints| {
-        has_no_selector && endpoints.label(SKIP) != Some("true") && endpoints.annotation(LEADER).is_none()
-    });
-    let wanted = endpoints.map(|endpoints| slices(controller, &endpoints)).unwrap_or_default();
-    let mut existing =
-        controller.cache::<EndpointSlice>().await.index("mirrors", mirrored_service).get(&key.to_string());
+    let has_no_selector =
+        service.is_some_and(|it| it.spec.as_ref().is_some_and(|spec| spec.selector.is_none()));
+    let endpoints = controller
+        .cache::<Endpoints>()
+        .await
+        .get(&key)
+        .filter(|endpoints| {
+            has_no_selector
+                && endpoints.label(SKIP) != Some("true")
+                && endpoints.annotation(LEADER).is_none()
+        });
+    let wanted = endpoints
+        .map(|endpoints| slices(controller, &endpoints))
+        .unwrap_or_default();
+    let mut existing = controller
+        .cache::<EndpointSlice>()
+        .await
+        .index("mirrors", mirrored_service)
+        .get(&key.to_string());
     existing.retain(|slice| !slice.is_deleting());
 
     for mut slice in wanted {
         // The address type of a slice cannot be changed.
-        let reusable = existing.iter().enumerate().filter(|(_, old)| old.address_type == slice.address_type);
-        let best = reusable.min_by_key(|(_, old)| old.ports != slice.ports).map(|(position, _)| position);
+        let reusable = existing
+            .iter()
+            .enumerate()
+            .filter(|(_, old)| old.address_type == slice.address_type);
+        let best = reusable
+            .min_by_key(|(_, old)| old.ports != slice.ports)
+            .map(|(position, _)| position);
         let Some(old) = best.map(|position| existing.remove(position)) else {
             tracing::debug!(endpoints = %key, "creating a slice to mirror the endpoints");
             controller.api.create(&slice).await?;
             continue;
         };
-        let ObjectMeta { labels, annotations, owner_references, .. } = slice.metadata;
-        slice.metadata = ObjectMeta { labels, annotations, owner_references, ..old.metadata.clone() };
+        let ObjectMeta {
+            labels,
+            annotations,
+            owner_references,
+            ..
+        } = slice.metadata;
+        slice.metadata = ObjectMeta {
+            labels,
+            annotations,
+            owner_references,
+            ..old.metadata.clone()
+        };
         if slice != *old {
             tracing::debug!(endpoints = %key, slice = old.name_str(), "updating a slice, as the endpoints have changed");
             controller.api.update(&slice).await?;
@@ -79,12 +108,18 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     }
     for surplus in existing {
         tracing::debug!(endpoints = %key, slice = surplus.name_str(), "deleting a slice that mirrors nothing");
-        controller.api.delete::<EndpointSlice>(&surplus.key(), Deletion::of(&*surplus)).await?;
+        controller
+            .api
+            .delete::<EndpointSlice>(&surplus.key(), Deletion::of(&*surplus))
+            .await?;
     }
     Ok(())
 }
 
-#[allow(clippy::useless_conversion, reason = "which fields are optional depends on the version of k8s-openapi")]
+#[allow(
+    clippy::useless_conversion,
+    reason = "which fields are optional depends on the version of k8s-openapi"
+)]
 fn slices(controller: &Controller, endpoints: &Endpoints) -> Vec<EndpointSlice> {
     let mut groups = BTreeMap::<(&str, Vec<Port>), BTreeMap<IpAddr, Endpoint>>::new();
     let mut skipped = 0;
@@ -98,14 +133,27 @@ fn slices(controller: &Controller, endpoints: &Endpoints) -> Vec<EndpointSlice> 
         });
         let mut ports: Vec<Port> = ports.collect();
         ports.sort();
-        let ready = subset.addresses.iter().flatten().map(|address| (address, true));
-        let not_ready = subset.not_ready_addresses.iter().flatten().map(|address| (address, false));
+        let ready = subset
+            .addresses
+            .iter()
+            .flatten()
+            .map(|address| (address, true));
+        let not_ready = subset
+            .not_ready_addresses
+            .iter()
+            .flatten()
+            .map(|address| (address, false));
         let addresses = ready.chain(not_ready);
         skipped += addresses.clone().count().saturating_sub(CAPACITY);
         for (address, is_ready) in addresses.take(CAPACITY) {
-            let Ok(ip) = address.ip.parse::<IpAddr>() else { continue };
+            let Ok(ip) = address.ip.parse::<IpAddr>() else {
+                continue;
+            };
             let family = if ip.is_ipv4() { "IPv4" } else { "IPv6" };
-            groups.entry((family, ports.clone())).or_default().insert(ip, endpoint(ip, address, is_ready));
+            groups
+                .entry((family, ports.clone()))
+                .or_default()
+                .insert(ip, endpoint(ip, address, is_ready));
         }
     }
     if skipped > 0 {
@@ -113,21 +161,28 @@ fn slices(controller: &Controller, endpoints: &Endpoints) -> Vec<EndpointSlice> 
             "A max of {CAPACITY} addresses can be mirrored to EndpointSlices per Endpoints subset. \
              {skipped} addresses were skipped"
         );
-        controller.recorder.warning(endpoints, "TooManyAddressesToMirror", message);
+        controller
+            .recorder
+            .warning(endpoints, "TooManyAddressesToMirror", message);
     }
-    let slices = groups.into_iter().map(|((family, ports), members)| EndpointSlice {
-        metadata: slice_metadata(endpoints),
-        address_type: family.to_owned(),
-        endpoints: members.into_values().collect::<Vec<_>>().into(),
-        ports: slice_ports(ports),
-    });
+    let slices = groups
+        .into_iter()
+        .map(|((family, ports), members)| EndpointSlice {
+            metadata: slice_metadata(endpoints),
+            address_type: family.to_owned(),
+            endpoints: members.into_values().collect::<Vec<_>>().into(),
+            ports: slice_ports(ports),
+        });
     slices.collect()
 }
 
 fn endpoint(ip: IpAddr, address: &EndpointAddress, is_ready: bool) -> Endpoint {
     Endpoint {
         addresses: vec![ip.to_string()],
-        conditions: Some(EndpointConditions { ready: Some(is_ready), ..EndpointConditions::default() }),
+        conditions: Some(EndpointConditions {
+            ready: Some(is_ready),
+            ..EndpointConditions::default()
+        }),
         hostname: address.hostname.clone(),
         node_name: address.node_name.clone(),
         target_ref: address.target_ref.clone(),

@@ -128,12 +128,18 @@ impl Controller {
     /// The same controller, for one whose events name another source than its service account.
     fn reporting_as(self: Arc<Self>, source: &str) -> Arc<Self> {
         let recorder = self.context.recorder(&self.api, source, None);
-        Arc::new(Self { recorder, ..Arc::unwrap_or_clone(self) })
+        Arc::new(Self {
+            recorder,
+            ..Arc::unwrap_or_clone(self)
+        })
     }
 
     /// The same controller with the same view, for keys of another kind.
     fn with_another_queue(&self) -> Arc<Self> {
-        Arc::new(Self { queue: Queue::new(), ..self.clone() })
+        Arc::new(Self {
+            queue: Queue::new(),
+            ..self.clone()
+        })
     }
 
     /// Queues each object of kind `K` whenever it changes.
@@ -149,7 +155,9 @@ impl Controller {
         let queue = self.queue.clone();
         self.context.informer::<C>().on_change(move |old, new| {
             for child in old.into_iter().chain(new) {
-                if let Some(owner) = meta::controller(child.meta()).filter(|owner| owner.kind == K::kind(&())) {
+                if let Some(owner) =
+                    meta::controller(child.meta()).filter(|owner| owner.kind == K::kind(&()))
+                {
                     queue.add(Key::new(child.namespace_str(), &owner.name));
                 }
             }
@@ -157,7 +165,10 @@ impl Controller {
     }
 
     /// Runs `sync` on each queued key, once the pods are known.
-    fn run(self: Arc<Self>, sync: impl for<'a> Fn(&'a Self, Key) -> BoxFuture<'a, ApiResult> + Send + Sync + 'static) {
+    fn run(
+        self: Arc<Self>,
+        sync: impl for<'a> Fn(&'a Self, Key) -> BoxFuture<'a, ApiResult> + Send + Sync + 'static,
+    ) {
         self.run_boxed(Box::new(sync));
     }
 
@@ -169,7 +180,10 @@ impl Controller {
             self.pods.synced().await;
             self.queue.run(WORKERS, |key| sync(&self, key)).await;
         };
-        context.spawn(name, work.instrument(tracing::debug_span!(parent: None, "controller", name)));
+        context.spawn(
+            name,
+            work.instrument(tracing::debug_span!(parent: None, "controller", name)),
+        );
     }
 
     /// The cache of `K`, once it is filled.
@@ -212,7 +226,10 @@ fn scaled(value: &IntOrString, total: i32, round: Round) -> i32 {
     match value {
         IntOrString::Int(number) => *number,
         IntOrString::String(text) => {
-            let percent = text.trim_end_matches('%').parse::<i32>().map_or(0, i64::from);
+            let percent = text
+                .trim_end_matches('%')
+                .parse::<i32>()
+                .map_or(0, i64::from);
             let hundredths = percent * i64::from(total);
             let whole = match round {
                 Round::Up => (hundredths + 99) / 100,

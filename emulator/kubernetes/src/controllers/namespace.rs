@@ -40,16 +40,22 @@ pub(super) fn start(context: &Context, discovery: &Discovery) {
     let accounts = Controller::new(context, "service-account-controller");
     accounts.follow::<Namespace>();
     let queue = accounts.queue.clone();
-    accounts.context.informer::<ServiceAccount>().on_delete(move |deleted| {
-        if deleted.name_str() == "default" {
-            queue.add(Key::cluster(deleted.namespace_str()));
-        }
-    });
+    accounts
+        .context
+        .informer::<ServiceAccount>()
+        .on_delete(move |deleted| {
+            if deleted.name_str() == "default" {
+                queue.add(Key::cluster(deleted.namespace_str()));
+            }
+        });
     accounts.run(|controller, key| ensure_account(controller, key).boxed());
 
     let controller = Controller::new(context, "namespace-controller");
     controller.follow::<Namespace>();
-    let deleter = Arc::new(NamespaceDeleter { discovery: discovery.clone(), watched: Mutex::default() });
+    let deleter = Arc::new(NamespaceDeleter {
+        discovery: discovery.clone(),
+        watched: Mutex::default(),
+    });
     controller.run(move |controller, key| {
         let deleter = deleter.clone();
         async move { deleter.sync(controller, key).await }.boxed()
@@ -57,9 +63,22 @@ pub(super) fn start(context: &Context, discovery: &Discovery) {
 }
 
 async fn ensure_account(controller: &Controller, key: Key) -> ApiResult {
-    let active = controller.cache::<Namespace>().await.get(&key).is_some_and(|namespace| !namespace.is_deleting());
-    if active && controller.cache::<ServiceAccount>().await.get(&Key::new(key.name(), "default")).is_none() {
-        let account = ServiceAccount { metadata: meta::named(key.name(), "default"), ..ServiceAccount::default() };
+    let active = controller
+        .cache::<Namespace>()
+        .await
+        .get(&key)
+        .is_some_and(|namespace| !namespace.is_deleting());
+    if active
+        && controller
+            .cache::<ServiceAccount>()
+            .await
+            .get(&Key::new(key.name(), "default"))
+            .is_none()
+    {
+        let account = ServiceAccount {
+            metadata: meta::named(key.name(), "default"),
+            ..ServiceAccount::default()
+        };
         tracing::debug!(namespace = %key, "creating the default service account, which is missing");
         controller.api.ensure(&account).await?;
     }
@@ -88,15 +107,26 @@ impl Sink for Deletions {
     fn apply(&self, _: &Header<'_>) {}
 
     fn delete(&self, object: &Header<'_>) {
-        self.queue.add_after(Key::cluster(object.metadata.namespace), Duration::from_secs(2));
+        self.queue.add_after(
+            Key::cluster(object.metadata.namespace),
+            Duration::from_secs(2),
+        );
     }
 }
 
 impl NamespaceDeleter {
     async fn sync(&self, controller: &Controller, key: Key) -> ApiResult {
-        let Some(namespace) = controller.cache::<Namespace>().await.get(&key) else { return Ok(()) };
-        let finalizers = namespace.spec.as_ref().and_then(|spec| spec.finalizers.as_deref()).unwrap_or_default();
-        let Some(since) = &namespace.metadata.deletion_timestamp else { return Ok(()) };
+        let Some(namespace) = controller.cache::<Namespace>().await.get(&key) else {
+            return Ok(());
+        };
+        let finalizers = namespace
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.finalizers.as_deref())
+            .unwrap_or_default();
+        let Some(since) = &namespace.metadata.deletion_timestamp else {
+            return Ok(());
+        };
         if !finalizers.iter().any(|held| held == FINALIZER) {
             return Ok(());
         }
@@ -111,16 +141,24 @@ impl NamespaceDeleter {
             return Ok(());
         }
         kinds.retain(|kind| kind.namespaced);
-        let left = futures::future::try_join_all(kinds.iter().map(|kind| empty(controller, kind, key.name()))).await?;
+        let left = futures::future::try_join_all(
+            kinds.iter().map(|kind| empty(controller, kind, key.name())),
+        )
+        .await?;
 
         let mut remains = Remains::default();
-        for (kind, objects) in kinds.iter().zip(left).filter(|(_, objects)| !objects.is_empty()) {
+        for (kind, objects) in kinds
+            .iter()
+            .zip(left)
+            .filter(|(_, objects)| !objects.is_empty())
+        {
             remains.add(&kind.resource, objects);
             self.follow_deletions(controller, &kind.resource);
         }
         remains.kinds.sort();
         let mut updated = Namespace::clone(&namespace);
-        updated.status.get_or_insert_default().conditions = Some(remains.conditions(&namespace, controller.now()));
+        updated.status.get_or_insert_default().conditions =
+            Some(remains.conditions(&namespace, controller.now()));
         if updated != *namespace {
             updated = controller.api.update_status(&updated).await?.parse()?;
         }
@@ -129,37 +167,72 @@ impl NamespaceDeleter {
             return Ok(());
         }
         tracing::debug!(namespace = %key, "finalizing the namespace, as it is empty");
-        if let Some(finalizers) = updated.spec.as_mut().and_then(|spec| spec.finalizers.as_mut()) {
+        if let Some(finalizers) = updated
+            .spec
+            .as_mut()
+            .and_then(|spec| spec.finalizers.as_mut())
+        {
             finalizers.retain(|held| held != FINALIZER);
         }
-        controller.api.unsynced().update_subresource(&updated, "finalize").await.map(drop)
+        controller
+            .api
+            .unsynced()
+            .update_subresource(&updated, "finalize")
+            .await
+            .map(drop)
     }
 
     fn follow_deletions(&self, controller: &Controller, resource: &Resource) {
         let is_new = self.watched.lock().insert(resource.clone());
         if is_new {
-            let deletions = Deletions { queue: controller.queue.clone(), context: controller.context.clone() };
-            controller.context.informers().feed(resource.clone()).attach(Arc::new(deletions));
+            let deletions = Deletions {
+                queue: controller.queue.clone(),
+                context: controller.context.clone(),
+            };
+            controller
+                .context
+                .informers()
+                .feed(resource.clone())
+                .attach(Arc::new(deletions));
         }
     }
 }
 
 /// Deletes what `namespace` has of one kind, and gives the finalizers of each object that remains.
-async fn empty(controller: &Controller, kind: &Kind, namespace: &str) -> ApiResult<Vec<Vec<String>>> {
+async fn empty(
+    controller: &Controller,
+    kind: &Kind,
+    namespace: &str,
+) -> ApiResult<Vec<Vec<String>>> {
     #[derive(Deserialize)]
     struct List {
         items: Option<Vec<kube::core::PartialObjectMeta>>,
     }
-    let list = async || match controller.api.read(kind.resource.collection(namespace)).await {
+    let list = async || match controller
+        .api
+        .read(kind.resource.collection(namespace))
+        .await
+    {
         Err(error) if error.is_not_found() => Ok(Vec::new()),
-        answer => answer?.parse::<List>().map(|list| list.items.unwrap_or_default()),
+        answer => answer?
+            .parse::<List>()
+            .map(|list| list.items.unwrap_or_default()),
     };
     let mut objects = list().await?;
-    if objects.iter().any(|object| object.metadata.deletion_timestamp.is_none()) {
-        controller.api.delete_collection(&kind.resource, namespace).await?;
+    if objects
+        .iter()
+        .any(|object| object.metadata.deletion_timestamp.is_none())
+    {
+        controller
+            .api
+            .delete_collection(&kind.resource, namespace)
+            .await?;
         objects = list().await?;
     }
-    Ok(objects.into_iter().map(|object| object.metadata.finalizers.unwrap_or_default()).collect())
+    Ok(objects
+        .into_iter()
+        .map(|object| object.metadata.finalizers.unwrap_or_default())
+        .collect())
 }
 
 /// What is left in a namespace after its objects have been deleted.
@@ -174,7 +247,12 @@ struct Remains {
 impl Remains {
     /// Adds the objects of one kind, each given by its finalizers.
     fn add(&mut self, resource: &Resource, objects: Vec<Vec<String>>) {
-        self.kinds.push(format!("{}.{} has {} resource instances", resource.plural, resource.group, objects.len()));
+        self.kinds.push(format!(
+            "{}.{} has {} resource instances",
+            resource.plural,
+            resource.group,
+            objects.len()
+        ));
         for finalizer in objects.into_iter().flatten() {
             *self.finalizers.entry(finalizer).or_default() += 1;
         }
@@ -184,18 +262,27 @@ impl Remains {
     /// that cannot happen here.
     fn conditions(&self, namespace: &Namespace, now: Timestamp) -> Vec<NamespaceCondition> {
         let condition = |kind: &str, status: &str, reason: &str, message: &str| {
-            let unchanged =
-                namespace.status.as_ref().and_then(|old| conditions::with_status(&old.conditions, kind, status));
+            let unchanged = namespace
+                .status
+                .as_ref()
+                .and_then(|old| conditions::with_status(&old.conditions, kind, status));
             NamespaceCondition {
                 type_: kind.to_owned(),
                 status: status.to_owned(),
                 reason: Some(reason.to_owned()),
                 message: Some(message.to_owned()),
-                last_transition_time: unchanged.map_or(Some(meta::time(now)), |old| old.last_transition_time.clone()),
+                last_transition_time: unchanged.map_or(Some(meta::time(now)), |old| {
+                    old.last_transition_time.clone()
+                }),
             }
         };
         let content = if self.kinds.is_empty() {
-            condition(CONTENT_REMAINING, "False", "ContentRemoved", "All content successfully removed")
+            condition(
+                CONTENT_REMAINING,
+                "False",
+                "ContentRemoved",
+                "All content successfully removed",
+            )
         } else {
             let message = format!("Some resources are remaining: {}", self.kinds.join(", "));
             condition(CONTENT_REMAINING, "True", "SomeResourcesRemain", &message)
@@ -213,8 +300,16 @@ impl Remains {
                 .iter()
                 .map(|(finalizer, count)| format!("{finalizer} in {count} resource instances"))
                 .collect();
-            let message = format!("Some content in the namespace has finalizers remaining: {}", held.join(", "));
-            condition(FINALIZERS_REMAINING, "True", "SomeFinalizersRemain", &message)
+            let message = format!(
+                "Some content in the namespace has finalizers remaining: {}",
+                held.join(", ")
+            );
+            condition(
+                FINALIZERS_REMAINING,
+                "True",
+                "SomeFinalizersRemain",
+                &message,
+            )
         };
         vec![
             condition(

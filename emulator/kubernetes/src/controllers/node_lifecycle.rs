@@ -89,7 +89,8 @@ impl Zone {
     fn eviction_interval(&self) -> Option<Duration> {
         // When most of a zone is down, eviction slows down in a large zone, and stops in a small
         // one.
-        let is_partly_down = self.unready > 2 && self.unready < self.nodes && self.unready * 100 >= self.nodes * 55;
+        let is_partly_down =
+            self.unready > 2 && self.unready < self.nodes && self.unready * 100 >= self.nodes * 55;
         if !is_partly_down {
             Some(Duration::from_secs(10))
         } else if self.nodes > 50 {
@@ -108,7 +109,10 @@ impl State {
 
     /// What decides whether, and how fast, nodes may get `NoExecute` taints.
     fn eviction_rates(&self) -> (bool, Vec<Option<Duration>>) {
-        (self.all_down(), self.zones.values().map(Zone::eviction_interval).collect())
+        (
+            self.all_down(),
+            self.zones.values().map(Zone::eviction_interval).collect(),
+        )
     }
 
     fn count(&mut self, node: &Node) {
@@ -135,7 +139,13 @@ impl State {
         let heartbeat = |node: Option<&Node>| node?.condition("Ready")?.last_heartbeat_time.clone();
         if old.is_none() || heartbeat(old) != heartbeat(new) {
             let at = Instant::now();
-            self.heard.entry(name.to_owned()).or_insert(Heard { at, lease_revision: 0 }).at = at;
+            self.heard
+                .entry(name.to_owned())
+                .or_insert(Heard {
+                    at,
+                    lease_revision: 0,
+                })
+                .at = at;
         }
         if new.is_some_and(|node| node.status_of("Ready") != "True") {
             // A node that has never been ready has no pods to mark.
@@ -159,7 +169,10 @@ impl Sink for Monitor {
             && heard.lease_revision != lease.revision()
             && !self.was_written_late(lease)
         {
-            *heard = Heard { at: Instant::now(), lease_revision: lease.revision() };
+            *heard = Heard {
+                at: Instant::now(),
+                lease_revision: lease.revision(),
+            };
         }
     }
 
@@ -172,25 +185,37 @@ pub(super) fn start(context: &Context) {
     let standing = context.standing_renewals.clone();
     standing.report_ends_to(controller.queue.clone());
     let state = Mutex::default();
-    let monitor = Arc::new(Monitor { leases: leases.clone(), standing, started: Instant::now(), state });
+    let monitor = Arc::new(Monitor {
+        leases: leases.clone(),
+        standing,
+        started: Instant::now(),
+        state,
+    });
     leases.attach(monitor.clone());
     let this = monitor.clone();
     let queue = controller.queue.clone();
     let machines = context.machines.clone();
-    controller.context.informer::<Node>().on_change(move |old, new| {
-        let Some(name) = new.or(old).map(|node| node.name_str()).filter(|name| machines.get(name).is_some()) else {
-            return;
-        };
-        let state = &mut *this.state.lock();
-        let rates = state.eviction_rates();
-        state.node_changed(name, old.map(Arc::as_ref), new.map(Arc::as_ref));
-        queue.add(Key::cluster(name));
-        if rates != state.eviction_rates() {
-            for other in state.unready.keys() {
-                queue.add(Key::cluster(other));
+    controller
+        .context
+        .informer::<Node>()
+        .on_change(move |old, new| {
+            let Some(name) = new
+                .or(old)
+                .map(|node| node.name_str())
+                .filter(|name| machines.get(name).is_some())
+            else {
+                return;
+            };
+            let state = &mut *this.state.lock();
+            let rates = state.eviction_rates();
+            state.node_changed(name, old.map(Arc::as_ref), new.map(Arc::as_ref));
+            queue.add(Key::cluster(name));
+            if rates != state.eviction_rates() {
+                for other in state.unready.keys() {
+                    queue.add(Key::cluster(other));
+                }
             }
-        }
-    });
+        });
     controller.run(move |controller, key| {
         let monitor = monitor.clone();
         async move { monitor.sync(controller, key).await }.boxed()
@@ -200,14 +225,20 @@ pub(super) fn start(context: &Context) {
 impl Monitor {
     /// The first monitor pass at `earliest` or later.
     fn pass_after(&self, earliest: Instant) -> Instant {
-        let passes = earliest.saturating_duration_since(self.started).div_duration_f64(MONITOR_PERIOD).ceil();
+        let passes = earliest
+            .saturating_duration_since(self.started)
+            .div_duration_f64(MONITOR_PERIOD)
+            .ceil();
         self.started + MONITOR_PERIOD.mul_f64(passes)
     }
 
     /// Whether this is the last of the renewals that a kubelet left unsent. It is written only when
     /// the kubelet falls silent, so it counts from when it was due.
     fn was_written_late(&self, lease: &Header<'_>) -> bool {
-        let last = self.standing.latest(&lease.metadata.name).and_then(|renewal| renewal.last_renewal());
+        let last = self
+            .standing
+            .latest(&lease.metadata.name)
+            .and_then(|renewal| renewal.last_renewal());
         last.is_some_and(|last| last.revision == Some(lease.revision()))
     }
 
@@ -217,7 +248,9 @@ impl Monitor {
         if standing.as_ref().is_some_and(StandingRenewal::is_standing) {
             return None;
         }
-        let unseen = standing.and_then(|renewal| renewal.last_renewal()).map(|last| last.at);
+        let unseen = standing
+            .and_then(|renewal| renewal.last_renewal())
+            .map(|last| last.at);
         let seen = self.state.lock().heard.get(node).map(|heard| heard.at);
         // Silence counts only while the API server can be heard.
         let listening = self.leases.live_since().unwrap_or_else(Instant::now);
@@ -225,11 +258,14 @@ impl Monitor {
     }
 
     async fn sync(&self, controller: &Controller, key: Key) -> ApiResult {
-        let Some(node) = controller.cache::<Node>().await.get(&key) else { return Ok(()) };
+        let Some(node) = controller.cache::<Node>().await.get(&key) else {
+            return Ok(());
+        };
         if node.status_of("Ready") != "Unknown"
             && let Some(silent_since) = self.silent_since(key.name())
         {
-            let due = self.pass_after(silent_since + controller.context.distribution().node_grace());
+            let due =
+                self.pass_after(silent_since + controller.context.distribution().node_grace());
             if due <= Instant::now() {
                 tracing::debug!(node = %key, silent_for = ?silent_since.elapsed(), "declaring the node's state unknown, as it has gone silent");
                 return declare_unknown(controller, &node).await;
@@ -239,14 +275,17 @@ impl Monitor {
         let taints = self.taints(controller, &node);
         if taints != node.taints() {
             tracing::debug!(node = %key, taints = ?taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect::<Vec<_>>(), "updating the node's taints to match its conditions");
-            let patch =
-                json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}});
+            let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}});
             controller.api.patch::<Node>(&key, &patch).await?;
         }
         let has_unmarked_pods = self.state.lock().unready.get(key.name()) == Some(&false);
         if has_unmarked_pods {
             tracing::debug!(node = %key, "marking the pods of the unready node as not ready");
-            controller.recorder.normal(&*node, "NodeNotReady", format!("Node {key} status is now: NodeNotReady"));
+            controller.recorder.normal(
+                &*node,
+                "NodeNotReady",
+                format!("Node {key} status is now: NodeNotReady"),
+            );
             let pods = pod::by_node(&controller.pods).get(key.name());
             let ready = pods.iter().filter(|pod| pod.is_ready());
             futures::future::try_join_all(ready.map(|pod| mark_not_ready(controller, pod))).await?;
@@ -267,7 +306,10 @@ impl Monitor {
                 continue;
             };
             // A taint that is still wanted keeps its place and its time.
-            if let Some(position) = wanted.iter().position(|entry| *entry == (name, &taint.effect)) {
+            if let Some(position) = wanted
+                .iter()
+                .position(|entry| *entry == (name, &taint.effect))
+            {
                 wanted.remove(position);
                 taints.push(taint.clone());
             }
@@ -284,9 +326,17 @@ impl Monitor {
     }
 
     /// The name and the effect of each taint that the node's state calls for.
-    fn wanted_taints(&self, controller: &Controller, node: &Node) -> Vec<(&'static str, &'static str)> {
-        let bad_conditions = CONDITION_TAINTS.iter().filter(|(kind, bad, _)| node.status_of(kind) == *bad);
-        let mut wanted: Vec<_> = bad_conditions.map(|(.., name)| (*name, "NoSchedule")).collect();
+    fn wanted_taints(
+        &self,
+        controller: &Controller,
+        node: &Node,
+    ) -> Vec<(&'static str, &'static str)> {
+        let bad_conditions = CONDITION_TAINTS
+            .iter()
+            .filter(|(kind, bad, _)| node.status_of(kind) == *bad);
+        let mut wanted: Vec<_> = bad_conditions
+            .map(|(.., name)| (*name, "NoSchedule"))
+            .collect();
         if node.is_cordoned() {
             wanted.push(("unschedulable", "NoSchedule"));
         }
@@ -310,15 +360,27 @@ impl Monitor {
         if state.all_down() {
             return false;
         }
-        if node.taints().iter().any(|taint| taint.effect == "NoExecute" && own_taint_name(taint).is_some()) {
+        if node
+            .taints()
+            .iter()
+            .any(|taint| taint.effect == "NoExecute" && own_taint_name(taint).is_some())
+        {
             return true;
         }
         let zone = state.zones.entry(zone_of(node).to_owned()).or_default();
-        let Some(interval) = zone.eviction_interval() else { return false };
-        let changed = node.condition("Ready").and_then(|ready| ready.last_transition_time.as_ref());
-        let noticed_in =
-            changed.and_then(|at| meta::remaining(controller.now(), at.0, NOTICE_SECONDS)).unwrap_or_default();
-        let turn = zone.last_eviction.map_or(now, |last| last + interval).max(now + noticed_in);
+        let Some(interval) = zone.eviction_interval() else {
+            return false;
+        };
+        let changed = node
+            .condition("Ready")
+            .and_then(|ready| ready.last_transition_time.as_ref());
+        let noticed_in = changed
+            .and_then(|at| meta::remaining(controller.now(), at.0, NOTICE_SECONDS))
+            .unwrap_or_default();
+        let turn = zone
+            .last_eviction
+            .map_or(now, |last| last + interval)
+            .max(now + noticed_in);
         if turn > now {
             controller.queue.add_at(node.key(), turn);
             return false;
@@ -332,7 +394,9 @@ impl Monitor {
 fn own_taint_name(taint: &Taint) -> Option<&str> {
     let name = taint.key.strip_prefix(PREFIX)?;
     let is_own = match taint.effect.as_str() {
-        "NoSchedule" => name == "unschedulable" || CONDITION_TAINTS.iter().any(|(.., known)| *known == name),
+        "NoSchedule" => {
+            name == "unschedulable" || CONDITION_TAINTS.iter().any(|(.., known)| *known == name)
+        }
         "NoExecute" => EVICTING.contains(&name),
         _ => false,
     };
@@ -349,9 +413,12 @@ async fn declare_unknown(controller: &Controller, node: &Node) -> ApiResult {
             "lastTransitionTime": meta::time(controller.now()),
         })
     });
-    let patch =
-        json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"conditions": conditions}});
-    controller.api.merge_status::<Node>(&node.key(), &patch).await.map(drop)
+    let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"conditions": conditions}});
+    controller
+        .api
+        .merge_status::<Node>(&node.key(), &patch)
+        .await
+        .map(drop)
 }
 
 async fn mark_not_ready(controller: &Controller, pod: &Pod) -> ApiResult {
@@ -359,7 +426,9 @@ async fn mark_not_ready(controller: &Controller, pod: &Pod) -> ApiResult {
     match controller.api.merge_status::<Pod>(&pod.key(), &patch).await {
         Err(error) if !error.is_not_found() => Err(error),
         _ => {
-            controller.recorder.warning(pod, "NodeNotReady", "Node is not ready");
+            controller
+                .recorder
+                .warning(pod, "NodeNotReady", "Node is not ready");
             Ok(())
         }
     }

@@ -24,7 +24,11 @@ pub(super) trait Workload: Object {
 /// Finds the objects that have no controller, by their namespace.
 fn orphans<C: Object>(children: &Informer<C>) -> Index<C> {
     children.index("orphans", |child| {
-        meta::controller(child.meta()).is_none().then(|| child.namespace_str().to_owned()).into_iter().collect()
+        meta::controller(child.meta())
+            .is_none()
+            .then(|| child.namespace_str().to_owned())
+            .into_iter()
+            .collect()
     })
 }
 
@@ -44,20 +48,31 @@ impl Controller {
             // Its own status write would otherwise start the next sync at once, for as long as its
             // pods keep changing.
             if old.is_some_and(|old| old.meta().generation == workload.meta().generation) {
-                own_queue.add_after(workload.key(), gather(own_children.count(workload.uid_str())));
+                own_queue.add_after(
+                    workload.key(),
+                    gather(own_children.count(workload.uid_str())),
+                );
             } else {
                 own_queue.add(workload.key());
             }
         });
         children.on_change(move |old, new| {
             for child in old.into_iter().chain(new) {
-                if let Some(owner) = meta::controller(child.meta()).filter(|owner| owner.kind == kind) {
-                    queue.add_after(Key::new(child.namespace_str(), &owner.name), gather(siblings.count(&owner.uid)));
+                if let Some(owner) =
+                    meta::controller(child.meta()).filter(|owner| owner.kind == kind)
+                {
+                    queue.add_after(
+                        Key::new(child.namespace_str(), &owner.name),
+                        gather(siblings.count(&owner.uid)),
+                    );
                 }
             }
-            let Some(orphan) = new.filter(|child| meta::controller(child.meta()).is_none()) else { return };
-            let was_such_an_orphan =
-                old.is_some_and(|old| meta::controller(old.meta()).is_none() && old.label_map() == orphan.label_map());
+            let Some(orphan) = new.filter(|child| meta::controller(child.meta()).is_none()) else {
+                return;
+            };
+            let was_such_an_orphan = old.is_some_and(|old| {
+                meta::controller(old.meta()).is_none() && old.label_map() == orphan.label_map()
+            });
             if was_such_an_orphan {
                 return;
             }
@@ -71,7 +86,10 @@ impl Controller {
 
     /// The children of `workload`, after it has adopted the orphans that it selects and released
     /// what it does not.
-    pub(super) async fn claim<W: Workload, C: Object>(&self, workload: &W) -> ApiResult<Vec<Arc<C>>> {
+    pub(super) async fn claim<W: Workload, C: Object>(
+        &self,
+        workload: &W,
+    ) -> ApiResult<Vec<Arc<C>>> {
         let children = self.cache::<C>().await;
         let owned = || children.by_controller().get(workload.uid_str());
         let selected = |child: &C| workload.selects(child.label_map());
@@ -99,7 +117,12 @@ impl Controller {
     /// reference off.
     async fn adopt_or_release<W: Workload, C: Object>(&self, workload: &W, child: &C) -> ApiResult {
         let reference = meta::controller_reference(workload);
-        let others = child.meta().owner_references.iter().flatten().filter(|owner| owner.uid != reference.uid);
+        let others = child
+            .meta()
+            .owner_references
+            .iter()
+            .flatten()
+            .filter(|owner| owner.uid != reference.uid);
         let mut owners: Vec<&OwnerReference> = others.collect();
         if workload.selects(child.label_map()) {
             tracing::debug!(kind = %reference.kind, workload = %workload.key(), child = child.name_str(), "adopting an orphan that the selector matches");

@@ -25,7 +25,10 @@ const QUARANTINE: Duration = Duration::from_secs(60);
 
 fn is_out_of_service(node: &Node) -> bool {
     node.status_of("Ready") != "True"
-        && node.taints().iter().any(|taint| taint.key == "node.kubernetes.io/out-of-service")
+        && node
+            .taints()
+            .iter()
+            .any(|taint| taint.key == "node.kubernetes.io/out-of-service")
 }
 
 pub(super) fn start(context: &Context) {
@@ -65,7 +68,12 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         };
     }
     // The standalone machine runs pods without having a Node.
-    if controller.context.machines.get(key.name()).is_some_and(|machine| !machine.is_node) {
+    if controller
+        .context
+        .machines
+        .get(key.name())
+        .is_some_and(|machine| !machine.is_node)
+    {
         return Ok(());
     }
     let node = controller.cache::<Node>().await.get(&key);
@@ -85,7 +93,19 @@ async fn give_up(controller: &Controller, pod: &Pod, why: &str) -> ApiResult {
     tracing::debug!(pod = %pod.key(), "deleting the pod by force, as {why}");
     if !pod.has_ended() {
         let patch = json!({"metadata": {"uid": pod.uid_str()}, "status": {"phase": "Failed"}});
-        controller.api.merge_status::<Pod>(&pod.key(), &patch).await?;
+        controller
+            .api
+            .merge_status::<Pod>(&pod.key(), &patch)
+            .await?;
     }
-    controller.api.delete::<Pod>(&pod.key(), Deletion { grace_seconds: Some(0), ..Deletion::of(pod) }).await
+    controller
+        .api
+        .delete::<Pod>(
+            &pod.key(),
+            Deletion {
+                grace_seconds: Some(0),
+                ..Deletion::of(pod)
+            },
+        )
+        .await
 }

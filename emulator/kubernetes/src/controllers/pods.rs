@@ -33,11 +33,17 @@ pub(super) struct Parent {
 
 impl Parent {
     pub fn of<K: Object>(workload: &K) -> Self {
-        Self { reference: meta::reference(workload), owner: meta::controller_reference(workload) }
+        Self {
+            reference: meta::reference(workload),
+            owner: meta::controller_reference(workload),
+        }
     }
 
     fn key(&self) -> Key {
-        Key::new(self.reference.namespace.as_deref().unwrap_or_default(), &self.owner.name)
+        Key::new(
+            self.reference.namespace.as_deref().unwrap_or_default(),
+            &self.owner.name,
+        )
     }
 
     /// The name of the StatefulSet that this is, whose controller words its events in its own way.
@@ -68,7 +74,12 @@ impl Parent {
 
     /// A pod of `template` that the server will name after the workload.
     pub fn pod(&self, template: &PodTemplateSpec) -> Pod {
-        let ObjectMeta { labels, annotations, finalizers, .. } = template.metadata.clone().unwrap_or_default();
+        let ObjectMeta {
+            labels,
+            annotations,
+            finalizers,
+            ..
+        } = template.metadata.clone().unwrap_or_default();
         let metadata = ObjectMeta {
             generate_name: Some(format!("{}-", self.owner.name)),
             namespace: self.reference.namespace.clone(),
@@ -78,14 +89,22 @@ impl Parent {
             finalizers,
             ..ObjectMeta::default()
         };
-        Pod { metadata, spec: template.spec.clone(), status: None }
+        Pod {
+            metadata,
+            spec: template.spec.clone(),
+            status: None,
+        }
     }
 }
 
 impl Controller {
     /// Creates pods in batches that double, so that a template which is refused costs one request
     /// and not all.
-    pub(super) async fn create_pods(&self, parent: &Parent, mut pods: impl Iterator<Item = Pod> + Send) -> ApiResult {
+    pub(super) async fn create_pods(
+        &self,
+        parent: &Parent,
+        mut pods: impl Iterator<Item = Pod> + Send,
+    ) -> ApiResult {
         // The batches do not wait for the informer. Only the end does, so a watch that is behind
         // holds up the next sync, as upstream's expectations do.
         let api = self.api.unsynced();
@@ -93,7 +112,11 @@ impl Controller {
         let mut newest = None;
         let mut first_error = None;
         while first_error.is_none() {
-            let batch: Vec<_> = pods.by_ref().take(size).map(|pod| self.create_pod(&api, parent, pod)).collect();
+            let batch: Vec<_> = pods
+                .by_ref()
+                .take(size)
+                .map(|pod| self.create_pod(&api, parent, pod))
+                .collect();
             if batch.is_empty() {
                 break;
             }
@@ -117,18 +140,28 @@ impl Controller {
         drop(pod);
         let created = request.await.and_then(|answer| {
             let metadata = answer.header()?.metadata;
-            Ok((metadata.name.into_owned(), metadata.resource_version.parse().ok()))
+            Ok((
+                metadata.name.into_owned(),
+                metadata.resource_version.parse().ok(),
+            ))
         });
         let object = parent.reference.clone();
         match created {
             Ok((name, revision)) => {
                 tracing::debug!(kind = %parent.owner.kind, workload = %parent.key(), pod = %name, "created a pod");
-                self.recorder.record(object, "Normal", "SuccessfulCreate", parent.says_created(&name), None);
+                self.recorder.record(
+                    object,
+                    "Normal",
+                    "SuccessfulCreate",
+                    parent.says_created(&name),
+                    None,
+                );
                 Ok(revision)
             }
             Err(error) => {
                 let message = parent.says_not_created(&given_name, &error.message());
-                self.recorder.record(object, "Warning", "FailedCreate", message, None);
+                self.recorder
+                    .record(object, "Warning", "FailedCreate", message, None);
                 Err(error)
             }
         }
@@ -136,10 +169,18 @@ impl Controller {
 
     pub(super) async fn delete_pods(&self, parent: &Parent, pods: &[Arc<Pod>]) -> ApiResult {
         let delete = async |pod: &Arc<Pod>| {
-            self.api.delete::<Pod>(&pod.key(), Deletion::of(&**pod)).await?;
+            self.api
+                .delete::<Pod>(&pod.key(), Deletion::of(&**pod))
+                .await?;
             tracing::debug!(kind = %parent.owner.kind, workload = %parent.key(), pod = pod.name_str(), "deleted a pod");
             let message = parent.says_deleted(pod.name_str());
-            self.recorder.record(parent.reference.clone(), "Normal", "SuccessfulDelete", message, None);
+            self.recorder.record(
+                parent.reference.clone(),
+                "Normal",
+                "SuccessfulDelete",
+                message,
+                None,
+            );
             Ok(())
         };
         for batch in pods.chunks(LARGEST_BATCH) {
@@ -155,10 +196,13 @@ impl Controller {
             return;
         }
         let now = self.now();
-        let waits =
-            pods.iter().filter_map(|pod| pod.available_in(min_ready, now)).filter(|wait| *wait > Duration::ZERO);
+        let waits = pods
+            .iter()
+            .filter_map(|pod| pod.available_in(min_ready, now))
+            .filter(|wait| *wait > Duration::ZERO);
         if let Some(wait) = waits.min() {
-            self.queue.add_after(key.clone(), wait.max(gather(pods.len())));
+            self.queue
+                .add_after(key.clone(), wait.max(gather(pods.len())));
         }
     }
 }
@@ -169,7 +213,9 @@ impl Controller {
 pub(super) fn sort_for_deletion(pods: &mut [Arc<Pod>]) {
     let mut crowding = BTreeMap::<Option<String>, usize>::new();
     for pod in pods.iter() {
-        *crowding.entry(pod.pod_spec().node_name.clone()).or_default() += 1;
+        *crowding
+            .entry(pod.pod_spec().node_name.clone())
+            .or_default() += 1;
     }
     pods.sort_by_cached_key(|pod| {
         let cost: i32 = pod
@@ -180,7 +226,19 @@ pub(super) fn sort_for_deletion(pods: &mut [Arc<Pod>]) {
             .condition("Ready")
             .filter(|ready| ready.status == "True")
             .and_then(|ready| ready.last_transition_time.clone());
-        let progress = (pod.node_name().is_some(), pod.phase() == "Running", pod.is_ready());
-        (progress, cost, Reverse((crowding[&pod.pod_spec().node_name], ready_since, pod.created())))
+        let progress = (
+            pod.node_name().is_some(),
+            pod.phase() == "Running",
+            pod.is_ready(),
+        );
+        (
+            progress,
+            cost,
+            Reverse((
+                crowding[&pod.pod_spec().node_name],
+                ready_since,
+                pod.created(),
+            )),
+        )
     });
 }

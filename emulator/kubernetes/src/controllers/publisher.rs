@@ -34,12 +34,17 @@ pub struct Publication {
 /// Publishes what a real controller manager and API server publish by themselves.
 pub(super) fn start(context: &Context) {
     let root = context.root_authority.pem();
-    let description = "The authority that signs the API server's certificate for clients inside the cluster.";
+    let description =
+        "The authority that signs the API server's certificate for clients inside the cluster.";
     let root_ca = Publication {
         publisher: "root-ca-cert-publisher",
         name: "kube-root-ca.crt",
         namespace: None,
-        annotations: [("kubernetes.io/description".to_owned(), description.to_owned())].into(),
+        annotations: [(
+            "kubernetes.io/description".to_owned(),
+            description.to_owned(),
+        )]
+        .into(),
         data: [("ca.crt".to_owned(), root.to_owned())].into(),
     };
     root_ca.start(context);
@@ -49,8 +54,14 @@ pub(super) fn start(context: &Context) {
     let trust = [
         ("client-ca-file", root),
         ("requestheader-client-ca-file", root),
-        ("requestheader-allowed-names", r#"["system:kube-apiserver-proxy"]"#),
-        ("requestheader-extra-headers-prefix", r#"["X-Remote-Extra-"]"#),
+        (
+            "requestheader-allowed-names",
+            r#"["system:kube-apiserver-proxy"]"#,
+        ),
+        (
+            "requestheader-extra-headers-prefix",
+            r#"["X-Remote-Extra-"]"#,
+        ),
         ("requestheader-group-headers", r#"["X-Remote-Group"]"#),
         ("requestheader-username-headers", r#"["X-Remote-User"]"#),
     ];
@@ -59,7 +70,9 @@ pub(super) fn start(context: &Context) {
         name: "extension-apiserver-authentication",
         namespace: Some("kube-system"),
         annotations: BTreeMap::new(),
-        data: trust.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+        data: trust
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .into(),
     };
     authentication.start(context);
 }
@@ -71,11 +84,14 @@ impl Publication {
         controller.follow::<Namespace>();
         let queue = controller.queue.clone();
         let name = self.name;
-        controller.context.informer::<ConfigMap>().on_event(move |config_map| {
-            if config_map.name_str() == name {
-                queue.add(Key::cluster(config_map.namespace_str()));
-            }
-        });
+        controller
+            .context
+            .informer::<ConfigMap>()
+            .on_event(move |config_map| {
+                if config_map.name_str() == name {
+                    queue.add(Key::cluster(config_map.namespace_str()));
+                }
+            });
         let publication = Arc::new(self);
         controller.run(move |controller, key| {
             let publication = publication.clone();
@@ -84,16 +100,30 @@ impl Publication {
     }
 
     async fn sync(&self, controller: &Controller, namespace: &str) -> ApiResult {
-        let is_active = controller.cache::<Namespace>().await.named(namespace).is_some_and(|it| !it.is_deleting());
+        let is_active = controller
+            .cache::<Namespace>()
+            .await
+            .named(namespace)
+            .is_some_and(|it| !it.is_deleting());
         if !is_active || self.namespace.is_some_and(|only| only != namespace) {
             return Ok(());
         }
-        let found = controller.cache::<ConfigMap>().await.get(&Key::new(namespace, self.name));
-        let empty = || ConfigMap { metadata: meta::named(namespace, self.name), ..ConfigMap::default() };
+        let found = controller
+            .cache::<ConfigMap>()
+            .await
+            .get(&Key::new(namespace, self.name));
+        let empty = || ConfigMap {
+            metadata: meta::named(namespace, self.name),
+            ..ConfigMap::default()
+        };
         let mut wanted = found.as_deref().cloned().unwrap_or_else(empty);
         wanted.data = Some(self.data.clone());
         for (key, value) in &self.annotations {
-            wanted.metadata.annotations.get_or_insert_default().insert(key.clone(), value.clone());
+            wanted
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(key.clone(), value.clone());
         }
         if found.as_deref() == Some(&wanted) {
             return Ok(());

@@ -29,7 +29,9 @@ const BURST: usize = 500;
 
 impl Workload for ReplicaSet {
     fn selects(&self, labels: &Labels) -> bool {
-        self.spec.given().is_some_and(|spec| labels::matches(&spec.selector, labels))
+        self.spec
+            .given()
+            .is_some_and(|spec| labels::matches(&spec.selector, labels))
     }
 }
 
@@ -40,23 +42,36 @@ pub(super) fn start(context: &Context) {
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
-    let Some(set) = controller.cache::<ReplicaSet>().await.get(&key) else { return Ok(()) };
-    let Some(spec) = set.spec.given() else { return Ok(()) };
-    let Some(template) = &spec.template else { return Ok(()) };
-    let desired = Desired { replicas: spec.replicas, min_ready_seconds: spec.min_ready_seconds, template };
+    let Some(set) = controller.cache::<ReplicaSet>().await.get(&key) else {
+        return Ok(());
+    };
+    let Some(spec) = set.spec.given() else {
+        return Ok(());
+    };
+    let Some(template) = &spec.template else {
+        return Ok(());
+    };
+    let desired = Desired {
+        replicas: spec.replicas,
+        min_ready_seconds: spec.min_ready_seconds,
+        template,
+    };
     let actual = desired.manage_replicas(controller, &*set).await?;
 
     // The condition stays as it is for as long as the failures go on.
     let conditions = actual.refusal().map(|(reason, message)| {
-        set.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_else(|| {
-            vec![ReplicaSetCondition {
-                type_: Optional::of(FAILURE.to_owned()),
-                status: Optional::of("True".to_owned()),
-                reason: Some(reason.to_owned()),
-                message: Some(message),
-                last_transition_time: Some(meta::time(controller.now())),
-            }]
-        })
+        set.status
+            .as_ref()
+            .and_then(|status| status.conditions.clone())
+            .unwrap_or_else(|| {
+                vec![ReplicaSetCondition {
+                    type_: Optional::of(FAILURE.to_owned()),
+                    status: Optional::of("True".to_owned()),
+                    reason: Some(reason.to_owned()),
+                    message: Some(message),
+                    last_transition_time: Some(meta::time(controller.now())),
+                }]
+            })
     });
     let status = ReplicaSetStatus {
         replicas: actual.replicas,
@@ -68,7 +83,13 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         ..ReplicaSetStatus::default()
     };
     if set.status.as_ref() != Some(&status) {
-        controller.api.update_status(&ReplicaSet { status: Some(status), ..ReplicaSet::clone(&set) }).await?;
+        controller
+            .api
+            .update_status(&ReplicaSet {
+                status: Some(status),
+                ..ReplicaSet::clone(&set)
+            })
+            .await?;
     }
     actual.outcome
 }
@@ -94,13 +115,21 @@ pub(super) struct Actual {
 impl Actual {
     /// The reason and the message, if the server has refused the attempt.
     pub fn refusal(&self) -> Option<(&'static str, String)> {
-        let error = self.outcome.as_ref().err().filter(|error| error.code().is_some())?;
+        let error = self
+            .outcome
+            .as_ref()
+            .err()
+            .filter(|error| error.code().is_some())?;
         Some((self.failure_reason, error.message()))
     }
 }
 
 impl Desired<'_> {
-    pub async fn manage_replicas<W: Workload>(&self, controller: &Controller, workload: &W) -> ApiResult<Actual> {
+    pub async fn manage_replicas<W: Workload>(
+        &self,
+        controller: &Controller,
+        workload: &W,
+    ) -> ApiResult<Actual> {
         let mut pods = controller.claim::<_, Pod>(workload).await?;
         pods.retain(|pod| pod.is_active());
 
@@ -115,12 +144,18 @@ impl Desired<'_> {
                 // The pods may change during the requests, and their old states should not be kept
                 // in memory.
                 drop(pods);
-                outcome =
-                    controller.create_pods(&parent, std::iter::repeat_n(parent.pod(self.template), missing)).await;
+                outcome = controller
+                    .create_pods(
+                        &parent,
+                        std::iter::repeat_n(parent.pod(self.template), missing),
+                    )
+                    .await;
                 failure_reason = "FailedCreate";
             } else {
                 sort_for_deletion(&mut pods);
-                outcome = controller.delete_pods(&parent, &pods[..pods.len() - wanted]).await;
+                outcome = controller
+                    .delete_pods(&parent, &pods[..pods.len() - wanted])
+                    .await;
                 failure_reason = "FailedDelete";
             }
             pods = controller.pods.by_controller().get(workload.uid_str());
@@ -129,11 +164,18 @@ impl Desired<'_> {
 
         let now = controller.now();
         let min_ready = self.min_ready_seconds.unwrap_or_default();
-        let template_labels = self.template.metadata.as_ref().and_then(|metadata| metadata.labels.as_ref());
+        let template_labels = self
+            .template
+            .metadata
+            .as_ref()
+            .and_then(|metadata| metadata.labels.as_ref());
         controller.await_availability(&workload.key(), &pods, min_ready);
         Ok(Actual {
             replicas: count(&pods),
-            fully_labeled: count(pods.iter().filter(|pod| labels::contains(pod.label_map(), template_labels))),
+            fully_labeled: count(
+                pods.iter()
+                    .filter(|pod| labels::contains(pod.label_map(), template_labels)),
+            ),
             ready: count(pods.iter().filter(|pod| pod.is_ready())),
             available: count(pods.iter().filter(|pod| pod.is_available(min_ready, now))),
             outcome,

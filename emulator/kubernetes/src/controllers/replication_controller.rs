@@ -32,22 +32,36 @@ pub(super) fn start(context: &Context) {
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
-    let Some(workload) = controller.cache::<ReplicationController>().await.get(&key) else { return Ok(()) };
-    let Some(spec) = &workload.spec else { return Ok(()) };
-    let Some(template) = &spec.template else { return Ok(()) };
-    let desired = Desired { replicas: spec.replicas, min_ready_seconds: spec.min_ready_seconds, template };
+    let Some(workload) = controller.cache::<ReplicationController>().await.get(&key) else {
+        return Ok(());
+    };
+    let Some(spec) = &workload.spec else {
+        return Ok(());
+    };
+    let Some(template) = &spec.template else {
+        return Ok(());
+    };
+    let desired = Desired {
+        replicas: spec.replicas,
+        min_ready_seconds: spec.min_ready_seconds,
+        template,
+    };
     let actual = desired.manage_replicas(controller, &*workload).await?;
 
     let conditions = actual.refusal().map(|(reason, message)| {
-        workload.status.as_ref().and_then(|status| status.conditions.clone()).unwrap_or_else(|| {
-            vec![ReplicationControllerCondition {
-                type_: FAILURE.to_owned(),
-                status: "True".to_owned(),
-                reason: Some(reason.to_owned()),
-                message: Some(message),
-                last_transition_time: Some(meta::time(controller.now())),
-            }]
-        })
+        workload
+            .status
+            .as_ref()
+            .and_then(|status| status.conditions.clone())
+            .unwrap_or_else(|| {
+                vec![ReplicationControllerCondition {
+                    type_: FAILURE.to_owned(),
+                    status: "True".to_owned(),
+                    reason: Some(reason.to_owned()),
+                    message: Some(message),
+                    last_transition_time: Some(meta::time(controller.now())),
+                }]
+            })
     });
     let status = ReplicationControllerStatus {
         replicas: actual.replicas,
@@ -58,7 +72,10 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         conditions,
     };
     if workload.status.as_ref() != Some(&status) {
-        let updated = ReplicationController { status: Some(status), ..ReplicationController::clone(&workload) };
+        let updated = ReplicationController {
+            status: Some(status),
+            ..ReplicationController::clone(&workload)
+        };
         controller.api.update_status(&updated).await?;
     }
     actual.outcome

@@ -76,7 +76,8 @@ served_as!(ResourceClaim, "resourceclaims");
 served_as!(ResourceClaimTemplate, "resourceclaimtemplates");
 
 pub(super) fn start(context: &Context) {
-    let controller = Controller::new(context, "resource-claim-controller").reporting_as("resource_claim");
+    let controller =
+        Controller::new(context, "resource-claim-controller").reporting_as("resource_claim");
     let queue = controller.queue.clone();
     controller.pods.on_event(move |pod| {
         if pod.pod_spec().resource_claims.is_some() {
@@ -86,23 +87,38 @@ pub(super) fn start(context: &Context) {
     controller.follow_owned::<Pod, ResourceClaim>();
     let queue = controller.queue.clone();
     let pods = controller.pods.clone();
-    controller.context.informer::<ResourceClaimTemplate>().on_event(move |template| {
-        let neighbours = pods.in_namespace(template.namespace_str());
-        for pod in neighbours.iter().filter(|pod| pod.pod_spec().resource_claims.is_some()) {
-            queue.add(pod.key());
-        }
-    });
+    controller
+        .context
+        .informer::<ResourceClaimTemplate>()
+        .on_event(move |template| {
+            let neighbours = pods.in_namespace(template.namespace_str());
+            for pod in neighbours
+                .iter()
+                .filter(|pod| pod.pod_spec().resource_claims.is_some())
+            {
+                queue.add(pod.key());
+            }
+        });
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
-    let Some(pod) = controller.pods.get(&key) else { return Ok(()) };
-    let mut claims = controller.cache::<ResourceClaim>().await.by_controller().get(pod.uid_str());
+    let Some(pod) = controller.pods.get(&key) else {
+        return Ok(());
+    };
+    let mut claims = controller
+        .cache::<ResourceClaim>()
+        .await
+        .by_controller()
+        .get(pod.uid_str());
     claims.retain(|claim| claim.annotation(ENTRY).is_some());
     if pod.has_ended() || (pod.is_deleting() && pod.node_name().is_none()) {
         for claim in claims.iter().filter(|claim| !claim.is_deleting()) {
             tracing::debug!(pod = %key, claim = claim.name_str(), "deleting the claim, as its pod will not run again");
-            controller.api.delete::<ResourceClaim>(&claim.key(), Deletion::of(&**claim)).await?;
+            controller
+                .api
+                .delete::<ResourceClaim>(&claim.key(), Deletion::of(&**claim))
+                .await?;
         }
     }
     if !pod.is_active() {
@@ -111,15 +127,27 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
 
     let mut statuses = Vec::new();
     for entry in pod.pod_spec().resource_claims.iter().flatten() {
-        let Some(template) = &entry.resource_claim_template_name else { continue };
-        let name = match claims.iter().find(|claim| claim.annotation(ENTRY) == Some(&entry.name)) {
+        let Some(template) = &entry.resource_claim_template_name else {
+            continue;
+        };
+        let name = match claims
+            .iter()
+            .find(|claim| claim.annotation(ENTRY) == Some(&entry.name))
+        {
             Some(claim) => Some(claim.name_str().to_owned()),
             None => create(controller, &pod, &entry.name, template).await?,
         };
         let Some(name) = name else { return Ok(()) };
-        statuses.push(PodResourceClaimStatus { name: entry.name.clone(), resource_claim_name: Some(name) });
+        statuses.push(PodResourceClaimStatus {
+            name: entry.name.clone(),
+            resource_claim_name: Some(name),
+        });
     }
-    let reported = pod.status.as_ref().and_then(|status| status.resource_claim_statuses.as_deref()).unwrap_or_default();
+    let reported = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.resource_claim_statuses.as_deref())
+        .unwrap_or_default();
     if statuses.iter().any(|status| !reported.contains(status)) {
         let patch = json!({"metadata": {"uid": pod.uid_str()}, "status": {"resourceClaimStatuses": statuses}});
         controller.api.patch_status::<Pod>(&key, &patch).await?;
@@ -128,9 +156,18 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
 }
 
 /// Creates the claim of one entry. Returns its name, or `None` while the template is missing.
-async fn create(controller: &Controller, pod: &Pod, entry: &str, template: &str) -> ApiResult<Option<String>> {
+async fn create(
+    controller: &Controller,
+    pod: &Pod,
+    entry: &str,
+    template: &str,
+) -> ApiResult<Option<String>> {
     let warn = |cause: String| {
-        controller.recorder.warning(pod, "FailedResourceClaimCreation", format!("PodResourceClaim {entry}: {cause}"));
+        controller.recorder.warning(
+            pod,
+            "FailedResourceClaimCreation",
+            format!("PodResourceClaim {entry}: {cause}"),
+        );
     };
     let templates = controller.cache::<ResourceClaimTemplate>().await;
     let Some(found) = templates.get(&Key::new(pod.namespace_str(), template)) else {
@@ -140,10 +177,20 @@ async fn create(controller: &Controller, pod: &Pod, entry: &str, template: &str)
     };
     let mut metadata = meta::from_template(found.spec.metadata.as_ref(), pod);
     metadata.generate_name = Some(name_prefix(pod.name_str(), entry));
-    metadata.annotations.get_or_insert_default().insert(ENTRY.to_owned(), entry.to_owned());
+    metadata
+        .annotations
+        .get_or_insert_default()
+        .insert(ENTRY.to_owned(), entry.to_owned());
     tracing::debug!(pod = %pod.key(), entry, template, "creating a claim from its template");
-    let created = controller.api.create(&ResourceClaim { metadata, spec: found.spec.spec.clone() }).await;
-    let created = created.inspect_err(|error| warn(format!("create ResourceClaim : {}", error.message())))?;
+    let created = controller
+        .api
+        .create(&ResourceClaim {
+            metadata,
+            spec: found.spec.spec.clone(),
+        })
+        .await;
+    let created =
+        created.inspect_err(|error| warn(format!("create ResourceClaim : {}", error.message())))?;
     Ok(Some(created.header()?.metadata.name.into_owned()))
 }
 
@@ -153,6 +200,10 @@ fn name_prefix(pod: &str, entry: &str) -> String {
     if whole.len() <= PREFIX_LENGTH {
         return whole;
     }
-    let share = |name: &str| name.chars().take(name.len() * PREFIX_LENGTH / whole.len()).collect::<String>();
+    let share = |name: &str| {
+        name.chars()
+            .take(name.len() * PREFIX_LENGTH / whole.len())
+            .collect::<String>()
+    };
     format!("{}-{}", share(pod), share(entry))
 }

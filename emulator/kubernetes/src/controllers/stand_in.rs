@@ -44,8 +44,14 @@ pub(super) fn start(context: &Context) {
     });
     // A pinned pod comes back when its node is uncordoned.
     let pinned = kept.iter().filter(|(_, kept)| kept.is_pinned);
-    let pinned: Vec<(Key, Key)> =
-        pinned.map(|(key, kept)| (Key::cluster(kept.pod.node_name().unwrap_or_default()), key.clone())).collect();
+    let pinned: Vec<(Key, Key)> = pinned
+        .map(|(key, kept)| {
+            (
+                Key::cluster(kept.pod.node_name().unwrap_or_default()),
+                key.clone(),
+            )
+        })
+        .collect();
     let queue = controller.queue.clone();
     controller.context.informer::<Node>().on_event(move |node| {
         let on_node = pinned.iter().filter(|(own, _)| *own == node.key());
@@ -55,13 +61,25 @@ pub(super) fn start(context: &Context) {
     });
     controller.run(move |controller, key| {
         let is_wanted = !deleted.lock().contains(&key);
-        async move { if is_wanted { sync(controller, key).await } else { Ok(()) } }.boxed()
+        async move {
+            if is_wanted {
+                sync(controller, key).await
+            } else {
+                Ok(())
+            }
+        }
+        .boxed()
     });
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
-    let Some(KeptPod { pod, is_pinned }) = controller.context.restored().kept_pods.get(&key) else { return Ok(()) };
-    let node = controller.cache::<Node>().await.named(pod.node_name().unwrap_or_default());
+    let Some(KeptPod { pod, is_pinned }) = controller.context.restored().kept_pods.get(&key) else {
+        return Ok(());
+    };
+    let node = controller
+        .cache::<Node>()
+        .await
+        .named(pod.node_name().unwrap_or_default());
     let has_to_wait = *is_pinned && node.is_none_or(|node| node.is_cordoned());
     if has_to_wait || controller.pods.get(&key).is_some() {
         return Ok(());
@@ -81,7 +99,15 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     spec.preemption_policy = None;
     spec.overhead = None;
     tracing::debug!(pod = %key, "making the evicted pod again, in place of its controller");
-    match controller.api.ensure(&Pod { metadata, spec: Some(spec), status: None }).await {
+    match controller
+        .api
+        .ensure(&Pod {
+            metadata,
+            spec: Some(spec),
+            status: None,
+        })
+        .await
+    {
         // The pod's namespace has gone.
         Err(error) if error.is_not_found() => Ok(()),
         outcome => outcome,

@@ -27,7 +27,9 @@ use crate::pod::{self, NodeExt, PodExt, placement};
 type Countdowns = Mutex<BTreeMap<Key, Timestamp>>;
 
 fn evicting(node: &Node) -> impl Iterator<Item = &Taint> {
-    node.taints().iter().filter(|taint| taint.effect == "NoExecute")
+    node.taints()
+        .iter()
+        .filter(|taint| taint.effect == "NoExecute")
 }
 
 pub(super) fn start(context: &Context) {
@@ -35,15 +37,18 @@ pub(super) fn start(context: &Context) {
     let countdowns = Arc::<Countdowns>::default();
     let queue = controller.queue.clone();
     let pods = pod::by_node(&controller.pods);
-    controller.context.informer::<Node>().on_change(move |old, new| {
-        let Some(node) = new else { return };
-        let old_taints = old.into_iter().flat_map(|old| evicting(old));
-        if !old_taints.eq(evicting(node)) {
-            for pod in pods.get(node.name_str()).iter() {
-                queue.add(pod.key());
+    controller
+        .context
+        .informer::<Node>()
+        .on_change(move |old, new| {
+            let Some(node) = new else { return };
+            let old_taints = old.into_iter().flat_map(|old| evicting(old));
+            if !old_taints.eq(evicting(node)) {
+                for pod in pods.get(node.name_str()).iter() {
+                    queue.add(pod.key());
+                }
             }
-        }
-    });
+        });
     let queue = controller.queue.clone();
     let nodes = controller.context.informer::<Node>();
     let counting = countdowns.clone();
@@ -77,7 +82,9 @@ fn tolerated_seconds(pod: &Pod, node: &Node) -> Option<i64> {
 }
 
 async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> ApiResult {
-    let Some(pod) = controller.pods.get(&key).filter(|pod| !pod.is_deleting()) else { return Ok(()) };
+    let Some(pod) = controller.pods.get(&key).filter(|pod| !pod.is_deleting()) else {
+        return Ok(());
+    };
     let nodes = controller.cache::<Node>().await;
     let node = pod
         .node_name()
@@ -87,7 +94,11 @@ async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> Api
         let countdown = countdowns.lock().remove(&key);
         if countdown.is_some() {
             tracing::debug!(pod = %key, "cancelling the eviction, as the pod's node has no taint that limits its stay");
-            controller.recorder.normal(&*pod, "TaintManagerEviction", format!("Cancelling deletion of Pod {key}"));
+            controller.recorder.normal(
+                &*pod,
+                "TaintManagerEviction",
+                format!("Cancelling deletion of Pod {key}"),
+            );
         }
         return Ok(());
     };
@@ -98,8 +109,24 @@ async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> Api
         return Ok(());
     }
     tracing::debug!(pod = %key, tolerated_seconds = seconds, "evicting the pod, as it does not tolerate its node's taint any longer");
-    controller.recorder.normal(&*pod, "TaintManagerEviction", format!("Marking for deletion Pod {key}"));
-    let why = ("DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint");
-    controller.api.merge_status::<Pod>(&key, &pod::condition_patch(&pod, "DisruptionTarget", "True", why, now)).await?;
-    controller.api.delete::<Pod>(&key, Deletion::of(&*pod)).await
+    controller.recorder.normal(
+        &*pod,
+        "TaintManagerEviction",
+        format!("Marking for deletion Pod {key}"),
+    );
+    let why = (
+        "DeletionByTaintManager",
+        "Taint manager: deleting due to NoExecute taint",
+    );
+    controller
+        .api
+        .merge_status::<Pod>(
+            &key,
+            &pod::condition_patch(&pod, "DisruptionTarget", "True", why, now),
+        )
+        .await?;
+    controller
+        .api
+        .delete::<Pod>(&key, Deletion::of(&*pod))
+        .await
 }

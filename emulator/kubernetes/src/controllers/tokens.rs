@@ -50,7 +50,9 @@ impl Sink for Tokens {
 
     fn apply(&self, secret: &Header<'_>) {
         if let Some(account) = secret.annotation(ACCOUNT_NAME) {
-            self.accounts.lock().insert(secret.key(), Key::new(secret.metadata.namespace, &account));
+            self.accounts
+                .lock()
+                .insert(secret.key(), Key::new(secret.metadata.namespace, &account));
             self.queue.add(secret.key());
         }
     }
@@ -62,20 +64,37 @@ impl Sink for Tokens {
 
 pub(super) fn start(context: &Context) {
     let controller = Controller::new(context, "tokens-controller");
-    let tokens = Arc::new(Tokens { accounts: Mutex::default(), queue: controller.queue.clone() });
-    controller.context.informers().feed(Resource::of::<Secret>()).attach(tokens.clone());
-    let known = tokens.clone();
-    controller.context.informer::<ServiceAccount>().on_delete(move |account| {
-        let gone = account.key();
-        for (secret, _) in known.accounts.lock().iter().filter(|(_, account)| **account == gone) {
-            known.queue.add(secret.clone());
-        }
+    let tokens = Arc::new(Tokens {
+        accounts: Mutex::default(),
+        queue: controller.queue.clone(),
     });
+    controller
+        .context
+        .informers()
+        .feed(Resource::of::<Secret>())
+        .attach(tokens.clone());
+    let known = tokens.clone();
+    controller
+        .context
+        .informer::<ServiceAccount>()
+        .on_delete(move |account| {
+            let gone = account.key();
+            for (secret, _) in known
+                .accounts
+                .lock()
+                .iter()
+                .filter(|(_, account)| **account == gone)
+            {
+                known.queue.add(secret.clone());
+            }
+        });
     controller.run(move |controller, key| sync(controller, tokens.clone(), key).boxed());
 }
 
 async fn sync(controller: &Controller, tokens: Arc<Tokens>, key: Key) -> ApiResult {
-    let Some(account) = tokens.accounts.lock().get(&key).cloned() else { return Ok(()) };
+    let Some(account) = tokens.accounts.lock().get(&key).cloned() else {
+        return Ok(());
+    };
     let account = controller.api.get::<ServiceAccount>(&account).await?;
     let Some(secret) = controller.api.get::<Secret>(&key).await? else {
         if let Some(account) = account {
@@ -93,7 +112,10 @@ async fn sync(controller: &Controller, tokens: Arc<Tokens>, key: Key) -> ApiResu
         Some(account) => fill(controller, &secret, &account).await,
         None => {
             tracing::debug!(secret = %key, "deleting the token, as its service account has gone");
-            controller.api.delete::<Secret>(&key, Deletion::of(&secret)).await
+            controller
+                .api
+                .delete::<Secret>(&key, Deletion::of(&secret))
+                .await
         }
     }
 }
@@ -112,22 +134,42 @@ async fn forget(controller: &Controller, mut account: ServiceAccount, secret: &s
 async fn fill(controller: &Controller, secret: &Secret, account: &ServiceAccount) -> ApiResult {
     let mut data = secret.data.clone().unwrap_or_default();
     // An empty token or namespace counts as missing.
-    data.retain(|key, value| !value.0.is_empty() || !["token", "namespace"].contains(&key.as_str()));
-    data.insert("ca.crt".to_owned(), ByteString(controller.context.root_authority.pem().into()));
-    data.entry("namespace".to_owned()).or_insert_with(|| ByteString(secret.namespace_str().into()));
+    data.retain(|key, value| {
+        !value.0.is_empty() || !["token", "namespace"].contains(&key.as_str())
+    });
+    data.insert(
+        "ca.crt".to_owned(),
+        ByteString(controller.context.root_authority.pem().into()),
+    );
+    data.entry("namespace".to_owned())
+        .or_insert_with(|| ByteString(secret.namespace_str().into()));
     if !data.contains_key("token") {
-        data.insert("token".to_owned(), ByteString(request_token(controller, secret, account).await?.into()));
+        data.insert(
+            "token".to_owned(),
+            ByteString(request_token(controller, secret, account).await?.into()),
+        );
     }
     if secret.data.as_ref() == Some(&data) {
         return Ok(());
     }
     tracing::debug!(secret = %secret.key(), account = account.name_str(), "filling in the token");
-    let mut filled = Secret { data: Some(data), ..secret.clone() };
-    filled.metadata.annotations.get_or_insert_default().insert(ACCOUNT_UID.to_owned(), account.uid_str().to_owned());
+    let mut filled = Secret {
+        data: Some(data),
+        ..secret.clone()
+    };
+    filled
+        .metadata
+        .annotations
+        .get_or_insert_default()
+        .insert(ACCOUNT_UID.to_owned(), account.uid_str().to_owned());
     controller.api.update(&filled).await.map(drop)
 }
 
-async fn request_token(controller: &Controller, secret: &Secret, account: &ServiceAccount) -> ApiResult<String> {
+async fn request_token(
+    controller: &Controller,
+    secret: &Secret,
+    account: &ServiceAccount,
+) -> ApiResult<String> {
     #[derive(Deserialize)]
     struct Answer {
         status: Status,
@@ -143,6 +185,9 @@ async fn request_token(controller: &Controller, secret: &Secret, account: &Servi
         "kind": "TokenRequest",
         "spec": {"expirationSeconds": LIFETIME_SECONDS, "boundObjectRef": bound},
     });
-    let answer = controller.api.post::<ServiceAccount>(&account.key(), "token", &request).await?;
+    let answer = controller
+        .api
+        .post::<ServiceAccount>(&account.key(), "token", &request)
+        .await?;
     Ok(answer.parse::<Answer>()?.status.token)
 }

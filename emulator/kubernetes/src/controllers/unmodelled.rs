@@ -50,8 +50,13 @@ impl Sink for Reporter {
             uid: Some(metadata.uid.to_owned()),
             ..ObjectReference::default()
         };
-        let message = format!("the {} controller is not modelled, so nothing acts on this object", self.kind);
-        self.controller.recorder.record(object, "Warning", REASON, message, None);
+        let message = format!(
+            "the {} controller is not modelled, so nothing acts on this object",
+            self.kind
+        );
+        self.controller
+            .recorder
+            .record(object, "Warning", REASON, message, None);
     }
 
     fn delete(&self, _: &Header<'_>) {}
@@ -67,10 +72,19 @@ pub(super) fn start(context: &Context, discovery: &Discovery) {
         while !awaited.is_empty() && served.changed().await.is_ok() {
             let kinds = served.borrow_and_update().clone();
             for found in kinds {
-                let is_it = |(group, kind): &mut (&str, &str)| found.resource.group == *group && found.name == *kind;
+                let is_it = |(group, kind): &mut (&str, &str)| {
+                    found.resource.group == *group && found.name == *kind
+                };
                 for (_, kind) in awaited.extract_if(.., is_it) {
-                    let reporter = Reporter { controller: controller.clone(), kind };
-                    controller.context.informers().feed(found.resource.clone()).attach(Arc::new(reporter));
+                    let reporter = Reporter {
+                        controller: controller.clone(),
+                        kind,
+                    };
+                    controller
+                        .context
+                        .informers()
+                        .feed(found.resource.clone())
+                        .attach(Arc::new(reporter));
                 }
             }
         }

@@ -37,7 +37,11 @@ pub struct NumaMemory {
 
 impl NumaMemory {
     pub fn hugepage_bytes(&self) -> i64 {
-        self.pages.iter().zip(HUGEPAGE_SIZES).map(|(count, (_, size))| count * size).sum()
+        self.pages
+            .iter()
+            .zip(HUGEPAGE_SIZES)
+            .map(|(count, (_, size))| count * size)
+            .sum()
     }
 
     /// Sets the number of pages of one size, as far as memory allows. Returns whether it has
@@ -78,7 +82,11 @@ impl System {
         let last = |name| deployment.values(name).next_back();
         let layout = Layout::of(hardware);
         let mut online = layout.all();
-        if deployment.kernel_arguments.iter().any(|word| word == "nosmt" || word == "nosmt=force") {
+        if deployment
+            .kernel_arguments
+            .iter()
+            .any(|word| word == "nosmt" || word == "nosmt=force")
+        {
             online = layout.first_threads();
         }
         if let Some(most) = last("nr_cpus").and_then(|count| count.parse::<usize>().ok()) {
@@ -91,7 +99,8 @@ impl System {
             _ if unbalanced && !online.is_subset(&isolated) => online.difference(&isolated),
             _ => online.clone(),
         };
-        let unified = last("systemd.unified_cgroup_hierarchy").map(|value| !["0", "false", "no"].contains(&value));
+        let unified = last("systemd.unified_cgroup_hierarchy")
+            .map(|value| !["0", "false", "no"].contains(&value));
         let os = deployment.distribution.os();
         let mode = match unified {
             Some(true) => CgroupMode::V2,
@@ -115,8 +124,16 @@ impl System {
 
     /// What `uname -r` prints.
     pub fn kernel_release(&self) -> String {
-        let kernel = if self.is_realtime() { self.os.realtime_kernel } else { self.os.kernel };
-        let flavour = if has_large_pages(self.architecture, &self.deployment) { "+64k" } else { "" };
+        let kernel = if self.is_realtime() {
+            self.os.realtime_kernel
+        } else {
+            self.os.kernel
+        };
+        let flavour = if has_large_pages(self.architecture, &self.deployment) {
+            "+64k"
+        } else {
+            ""
+        };
         format!("{kernel}.{}{flavour}", self.architecture.kernel_name())
     }
 
@@ -132,8 +149,16 @@ impl System {
 
     /// What `/proc/cmdline` holds.
     pub fn cmdline(&self) -> String {
-        let arguments: String = self.deployment.kernel_arguments.iter().flat_map(|word| [" ", word]).collect();
-        format!("BOOT_IMAGE=/vmlinuz-{} root=LABEL=root rw{arguments}", self.kernel_release())
+        let arguments: String = self
+            .deployment
+            .kernel_arguments
+            .iter()
+            .flat_map(|word| [" ", word])
+            .collect();
+        format!(
+            "BOOT_IMAGE=/vmlinuz-{} root=LABEL=root rw{arguments}",
+            self.kernel_release()
+        )
     }
 
     /// The layout of the CPUs that are online.
@@ -150,8 +175,15 @@ impl System {
 /// The CPUs of `isolcpus=[FLAG,...]LIST`, and whether they leave the scheduler's domains. A list
 /// that cannot be read isolates no CPU.
 fn isolcpus(value: &str) -> (CpuSet, bool) {
-    let (flags, list) = value.split_at(value.find(|c: char| c.is_ascii_digit()).unwrap_or(value.len()));
-    (list.parse().unwrap_or_default(), flags.is_empty() || flags.contains("domain"))
+    let (flags, list) = value.split_at(
+        value
+            .find(|c: char| c.is_ascii_digit())
+            .unwrap_or(value.len()),
+    );
+    (
+        list.parse().unwrap_or_default(),
+        flags.is_empty() || flags.contains("domain"),
+    )
 }
 
 fn has_large_pages(architecture: Architecture, deployment: &Deployment) -> bool {
@@ -169,7 +201,9 @@ fn offered_sizes(
         Architecture::Arm64 => &["2Mi", "64Ki", "32Mi", "1Gi"],
         _ => &["2Mi", "1Gi"],
     };
-    let places = names.iter().filter_map(|name| HUGEPAGE_SIZES.iter().position(|(known, _)| known == name));
+    let places = names
+        .iter()
+        .filter_map(|name| HUGEPAGE_SIZES.iter().position(|(known, _)| known == name));
     places.map(|size| (size, HUGEPAGE_SIZES[size].0, HUGEPAGE_SIZES[size].1))
 }
 
@@ -178,7 +212,9 @@ fn parse_size(text: &str) -> Option<i64> {
     let text = text.to_ascii_uppercase();
     let text = text.trim_end_matches('B');
     let shifts = [("K", 10), ("M", 20), ("G", 30), ("", 0)];
-    let (number, shift) = shifts.into_iter().find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
+    let (number, shift) = shifts
+        .into_iter()
+        .find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
     number.parse::<i64>().ok()?.checked_mul(1 << shift)
 }
 
@@ -188,14 +224,28 @@ fn parse_size(text: &str) -> Option<i64> {
 /// the first for a size counts.
 fn boot_memory(hardware: &Hardware, deployment: &Deployment) -> Vec<NumaMemory> {
     let nodes = i64::from(hardware.numa_nodes);
-    let empty = NumaMemory { bytes: hardware.memory.signed() / nodes, pages: Default::default() };
+    let empty = NumaMemory {
+        bytes: hardware.memory.signed() / nodes,
+        pages: Default::default(),
+    };
     let mut memory = vec![empty; nodes as usize];
     let offered = || offered_sizes(hardware.architecture, deployment);
-    let page_size = |text: &str| offered().find(|(.., bytes)| Some(*bytes) == parse_size(text)).map(|(size, ..)| size);
+    let page_size = |text: &str| {
+        offered()
+            .find(|(.., bytes)| Some(*bytes) == parse_size(text))
+            .map(|(size, ..)| size)
+    };
     let kernels_default = offered().next().map(|(size, ..)| size);
-    let mut size = deployment.values("default_hugepagesz").find_map(page_size).or(kernels_default);
+    let mut size = deployment
+        .values("default_hugepagesz")
+        .find_map(page_size)
+        .or(kernels_default);
     let mut settled = [false; HUGEPAGE_SIZES.len()];
-    for (name, value) in deployment.kernel_arguments.iter().filter_map(|word| word.split_once('=')) {
+    for (name, value) in deployment
+        .kernel_arguments
+        .iter()
+        .filter_map(|word| word.split_once('='))
+    {
         match (name, size) {
             ("hugepagesz" | "default_hugepagesz", _) => size = page_size(value),
             ("hugepages", Some(size)) if !settled[size] => {
@@ -217,7 +267,10 @@ fn pages_on_node(value: &str, id: i64, nodes: i64) -> i64 {
         return total / nodes + i64::from(id < total % nodes);
     }
     let prefix = format!("{id}:");
-    value.split(',').find_map(|pair| pair.strip_prefix(&prefix)?.parse().ok()).unwrap_or(0)
+    value
+        .split(',')
+        .find_map(|pair| pair.strip_prefix(&prefix)?.parse().ok())
+        .unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -227,8 +280,17 @@ mod tests {
 
     /// Kubernetes 1.`minor` on 8 CPUs in 4 cores and 16Gi, on 2 NUMA nodes.
     fn boot(minor: u32, arguments: &str) -> System {
-        let hardware = Hardware { cpus: 8, threads_per_core: 2, numa_nodes: 2, ..Hardware::default() };
-        System::start(&hardware, Deployment::stock(Plain::of_minor(minor)).with_arguments(&[arguments]), String::new())
+        let hardware = Hardware {
+            cpus: 8,
+            threads_per_core: 2,
+            numa_nodes: 2,
+            ..Hardware::default()
+        };
+        System::start(
+            &hardware,
+            Deployment::stock(Plain::of_minor(minor)).with_arguments(&[arguments]),
+            String::new(),
+        )
     }
 
     #[test]
@@ -236,12 +298,22 @@ mod tests {
         for (arguments, expected) in [
             ("hugepages=5", [[3, 0], [2, 0]]),
             ("hugepages=2 default_hugepagesz=1G", [[0, 1], [0, 1]]),
-            ("default_hugepagesz=1G hugepagesz=2M hugepages=4 hugepagesz=1G hugepages=1", [[2, 1], [2, 0]]),
+            (
+                "default_hugepagesz=1G hugepagesz=2M hugepages=4 hugepagesz=1G hugepages=1",
+                [[2, 1], [2, 0]],
+            ),
             ("hugepagesz=1G hugepages=1:3", [[0, 0], [0, 3]]),
             ("hugepagesz=1G hugepages=100", [[0, 7], [0, 7]]),
-            ("hugepagesz=3M hugepages=8 hugepagesz=2M hugepages=-1", [[0, 0], [0, 0]]),
+            (
+                "hugepagesz=3M hugepages=8 hugepagesz=2M hugepages=-1",
+                [[0, 0], [0, 0]],
+            ),
         ] {
-            let pages: Vec<_> = boot(28, arguments).memory.iter().map(|node| [node.pages[0], node.pages[1]]).collect();
+            let pages: Vec<_> = boot(28, arguments)
+                .memory
+                .iter()
+                .map(|node| [node.pages[0], node.pages[1]])
+                .collect();
             assert_eq!(pages, expected, "{arguments}");
         }
     }
@@ -249,20 +321,33 @@ mod tests {
     #[test]
     fn the_sizes_of_hugepages_on_arm_follow_the_size_of_the_kernels_pages() {
         let pages = |kernel_type: &str| {
-            let hardware = Hardware { architecture: Architecture::Arm64, ..Hardware::default() };
-            let stock = Deployment { kernel_type: kernel_type.into(), ..Deployment::stock(Plain::of_minor(34)) };
+            let hardware = Hardware {
+                architecture: Architecture::Arm64,
+                ..Hardware::default()
+            };
+            let stock = Deployment {
+                kernel_type: kernel_type.into(),
+                ..Deployment::stock(Plain::of_minor(34))
+            };
             let deployment = stock.with_arguments(&["hugepages=2 hugepagesz=32M hugepages=3"]);
             let system = System::start(&hardware, deployment, String::new());
-            system.hugepage_sizes().map(|(size, name, _)| (name, system.pages(size))).collect::<Vec<_>>()
+            system
+                .hugepage_sizes()
+                .map(|(size, name, _)| (name, system.pages(size)))
+                .collect::<Vec<_>>()
         };
-        assert_eq!(pages("default"), [("2Mi", 2), ("64Ki", 0), ("32Mi", 3), ("1Gi", 0)]);
+        assert_eq!(
+            pages("default"),
+            [("2Mi", 2), ("64Ki", 0), ("32Mi", 3), ("1Gi", 0)]
+        );
         assert_eq!(pages("64k-pages"), [("512Mi", 2), ("2Mi", 0), ("16Gi", 0)]);
     }
 
     #[test]
     fn the_cgroup_mode_is_the_last_argument_or_the_default_of_the_image() {
         let v1 = "systemd.unified_cgroup_hierarchy=1 systemd.unified_cgroup_hierarchy=0";
-        let modes = [(24, ""), (28, ""), (28, v1)].map(|(minor, words)| boot(minor, words).cpusets.mode);
+        let modes =
+            [(24, ""), (28, ""), (28, v1)].map(|(minor, words)| boot(minor, words).cpusets.mode);
         assert_eq!(modes, [CgroupMode::V1, CgroupMode::V2, CgroupMode::V1]);
     }
 

@@ -87,7 +87,11 @@ pub enum Flaw {
 }
 
 impl Flaw {
-    pub const ALL: [Self; 3] = [Self::LateCpuAllocation, Self::RuntimeNestsCgroups, Self::LegacyEventRecorder];
+    pub const ALL: [Self; 3] = [
+        Self::LateCpuAllocation,
+        Self::RuntimeNestsCgroups,
+        Self::LegacyEventRecorder,
+    ];
 }
 
 /// An operating system's image.

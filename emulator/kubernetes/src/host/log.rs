@@ -46,11 +46,17 @@ struct State {
 impl Log {
     /// A log that announces `change` at each write.
     pub(super) fn new(hub: Weak<Hub>, change: Change) -> Self {
-        Self(Arc::new(Inner { hub, change, state: Mutex::default() }))
+        Self(Arc::new(Inner {
+            hub,
+            change,
+            state: Mutex::default(),
+        }))
     }
 
     pub fn write(&self, text: &str) {
-        let Some(hub) = self.0.hub.upgrade() else { return };
+        let Some(hub) = self.0.hub.upgrade() else {
+            return;
+        };
         {
             let mut state = self.0.state.lock();
             let time = hub.clock.now();
@@ -59,9 +65,14 @@ impl Log {
             }
             for line in text.lines() {
                 state.bytes += line.len();
-                state.lines.push_back(LogLine { time, text: line.to_owned() });
+                state.lines.push_back(LogLine {
+                    time,
+                    text: line.to_owned(),
+                });
             }
-            while state.lines.len() > KEPT_LINES || (state.bytes > KEPT_BYTES && state.lines.len() > 1) {
+            while state.lines.len() > KEPT_LINES
+                || (state.bytes > KEPT_BYTES && state.lines.len() > 1)
+            {
                 if let Some(oldest) = state.lines.pop_front() {
                     state.bytes -= oldest.text.len();
                 }
@@ -77,7 +88,10 @@ impl Log {
 
     pub fn last_lines(&self, count: usize) -> Vec<String> {
         let lines = &self.0.state.lock().lines;
-        lines.range(lines.len().saturating_sub(count)..).map(|line| line.text.clone()).collect()
+        lines
+            .range(lines.len().saturating_sub(count)..)
+            .map(|line| line.text.clone())
+            .collect()
     }
 
     pub fn lines(&self) -> Vec<LogLine> {

@@ -109,7 +109,11 @@ impl Machine {
             files: BTreeMap::new(),
             enabled_units: BTreeSet::new(),
             disabled_units: BTreeSet::new(),
-            system: Arc::new(System::start(&group.hardware, staged.clone(), String::new())),
+            system: Arc::new(System::start(
+                &group.hardware,
+                staged.clone(),
+                String::new(),
+            )),
             staged,
             sysctls: BTreeMap::new(),
             boots: 0,
@@ -143,7 +147,9 @@ impl Machine {
             state.files.retain(|path, _| !old.files.contains_key(path));
             state.files.extend(new.files);
             state.disabled_units = new.disabled_units;
-            state.enabled_units.retain(|name| !old.units.contains_key(name));
+            state
+                .enabled_units
+                .retain(|name| !old.units.contains_key(name));
             let enabled = new.units.into_iter().filter(|(_, is_enabled)| *is_enabled);
             state.enabled_units.extend(enabled.map(|(name, _)| name));
         });
@@ -155,11 +161,21 @@ impl Machine {
 
     /// The files anywhere under `directory`, in path order.
     pub fn files_under(&self, directory: &str) -> Vec<(String, File)> {
-        under(&self.state.lock().files, directory).map(|(path, file)| (path.clone(), file.clone())).collect()
+        under(&self.state.lock().files, directory)
+            .map(|(path, file)| (path.clone(), file.clone()))
+            .collect()
     }
 
     pub fn write_file(&self, path: &str, mode: u32, contents: impl Into<Bytes>) {
-        self.change_disk(|state| drop(state.files.insert(path.to_owned(), File { mode, contents: contents.into() })));
+        self.change_disk(|state| {
+            drop(state.files.insert(
+                path.to_owned(),
+                File {
+                    mode,
+                    contents: contents.into(),
+                },
+            ))
+        });
     }
 
     pub fn remove_file(&self, path: &str) {
@@ -181,7 +197,11 @@ impl Machine {
     }
 
     pub fn set_sysctl(&self, name: &str, value: &str) {
-        let earlier = self.state.lock().sysctls.insert(name.to_owned(), value.to_owned());
+        let earlier = self
+            .state
+            .lock()
+            .sysctls
+            .insert(name.to_owned(), value.to_owned());
         if earlier.as_deref() != Some(value) {
             self.disk_changes.send_replace(());
             self.changed();
@@ -211,7 +231,11 @@ impl Machine {
     /// The last line that `unit` has added to the journal.
     pub fn last_logged(&self, unit: &str) -> Option<String> {
         let prefix = format!("{unit}: ");
-        self.journal.lines().iter().rev().find_map(|line| line.text.strip_prefix(&prefix).map(str::to_owned))
+        self.journal
+            .lines()
+            .iter()
+            .rev()
+            .find_map(|line| line.text.strip_prefix(&prefix).map(str::to_owned))
     }
 
     pub fn power(&self) -> Power {
@@ -245,14 +269,19 @@ impl Machine {
     /// Stops everything that runs on it, and starts to boot. `cause` shows once that boot has
     /// finished.
     pub fn reboot(self: &Arc<Self>, cause: &str) {
-        let Some(hub) = self.hub.upgrade() else { return };
+        let Some(hub) = self.hub.upgrade() else {
+            return;
+        };
         if self.state.lock().has_left {
             return;
         }
         if self.boots() > 0 {
             tracing::debug!(node = %self.name, cause, "rebooting the machine");
         }
-        self.state.lock().interruptions.push(cause.lines().collect::<Vec<_>>().join(" "));
+        self.state
+            .lock()
+            .interruptions
+            .push(cause.lines().collect::<Vec<_>>().join(" "));
         if self.power() == Power::Running {
             self.log("systemd", "System is rebooting.");
         }
@@ -261,7 +290,15 @@ impl Machine {
         let mut rng = hub.seed.rng(format!("boot {} {}", self.name, self.boots()));
         let booting = hub.tasks.spawn("boot", async move {
             // No two machines are ready at the same instant.
-            clock.work(machine.hardware.boot.duration().mul_f64(1.0 + rng.f64() / 20.0)).await;
+            clock
+                .work(
+                    machine
+                        .hardware
+                        .boot
+                        .duration()
+                        .mul_f64(1.0 + rng.f64() / 20.0),
+                )
+                .await;
             machine.finish_boot(uuid(&mut rng));
         });
         self.state.lock().booting = Some(TaskGuard(booting));
@@ -273,7 +310,10 @@ impl Machine {
         let mut state = self.state.lock();
         let mut system = System::start(&self.hardware, state.staged.clone(), boot_id);
         state.clear_volatile_files(&system);
-        state.staged.distribution.start_units(&mut system, state.disk());
+        state
+            .staged
+            .distribution
+            .start_units(&mut system, state.disk());
         if let Some(past) = self.past.get() {
             past.excuse_failures(&mut system);
         }
@@ -295,14 +335,19 @@ impl Machine {
             let path = name.replace('.', "/");
             self.log(
                 "systemd-sysctl",
-                &format!("Couldn't write '{value}' to '{path}', ignoring: No such file or directory"),
+                &format!(
+                    "Couldn't write '{value}' to '{path}', ignoring: No such file or directory"
+                ),
             );
         }
         for (unit, cause) in &system.failed_units {
             self.log("systemd", &format!("Failed to start {unit}: {cause}"));
         }
         for unit in &system.unmodelled_units {
-            self.log("kubestage", &format!("{unit} is not modelled, and has no effect"));
+            self.log(
+                "kubestage",
+                &format!("{unit} is not modelled, and has no effect"),
+            );
         }
     }
 
@@ -327,7 +372,10 @@ impl Machine {
         let system = &state.system;
         let layout = state.system.layout(&self.hardware);
         let by_size = |count: &dyn Fn(usize) -> i64| {
-            system.hugepage_sizes().map(|(size, name, _)| (name.to_owned(), count(size))).collect()
+            system
+                .hugepage_sizes()
+                .map(|(size, name, _)| (name.to_owned(), count(size)))
+                .collect()
         };
         let numa_nodes = (0..).zip(&system.memory).map(|(id, memory)| NumaNodeState {
             id,
@@ -336,7 +384,13 @@ impl Machine {
             hugepages: by_size(&|size| memory.pages[size]),
         });
         let files = state.files.iter().map(|(path, file)| {
-            (path.clone(), FileState { mode: format!("{:04o}", file.mode), contents: file.text().into_owned() })
+            (
+                path.clone(),
+                FileState {
+                    mode: format!("{:04o}", file.mode),
+                    contents: file.text().into_owned(),
+                },
+            )
         });
         HostState {
             name: self.name.clone(),
@@ -405,26 +459,39 @@ impl Machine {
 
     fn changed(&self) {
         if let Some(hub) = self.hub.upgrade() {
-            hub.announce(&Change::Host { node: self.name.clone() });
+            hub.announce(&Change::Host {
+                node: self.name.clone(),
+            });
         }
     }
 }
 
 impl State {
     fn clear_volatile_files(&mut self, system: &System) {
-        let volatile: Vec<&str> = VOLATILE.into_iter().chain(system.os.cni_directory).collect();
-        self.files.retain(|path, _| !volatile.iter().any(|directory| is_under(path, directory)));
+        let volatile: Vec<&str> = VOLATILE
+            .into_iter()
+            .chain(system.os.cni_directory)
+            .collect();
+        self.files
+            .retain(|path, _| !volatile.iter().any(|directory| is_under(path, directory)));
     }
 
     fn disk(&self) -> BootDisk<'_> {
-        BootDisk { files: &self.files, enabled_units: &self.enabled_units, disabled_units: &self.disabled_units }
+        BootDisk {
+            files: &self.files,
+            enabled_units: &self.enabled_units,
+            disabled_units: &self.disabled_units,
+        }
     }
 
     /// Sets the kernel's parameters as systemd-sysctl does. Returns the settings of those that the
     /// kernel lacks.
     fn apply_sysctl_files(&mut self, system: &System) -> Vec<(String, String)> {
-        let in_folder = under(&self.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
-        let files = in_folder.map(|(_, file)| file).chain(self.files.get("/etc/sysctl.conf"));
+        let in_folder =
+            under(&self.files, "/etc/sysctl.d").filter(|(path, _)| path.ends_with(".conf"));
+        let files = in_folder
+            .map(|(_, file)| file)
+            .chain(self.files.get("/etc/sysctl.conf"));
         let mut unknown = Vec::new();
         self.sysctls.clear();
         for (name, value) in files.flat_map(|file| sysctl::parse(&file.text())) {
@@ -449,12 +516,18 @@ impl State {
 }
 
 fn is_under(path: &str, directory: &str) -> bool {
-    path.strip_prefix(directory.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'))
+    path.strip_prefix(directory.trim_end_matches('/'))
+        .is_some_and(|rest| rest.starts_with('/'))
 }
 
-fn under<'a>(files: &'a BTreeMap<String, File>, directory: &'a str) -> impl Iterator<Item = (&'a String, &'a File)> {
+fn under<'a>(
+    files: &'a BTreeMap<String, File>,
+    directory: &'a str,
+) -> impl Iterator<Item = (&'a String, &'a File)> {
     let from = format!("{}/", directory.trim_end_matches('/'));
-    files.range(from..).take_while(move |(path, _)| is_under(path, directory))
+    files
+        .range(from..)
+        .take_while(move |(path, _)| is_under(path, directory))
 }
 
 /// A version 4 UUID, drawn from `rng`.
@@ -463,5 +536,7 @@ pub fn uuid(rng: &mut fastrand::Rng) -> String {
     // same IDs.
     const FIXED: u128 = 0b11 << 60;
     let random = rng.u128(..) & !FIXED;
-    uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().to_string()
+    uuid::Builder::from_random_bytes(random.to_be_bytes())
+        .into_uuid()
+        .to_string()
 }

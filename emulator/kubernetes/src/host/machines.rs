@@ -136,8 +136,13 @@ impl Machines {
         let group = Arc::new(group.clone());
         let mut added = Vec::new();
         for name in names {
-            let machine =
-                Machine::new(Arc::downgrade(&self.0), name, roster.added, group.clone(), distribution.clone());
+            let machine = Machine::new(
+                Arc::downgrade(&self.0),
+                name,
+                roster.added,
+                group.clone(),
+                distribution.clone(),
+            );
             let machine = Arc::new(machine);
             roster.added += 1;
             roster.by_name.insert(machine.name.clone(), machine.clone());
@@ -146,7 +151,9 @@ impl Machines {
         }
         drop(roster);
         for machine in &added {
-            self.0.announce(&Change::Host { node: machine.name.clone() });
+            self.0.announce(&Change::Host {
+                node: machine.name.clone(),
+            });
         }
         Ok(added)
     }
@@ -160,7 +167,13 @@ impl Machines {
         group.hardware.boot = Duration::ZERO.into();
         let mut roster = self.0.roster.write();
         let hub = Arc::downgrade(&self.0);
-        let mut machine = Machine::new(hub, STANDALONE.to_owned(), roster.added, Arc::new(group), distribution);
+        let mut machine = Machine::new(
+            hub,
+            STANDALONE.to_owned(),
+            roster.added,
+            Arc::new(group),
+            distribution,
+        );
         machine.is_node = false;
         let machine = Arc::new(machine);
         roster.added += 1;
@@ -178,13 +191,18 @@ impl Machines {
         roster.by_name.remove(node);
         roster.nodes.retain(|other| other.name != node);
         drop(roster);
-        self.0.announce(&Change::Host { node: node.to_owned() });
+        self.0.announce(&Change::Host {
+            node: node.to_owned(),
+        });
         Ok(())
     }
 
     /// The machines' names, in the order of their groups.
     pub fn names(&self) -> Vec<String> {
-        self.all().iter().map(|machine| machine.name.clone()).collect()
+        self.all()
+            .iter()
+            .map(|machine| machine.name.clone())
+            .collect()
     }
 
     /// The state of a machine.
@@ -219,41 +237,74 @@ impl Machines {
 
     /// Cuts a machine off from the network, or joins it again. Its containers keep running.
     pub fn set_connected(&self, node: &str, connected: bool) -> Result<(), UnknownMachine> {
-        self.named(node).map(|machine| machine.set_connected(connected))
+        self.named(node)
+            .map(|machine| machine.set_connected(connected))
     }
 
     /// What a pod has been given, from the start of its first container until it ends.
     pub fn pod_resources(&self, namespace: &str, name: &str) -> Option<PodResources> {
-        self.0.pods.lock().get(&Key::new(namespace, name))?.resources.as_deref().cloned()
+        self.0
+            .pods
+            .lock()
+            .get(&Key::new(namespace, name))?
+            .resources
+            .as_deref()
+            .cloned()
     }
 
     /// The namespace and the name of each pod that has [`PodResources`], in order.
     #[doc(hidden)]
     pub fn pods(&self) -> Vec<(String, String)> {
         let pods = self.0.pods.lock();
-        let keys: BTreeSet<&Key> = pods.iter().filter(|(_, pod)| pod.resources.is_some()).map(|(key, _)| key).collect();
-        keys.into_iter().map(|key| (key.namespace().to_owned(), key.name().to_owned())).collect()
+        let keys: BTreeSet<&Key> = pods
+            .iter()
+            .filter(|(_, pod)| pod.resources.is_some())
+            .map(|(key, _)| key)
+            .collect();
+        keys.into_iter()
+            .map(|key| (key.namespace().to_owned(), key.name().to_owned()))
+            .collect()
     }
 
     /// The containers of a pod that have started, and so have a log.
     pub fn containers(&self, namespace: &str, name: &str) -> Vec<String> {
         let pods = self.0.pods.lock();
-        pods.get(&Key::new(namespace, name)).into_iter().flat_map(|pod| &pod.logs).map(|log| log.name.clone()).collect()
+        pods.get(&Key::new(namespace, name))
+            .into_iter()
+            .flat_map(|pod| &pod.logs)
+            .map(|log| log.name.clone())
+            .collect()
     }
 
     /// The log of a container's latest start, or of the `previous` one. It is `None` if there was
     /// no such start.
-    pub fn log(&self, namespace: &str, name: &str, container: &str, previous: bool) -> Option<Vec<LogLine>> {
+    pub fn log(
+        &self,
+        namespace: &str,
+        name: &str,
+        container: &str,
+        previous: bool,
+    ) -> Option<Vec<LogLine>> {
         let pods = self.0.pods.lock();
-        let log = pods.get(&Key::new(namespace, name))?.logs.iter().find(|log| log.name == container)?;
-        if previous { log.previous.as_ref().map(Log::lines) } else { Some(log.current.lines()) }
+        let log = pods
+            .get(&Key::new(namespace, name))?
+            .logs
+            .iter()
+            .find(|log| log.name == container)?;
+        if previous {
+            log.previous.as_ref().map(Log::lines)
+        } else {
+            Some(log.current.lines())
+        }
     }
 
     /// How the containers that have a program are doing, in the pods that the kubelets have now.
     pub fn programs(&self) -> Vec<ProgramHealth> {
         let pods = self.0.pods.lock();
         let containers = pods.values().flat_map(|pod| &pod.logs);
-        let mut programs: Vec<_> = containers.filter_map(|container| container.health.as_deref().cloned()).collect();
+        let mut programs: Vec<_> = containers
+            .filter_map(|container| container.health.as_deref().cloned())
+            .collect();
         programs.sort_by(|a, b| a.name.cmp(&b.name));
         programs
     }
@@ -268,7 +319,9 @@ impl Machines {
     pub fn on_change(&self, callback: impl Fn(&Change) + Send + Sync + 'static) -> Subscription {
         let callback: Arc<Callback> = Arc::new(callback);
         self.0.callbacks.lock().push(Arc::downgrade(&callback));
-        Subscription { _callback: callback }
+        Subscription {
+            _callback: callback,
+        }
     }
 
     #[doc(hidden)]
@@ -283,23 +336,39 @@ impl Machines {
     }
 
     fn named(&self, node: &str) -> Result<Arc<Machine>, UnknownMachine> {
-        self.get(node).filter(|machine| machine.is_node).ok_or_else(|| UnknownMachine(node.to_owned()))
+        self.get(node)
+            .filter(|machine| machine.is_node)
+            .ok_or_else(|| UnknownMachine(node.to_owned()))
     }
 
     /// Opens the log of a new start of a container.
     pub(crate) fn open_log(&self, pod: &Key, uid: &str, container: &str) -> Log {
-        let change = Change::Log { namespace: pod.namespace().to_owned(), name: pod.name().to_owned() };
+        let change = Change::Log {
+            namespace: pod.namespace().to_owned(),
+            name: pod.name().to_owned(),
+        };
         let log = Log::new(Arc::downgrade(&self.0), change);
         let mut pods = self.0.pods.lock();
         let record = pods.entry(pod.clone()).or_default();
         if record.uid != uid {
-            *record = PodRecord { uid: uid.to_owned(), resources: None, logs: Vec::with_capacity(1) };
+            *record = PodRecord {
+                uid: uid.to_owned(),
+                resources: None,
+                logs: Vec::with_capacity(1),
+            };
         }
         match record.logs.iter_mut().find(|log| log.name == container) {
-            Some(known) => known.previous = Some(std::mem::replace(&mut known.current, log.clone())),
+            Some(known) => {
+                known.previous = Some(std::mem::replace(&mut known.current, log.clone()))
+            }
             None => {
                 let name = container.to_owned();
-                record.logs.push(ContainerLog { name, current: log.clone(), previous: None, health: None });
+                record.logs.push(ContainerLog {
+                    name,
+                    current: log.clone(),
+                    previous: None,
+                    health: None,
+                });
             }
         }
         log
@@ -319,17 +388,25 @@ impl Machines {
     /// Notes that a container has ended, with the exit code in `crash` if it should have gone on.
     pub(crate) fn program_ended(&self, pod: &Key, container: &str, crash: Option<i32>) {
         self.with_container(pod, container, |record| {
-            let Some(health) = &mut record.health else { return };
+            let Some(health) = &mut record.health else {
+                return;
+            };
             health.up_since = None;
             if let Some(code) = crash {
-                health.crashed(self.0.clock.elapsed(), code, record.current.last_lines(ProgramHealth::LINES_KEPT));
+                health.crashed(
+                    self.0.clock.elapsed(),
+                    code,
+                    record.current.last_lines(ProgramHealth::LINES_KEPT),
+                );
             }
         });
     }
 
     fn with_container(&self, pod: &Key, container: &str, change: impl FnOnce(&mut ContainerLog)) {
         let mut pods = self.0.pods.lock();
-        let record = pods.get_mut(pod).and_then(|pod| pod.logs.iter_mut().find(|log| log.name == container));
+        let record = pods
+            .get_mut(pod)
+            .and_then(|pod| pod.logs.iter_mut().find(|log| log.name == container));
         if let Some(record) = record {
             change(record);
         }
@@ -337,12 +414,17 @@ impl Machines {
 
     pub(crate) fn set_pod_resources(&self, pod: &Key, uid: &str, resources: Option<PodResources>) {
         match self.0.pods.lock().get_mut(pod) {
-            Some(record) if record.uid == uid && record.resources.as_deref() != resources.as_ref() => {
+            Some(record)
+                if record.uid == uid && record.resources.as_deref() != resources.as_ref() =>
+            {
                 record.resources = resources.map(Box::new);
             }
             _ => return,
         }
-        self.0.announce(&Change::PodResources { namespace: pod.namespace().to_owned(), name: pod.name().to_owned() });
+        self.0.announce(&Change::PodResources {
+            namespace: pod.namespace().to_owned(),
+            name: pod.name().to_owned(),
+        });
     }
 
     pub(crate) fn forget_pod(&self, pod: &Key, uid: &str) {

@@ -33,7 +33,8 @@ pub use os::Deployment;
 pub use past::{Found, Origin};
 
 pub use state::{
-    AssignedDevice, CgroupMode, ContainerResources, FileState, HostState, NumaNodeState, PodResources, Power,
+    AssignedDevice, CgroupMode, ContainerResources, FileState, HostState, NumaNodeState,
+    PodResources, Power,
 };
 
 pub use crate::spec::{Cpu, Layout};

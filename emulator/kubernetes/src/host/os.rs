@@ -24,17 +24,29 @@ pub struct Deployment {
 impl Deployment {
     /// The image as `distribution` ships it.
     pub fn stock(distribution: Arc<dyn Distribution>) -> Self {
-        Self { distribution, os_image: String::new(), kernel_type: "default".to_owned(), kernel_arguments: Vec::new() }
+        Self {
+            distribution,
+            os_image: String::new(),
+            kernel_type: "default".to_owned(),
+            kernel_arguments: Vec::new(),
+        }
     }
 
     /// The same with these kernel arguments, each of which may be several words.
     pub fn with_arguments(self, arguments: &[impl AsRef<str>]) -> Self {
-        let words = arguments.iter().flat_map(|argument| argument.as_ref().split_whitespace());
-        Self { kernel_arguments: words.map(str::to_owned).collect(), ..self }
+        let words = arguments
+            .iter()
+            .flat_map(|argument| argument.as_ref().split_whitespace());
+        Self {
+            kernel_arguments: words.map(str::to_owned).collect(),
+            ..self
+        }
     }
 
     /// The values of the arguments `name=...`, in order.
     pub fn values<'a>(&'a self, name: &'a str) -> impl DoubleEndedIterator<Item = &'a str> {
-        self.kernel_arguments.iter().filter_map(move |word| word.strip_prefix(name)?.strip_prefix('='))
+        self.kernel_arguments
+            .iter()
+            .filter_map(move |word| word.strip_prefix(name)?.strip_prefix('='))
     }
 }

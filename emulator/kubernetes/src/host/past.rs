@@ -44,7 +44,9 @@ impl Past {
     /// The real machine ran with that disk, so the model must have misjudged them.
     pub fn excuse_failures(&self, system: &mut System) {
         let first = self.first_system.get_or_init(|| system.clone());
-        system.failed_units.retain(|unit, cause| first.failed_units.get(unit) != Some(cause));
+        system
+            .failed_units
+            .retain(|unit, cause| first.failed_units.get(unit) != Some(cause));
     }
 }
 
@@ -52,9 +54,17 @@ impl Machine {
     /// Puts the machine in the state in which the dump found it, with the disk that it has now.
     /// This counts as its first boot.
     pub fn resume(self: &Arc<Self>, origin: Arc<Origin>) {
-        let boot_id = origin.status.node_info.as_ref().map(|info| info.boot_id.clone()).unwrap_or_default();
+        let boot_id = origin
+            .status
+            .node_info
+            .as_ref()
+            .map(|info| info.boot_id.clone())
+            .unwrap_or_default();
         let power = origin.power;
-        self.past.get_or_init(|| Past { origin, first_system: OnceLock::new() });
+        self.past.get_or_init(|| Past {
+            origin,
+            first_system: OnceLock::new(),
+        });
         self.finish_boot(boot_id);
         if power == Power::Off {
             self.power_off();
@@ -74,15 +84,27 @@ impl Machine {
     /// then.
     pub fn runs_its_first_system(&self) -> bool {
         let now = &self.system().deployment;
-        let first = self.past.get().and_then(|past| past.first_system.get()).map(|system| &system.deployment);
-        first.is_some_and(|first| first.os_image == now.os_image && first.kernel_type == now.kernel_type)
+        let first = self
+            .past
+            .get()
+            .and_then(|past| past.first_system.get())
+            .map(|system| &system.deployment);
+        first.is_some_and(|first| {
+            first.os_image == now.os_image && first.kernel_type == now.kernel_type
+        })
     }
 
     /// The address that the machine's pods report as their host's. For a machine from a dump that
     /// is the real one, which the emulated network does not route.
     pub fn reported_address(&self) -> String {
-        let mut real = self.origin().into_iter().flat_map(|origin| origin.status.addresses.iter().flatten());
+        let mut real = self
+            .origin()
+            .into_iter()
+            .flat_map(|origin| origin.status.addresses.iter().flatten());
         let internal = real.find(|address| address.type_ == "InternalIP");
-        internal.map_or_else(|| self.address.to_string(), |internal| internal.address.clone())
+        internal.map_or_else(
+            || self.address.to_string(),
+            |internal| internal.address.clone(),
+        )
     }
 }

@@ -14,25 +14,40 @@ use super::System;
 /// Each name with its default, which is empty if it is not known.
 static TABLE: LazyLock<BTreeMap<String, &str>> = LazyLock::new(|| {
     let mut table = BTreeMap::new();
-    let lines = include_str!("sysctl_names.txt").lines().filter(|line| !line.starts_with('#'));
+    let lines = include_str!("sysctl_names.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'));
     for (folder, names) in lines.filter_map(|line| line.split_once(':')) {
-        table.extend(names.split_whitespace().map(|name| (format!("{folder}.{name}"), "")));
+        table.extend(
+            names
+                .split_whitespace()
+                .map(|name| (format!("{folder}.{name}"), "")),
+        );
     }
-    let defaults = include_str!("sysctl_defaults.txt").lines().filter_map(|line| line.split_once(" = "));
+    let defaults = include_str!("sysctl_defaults.txt")
+        .lines()
+        .filter_map(|line| line.split_once(" = "));
     table.extend(defaults.map(|(name, value)| (name.to_owned(), value)));
     table
 });
 
 /// As in sysctl(8), a slash in a name stands for a dot in the path, and a dot for a slash.
 fn swap_separators(text: &str) -> String {
-    text.split('.').map(|part| part.replace('/', ".")).collect::<Vec<_>>().join("/")
+    text.split('.')
+        .map(|part| part.replace('/', "."))
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 /// The name with dots. It may have been written as a path, in which case its first separator is a
 /// slash.
 fn dotted(name: &str) -> String {
     let is_path = name.chars().find(|letter| matches!(letter, '.' | '/')) == Some('/');
-    if is_path { swap_separators(name) } else { name.to_owned() }
+    if is_path {
+        swap_separators(name)
+    } else {
+        name.to_owned()
+    }
 }
 
 pub(crate) fn path_of(name: &str) -> String {
@@ -46,10 +61,14 @@ pub(crate) fn name_at(path: &str) -> Option<String> {
 fn is_in_table(name: &str) -> bool {
     let parts: Vec<_> = name.split('.').collect();
     let is_of_interface = match parts[..] {
-        ["net", protocol, folder, _, key] => TABLE.contains_key(&format!("net.{protocol}.{folder}.*.{key}")),
+        ["net", protocol, folder, _, key] => {
+            TABLE.contains_key(&format!("net.{protocol}.{folder}.*.{key}"))
+        }
         _ => false,
     };
-    let is_of_module = || (1..parts.len()).any(|depth| TABLE.contains_key(&format!("{}.*", parts[..depth].join("."))));
+    let is_of_module = || {
+        (1..parts.len()).any(|depth| TABLE.contains_key(&format!("{}.*", parts[..depth].join("."))))
+    };
     is_of_interface || TABLE.contains_key(name) || is_of_module()
 }
 
@@ -57,16 +76,26 @@ impl System {
     /// Whether the kernel has a parameter. It is taken to have every network interface.
     pub fn has_sysctl(&self, name: &str) -> bool {
         let name = dotted(name);
-        is_in_table(&name) && !self.deployment.distribution.lacks_sysctl(&name, self.is_realtime())
+        is_in_table(&name)
+            && !self
+                .deployment
+                .distribution
+                .lacks_sysctl(&name, self.is_realtime())
     }
 
     /// The files of `/proc/sys` before anything is set. The only interfaces are `all` and
     /// `default`.
     pub(crate) fn sysctl_files(&self) -> BTreeMap<String, String> {
         let mut files = BTreeMap::new();
-        for (name, default) in TABLE.iter().filter(|(name, _)| !name.ends_with('*') && self.has_sysctl(name)) {
+        for (name, default) in TABLE
+            .iter()
+            .filter(|(name, _)| !name.ends_with('*') && self.has_sysctl(name))
+        {
             for interface in ["all", "default"] {
-                files.insert(path_of(&name.replace('*', interface)), (*default).to_owned());
+                files.insert(
+                    path_of(&name.replace('*', interface)),
+                    (*default).to_owned(),
+                );
             }
         }
         files
@@ -75,9 +104,19 @@ impl System {
 
 /// The settings of a file under `sysctl.d`.
 pub(super) fn parse(text: &str) -> Vec<(String, String)> {
-    let settings = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
+    let settings = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.starts_with(['#', ';']));
     let pairs = settings.filter_map(|line| line.split_once('='));
-    pairs.map(|(name, value)| (name.trim().trim_start_matches('-').to_owned(), value.trim().to_owned())).collect()
+    pairs
+        .map(|(name, value)| {
+            (
+                name.trim().trim_start_matches('-').to_owned(),
+                value.trim().to_owned(),
+            )
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -88,7 +127,11 @@ mod tests {
     use crate::plain::Plain;
 
     fn boot() -> System {
-        System::start(&Hardware::default(), Deployment::stock(Plain::of_minor(34)), String::new())
+        System::start(
+            &Hardware::default(),
+            Deployment::stock(Plain::of_minor(34)),
+            String::new(),
+        )
     }
 
     #[test]
@@ -101,10 +144,22 @@ mod tests {
     #[test]
     fn a_kernel_has_the_parameters_of_any_interface_and_module_but_no_misspelt_one() {
         let system = boot();
-        for name in ["vm.swappiness", "vm/page-cluster", "net/ipv6/conf/bond0.7/accept_ra", "net.sctp.auth_enable"] {
+        for name in [
+            "vm.swappiness",
+            "vm/page-cluster",
+            "net/ipv6/conf/bond0.7/accept_ra",
+            "net.sctp.auth_enable",
+        ] {
             assert!(system.has_sysctl(name), "{name}");
         }
-        for name in ["vm.swapiness", "vm", "", "net.sctp", "net.ipv4.conf.all.accept_ra", "net.ipv4.tcp_tw_recycle"] {
+        for name in [
+            "vm.swapiness",
+            "vm",
+            "",
+            "net.sctp",
+            "net.ipv4.conf.all.accept_ra",
+            "net.ipv4.tcp_tw_recycle",
+        ] {
             assert!(!system.has_sysctl(name), "{name}");
         }
     }

@@ -48,11 +48,18 @@ fn reject(reason: &str, message: impl Into<String>) -> Verdict {
 impl Kubelet {
     /// Books what the pod needs, or fails it.
     pub(super) fn admit(&self, worker: &mut Worker) {
-        let Err(Failure { reason, message }) = self.check_and_book(worker) else { return };
+        let Err(Failure { reason, message }) = self.check_and_book(worker) else {
+            return;
+        };
         tracing::debug!(pod = %worker.pod.key(), node = %self.machine.name, %reason, cause = %message, "rejected the pod");
         self.release(worker);
-        self.recorder.warning(&*worker.pod, &reason, message.clone());
-        let prefix = if self.version().is(Fact::SaysPodWasRejected) { "Pod was rejected: " } else { "Pod " };
+        self.recorder
+            .warning(&*worker.pod, &reason, message.clone());
+        let prefix = if self.version().is(Fact::SaysPodWasRejected) {
+            "Pod was rejected: "
+        } else {
+            "Pod "
+        };
         worker.fail(&reason, format!("{prefix}{message}"));
     }
 
@@ -82,7 +89,9 @@ impl Kubelet {
             state.book(worker, request.clone(), grant);
         }
         check_os(&pod)?;
-        let Some((lack, rejection)) = self.lack_of_room(&request) else { return self.check_placement(worker) };
+        let Some((lack, rejection)) = self.lack_of_room(&request) else {
+            return self.check_placement(worker);
+        };
         if !worker.is_critical() {
             return Err(rejection);
         }
@@ -99,7 +108,11 @@ impl Kubelet {
             return Ok(());
         }
         let key = "node.kubernetes.io/memory-pressure".to_owned();
-        let taint = Taint { key, effect: "NoSchedule".into(), ..Taint::default() };
+        let taint = Taint {
+            key,
+            effect: "NoSchedule".into(),
+            ..Taint::default()
+        };
         if placement::is_tolerated(spec, &taint) {
             return Ok(());
         }
@@ -108,13 +121,27 @@ impl Kubelet {
 
     fn check_sysctls(&self, spec: &PodSpec) -> Verdict {
         let allowed = |name: &str| {
-            let mut patterns =
-                SAFE_SYSCTLS.into_iter().chain(self.settings.allowed_unsafe_sysctls.iter().map(String::as_str));
-            patterns.any(|pattern| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix)))
+            let mut patterns = SAFE_SYSCTLS.into_iter().chain(
+                self.settings
+                    .allowed_unsafe_sysctls
+                    .iter()
+                    .map(String::as_str),
+            );
+            patterns.any(|pattern| {
+                pattern
+                    .strip_suffix('*')
+                    .map_or(pattern == name, |prefix| name.starts_with(prefix))
+            })
         };
-        let mut sysctls = spec.security_context.iter().flat_map(|context| context.sysctls.iter().flatten());
+        let mut sysctls = spec
+            .security_context
+            .iter()
+            .flat_map(|context| context.sysctls.iter().flatten());
         match sysctls.find(|sysctl| !allowed(&sysctl.name.replace('/', "."))) {
-            Some(sysctl) => reject("SysctlForbidden", format!("forbidden sysctl: \"{}\" not allowlisted", sysctl.name)),
+            Some(sysctl) => reject(
+                "SysctlForbidden",
+                format!("forbidden sysctl: \"{}\" not allowlisted", sysctl.name),
+            ),
             None => Ok(()),
         }
     }
@@ -129,12 +156,19 @@ impl Kubelet {
         used.subtract(&request);
         // Extended resources may have been put on the Node by hand. One that it does not list is
         // not checked.
-        let extended: Vec<_> =
-            request.others.keys().filter(|name| name.contains('/') && allocatable.get(name) == 0).cloned().collect();
+        let extended: Vec<_> = request
+            .others
+            .keys()
+            .filter(|name| name.contains('/') && allocatable.get(name) == 0)
+            .cloned()
+            .collect();
         for name in extended {
             let node = self.nodes.named(&self.machine.name);
-            let listed =
-                Resources::of(node.as_ref().and_then(|node| node.status.as_ref()?.allocatable.as_ref())).get(&name);
+            let listed = Resources::of(
+                node.as_ref()
+                    .and_then(|node| node.status.as_ref()?.allocatable.as_ref()),
+            )
+            .get(&name);
             allocatable.set(&name, if listed == 0 { i64::MAX } else { listed });
         }
         request.set("pods", 1);
@@ -142,24 +176,43 @@ impl Kubelet {
         let mut shortages: Vec<_> = request.shortages(&used, &allocatable).collect();
         // The kubelet checks the number of pods first, and reports only the first shortage.
         shortages.sort_by_key(|shortage| shortage.name != "pods");
-        let Shortage { name, requested, used, capacity } = shortages.first()?;
+        let Shortage {
+            name,
+            requested,
+            used,
+            capacity,
+        } = shortages.first()?;
         let message = format!(
             "Node didn't have enough resource: {name}, requested: {requested}, used: {used}, capacity: {capacity}"
         );
-        let missing = |short: &Shortage| short.requested.saturating_sub(short.capacity.saturating_sub(short.used));
-        let lack = Lack(shortages.iter().map(|short| (short.name.to_owned(), missing(short))).collect());
+        let missing = |short: &Shortage| {
+            short
+                .requested
+                .saturating_sub(short.capacity.saturating_sub(short.used))
+        };
+        let lack = Lack(
+            shortages
+                .iter()
+                .map(|short| (short.name.to_owned(), missing(short)))
+                .collect(),
+        );
         Some((lack, Failure::new(&format!("OutOf{name}"), message)))
     }
 
     /// Stops other pods to make room for a critical one, or none if that would not be enough.
     fn preempt(&self, critical: &Worker, lack: &Lack) -> Verdict {
         let mut workers = self.workers.lock();
-        let candidates: Vec<_> = workers.values().filter_map(|worker| as_candidate(worker, critical)).collect();
+        let candidates: Vec<_> = workers
+            .values()
+            .filter_map(|worker| as_candidate(worker, critical))
+            .collect();
         let victims = match preemption::victims(&candidates, lack) {
             Ok(victims) => victims,
             Err(Lack(uncovered)) => {
-                let list: Vec<_> =
-                    uncovered.iter().map(|(name, amount)| format!("(res: {name}, q: {amount}), ")).collect();
+                let list: Vec<_> = uncovered
+                    .iter()
+                    .map(|(name, amount)| format!("(res: {name}, q: {amount}), "))
+                    .collect();
                 let message = format!(
                     "Unexpected error while attempting to recover from admission failure: preemption: error finding a set \
                      of pods to preempt: no set of running pods found to reclaim resources: [{}]",
@@ -169,7 +222,9 @@ impl Kubelet {
             }
         };
         for Candidate { key, .. } in victims {
-            let Some(victim) = workers.get_mut(key) else { continue };
+            let Some(victim) = workers.get_mut(key) else {
+                continue;
+            };
             tracing::debug!(pod = %key, node = %self.machine.name, critical_pod = %critical.pod.key(), "preempting the pod for a critical one");
             let message = "Preempted in order to admit critical pod";
             self.recorder.warning(&*victim.pod, "Preempting", message);
@@ -186,45 +241,85 @@ impl Kubelet {
     fn check_placement(&self, worker: &Worker) -> Verdict {
         let spec = worker.pod.pod_spec();
         let node = self.nodes.named(&self.machine.name);
-        let failed = |name: &str, why: &str| reject(name, format!("Predicate {name} failed: {why}"));
-        if node.as_ref().is_some_and(|node| !placement::wants(spec, node)) {
-            return failed("NodeAffinity", "node(s) didn't match Pod's node affinity/selector");
+        let failed =
+            |name: &str, why: &str| reject(name, format!("Predicate {name} failed: {why}"));
+        if node
+            .as_ref()
+            .is_some_and(|node| !placement::wants(spec, node))
+        {
+            return failed(
+                "NodeAffinity",
+                "node(s) didn't match Pod's node affinity/selector",
+            );
         }
         let taken = |port: &HostPort| {
             let workers = self.workers.lock();
             let others = workers.values().filter(|other| other.admitted.is_some());
-            others.flat_map(|other| HostPort::of(other.pod.pod_spec())).any(|theirs| theirs.clashes(port))
+            others
+                .flat_map(|other| HostPort::of(other.pod.pod_spec()))
+                .any(|theirs| theirs.clashes(port))
         };
         if HostPort::of(spec).iter().any(taken) {
-            return failed("NodePorts", "node(s) didn't have free ports for the requested pod ports");
+            return failed(
+                "NodePorts",
+                "node(s) didn't have free ports for the requested pod ports",
+            );
         }
-        let is_untolerated = |node: &_| placement::untolerated(spec, node, &["NoExecute"]).next().is_some();
+        let is_untolerated = |node: &_| {
+            placement::untolerated(spec, node, &["NoExecute"])
+                .next()
+                .is_some()
+        };
         if !worker.is_static && node.as_deref().is_some_and(is_untolerated) {
-            return failed("TaintToleration", "node(s) had taints that the pod didn't tolerate");
+            return failed(
+                "TaintToleration",
+                "node(s) had taints that the pod didn't tolerate",
+            );
         }
         Ok(())
     }
 }
 
 fn check_os(pod: &Pod) -> Verdict {
-    if pod.label_map().get("kubernetes.io/os").is_some_and(|os| os != "linux") {
-        let message = "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label";
+    if pod
+        .label_map()
+        .get("kubernetes.io/os")
+        .is_some_and(|os| os != "linux")
+    {
+        let message =
+            "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label";
         return reject("PodOSSelectorNodeLabelDoesNotMatch", message);
     }
-    if pod.pod_spec().os.as_ref().is_some_and(|os| os.name != "linux") {
-        return reject("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS");
+    if pod
+        .pod_spec()
+        .os
+        .as_ref()
+        .is_some_and(|os| os.name != "linux")
+    {
+        return reject(
+            "PodOSNotSupported",
+            "Failed to admit pod as the OS field doesn't match node OS",
+        );
     }
     Ok(())
 }
 
 /// The `critical` pod may preempt any ordinary pod, and a critical one of a lower priority.
 fn as_candidate(worker: &Worker, critical: &Worker) -> Option<Candidate> {
-    let priorities = worker.pod.pod_spec().priority.zip(critical.pod.pod_spec().priority);
+    let priorities = worker
+        .pod
+        .pod_spec()
+        .priority
+        .zip(critical.pod.pod_spec().priority);
     let may_go = !worker.is_critical() || priorities.is_some_and(|(its, other)| its < other);
     if !may_go {
         return None;
     }
     let mut request = worker.admitted.as_ref()?.request.clone();
     request.set("pods", 1);
-    Some(Candidate { key: worker.pod.key(), class: Qos::of(worker.pod.pod_spec()), request })
+    Some(Candidate {
+        key: worker.pod.key(),
+        class: Qos::of(worker.pod.pod_spec()),
+        request,
+    })
 }

@@ -11,7 +11,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{ConfigMap, ContainerStatus, Node, NodeStatus, NodeSystemInfo, Pod, Secret};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, ContainerStatus, Node, NodeStatus, NodeSystemInfo, Pod, Secret,
+};
 use tokio::time::Instant;
 
 use super::Kubelet;
@@ -52,29 +54,52 @@ impl FirstStart {
         system: &System,
         outcome: Result<(Settings, Managers), ConfigError>,
     ) -> Result<(Settings, Managers), ConfigError> {
-        let Some(origin) = machine.origin() else { return outcome };
-        let first_outcome = self.outcome.get_or_insert_with(|| outcome.as_ref().map(drop).map_err(Clone::clone));
+        let Some(origin) = machine.origin() else {
+            return outcome;
+        };
+        let first_outcome = self
+            .outcome
+            .get_or_insert_with(|| outcome.as_ref().map(drop).map_err(Clone::clone));
         let (mut settings, managers) = match outcome {
             Err(why) if first_outcome.as_ref().err() == Some(&why) => {
-                machine.log("kubestage", &format!("the kubelet runs with its defaults, in place of: {why}"));
+                machine.log(
+                    "kubestage",
+                    &format!("the kubelet runs with its defaults, in place of: {why}"),
+                );
                 KubeletSetup::default().apply(&machine.hardware, system)?
             }
             outcome => outcome?,
         };
-        restore_unchanged(&mut settings.capacity, &mut self.capacity, origin.status.capacity.as_ref());
-        restore_unchanged(&mut settings.allocatable, &mut self.allocatable, origin.status.allocatable.as_ref());
+        restore_unchanged(
+            &mut settings.capacity,
+            &mut self.capacity,
+            origin.status.capacity.as_ref(),
+        );
+        restore_unchanged(
+            &mut settings.allocatable,
+            &mut self.allocatable,
+            origin.status.allocatable.as_ref(),
+        );
         Ok((settings, managers))
     }
 
     /// Adds the static pods of the dump to those `from_files`. A file counts only once it has
     /// changed.
     pub fn add_static_pods(&mut self, machine: &Machine, from_files: &mut BTreeMap<Key, Arc<Pod>>) {
-        let Some(origin) = machine.origin() else { return };
-        let uids = || from_files.iter().map(|(key, pod)| (key.clone(), pod.uid_str().to_owned())).collect();
+        let Some(origin) = machine.origin() else {
+            return;
+        };
+        let uids = || {
+            from_files
+                .iter()
+                .map(|(key, pod)| (key.clone(), pod.uid_str().to_owned()))
+                .collect()
+        };
         let first = self.static_pods.get_or_insert_with(uids);
         for pod in &origin.static_pods {
             let key = pod.key();
-            if from_files.get(&key).map(|pod| pod.uid_str()) == first.get(&key).map(String::as_str) {
+            if from_files.get(&key).map(|pod| pod.uid_str()) == first.get(&key).map(String::as_str)
+            {
                 from_files.insert(key, pod.clone());
             }
         }
@@ -83,13 +108,21 @@ impl FirstStart {
 
 /// Replaces each `computed` amount by the `reported` one, if it is still what the `first` kubelet
 /// computed.
-fn restore_unchanged(computed: &mut Resources, first: &mut Option<Resources>, reported: Option<&ResourceList>) {
+fn restore_unchanged(
+    computed: &mut Resources,
+    first: &mut Option<Resources>,
+    reported: Option<&ResourceList>,
+) {
     let first = first.get_or_insert_with(|| computed.clone());
     if reported.is_none() {
         return;
     }
     let reported = Resources::of(reported);
-    let names: BTreeSet<&str> = first.iter().chain(reported.iter()).map(|(name, _)| name).collect();
+    let names: BTreeSet<&str> = first
+        .iter()
+        .chain(reported.iter())
+        .map(|(name, _)| name)
+        .collect();
     for name in names {
         if computed.get(name) == first.get(name) {
             computed.set(name, reported.get(name));
@@ -112,14 +145,24 @@ impl Kubelet {
         if !self.machine.is_as_found() {
             return false;
         }
-        let Some((origin, reported)) = self.machine.origin().zip(reported) else { return false };
-        let Some((found, status)) = origin.pods.get(reported.uid_str()).zip(reported.status.as_ref()) else {
+        let Some((origin, reported)) = self.machine.origin().zip(reported) else {
+            return false;
+        };
+        let Some((found, status)) = origin
+            .pods
+            .get(reported.uid_str())
+            .zip(reported.status.as_ref())
+        else {
             return false;
         };
         let pod = worker.pod.clone();
         // A real process cannot be taken over, so it is started.
-        let behaviour = |container: PodContainer<'_>| self.context.behaviour(container.spec.image.as_deref()?);
-        if containers_of(&pod).filter_map(behaviour).any(|behaviour| behaviour.is_executable()) {
+        let behaviour =
+            |container: PodContainer<'_>| self.context.behaviour(container.spec.image.as_deref()?);
+        if containers_of(&pod)
+            .filter_map(behaviour)
+            .any(|behaviour| behaviour.is_executable())
+        {
             return false;
         }
         // Nothing would work without the platform's own fakes, so those run even where the real
@@ -136,11 +179,17 @@ impl Kubelet {
         worker.found = Some(*found);
         for container in containers_of(&pod) {
             let mut statuses = pod::container_statuses(status);
-            let earlier = statuses.find(|earlier| earlier.name == container.spec.name).cloned().unwrap_or_default();
+            let earlier = statuses
+                .find(|earlier| earlier.name == container.spec.name)
+                .cloned()
+                .unwrap_or_default();
             let stage = self.stage_as_found(worker, container, &earlier, *found);
             let slot = &mut worker.slots[container.index];
             slot.starts = earlier.restart_count.saturating_add(1);
-            slot.last = earlier.last_state.and_then(|last| last.terminated).map(Box::new);
+            slot.last = earlier
+                .last_state
+                .and_then(|last| last.terminated)
+                .map(Box::new);
             slot.stage = stage;
         }
         true
@@ -151,7 +200,10 @@ impl Kubelet {
         let spec = worker.pod.pod_spec();
         let request = Resources::of_pod(spec);
         let mut state = self.state.lock();
-        let mut grant = state.managers.admit(spec).unwrap_or_else(|_| Grant::of_nothing(worker.slots.len()));
+        let mut grant = state
+            .managers
+            .admit(spec)
+            .unwrap_or_else(|_| Grant::of_nothing(worker.slots.len()));
         if let Some(last) = worker.slots.len().checked_sub(1) {
             // Its init containers have ended, so their memory is free.
             state.managers.free_init_memory(&mut grant, last);
@@ -168,11 +220,15 @@ impl Kubelet {
     ) -> Stage {
         let state = status.state.clone().unwrap_or_default();
         match (state.terminated, state.running) {
-            (Some(how), _) => Stage::Ended { how: Box::new(how), at: Instant::now() },
+            (Some(how), _) => Stage::Ended {
+                how: Box::new(how),
+                at: Instant::now(),
+            },
             (None, None) if found == Found::Stuck => Stage::Idle,
-            (None, None) if container.type_ == ContainerType::Init => {
-                Stage::Ended { how: Box::default(), at: Instant::now() }
-            }
+            (None, None) if container.type_ == ContainerType::Init => Stage::Ended {
+                how: Box::default(),
+                at: Instant::now(),
+            },
             (None, running) => {
                 let mut process = self.process_as_found(worker, container, status, found);
                 if let Some(started) = running.and_then(|running| running.started_at) {
@@ -190,7 +246,10 @@ impl Kubelet {
         status: &ContainerStatus,
         found: Found,
     ) -> Process {
-        let id = status.container_id.as_deref().and_then(|id| id.rsplit('/').next());
+        let id = status
+            .container_id
+            .as_deref()
+            .and_then(|id| id.rsplit('/').next());
         let id = id.map_or_else(|| self.container_id(), str::to_owned);
         let image = container.spec.image.clone().unwrap_or_default();
         let mut process = self.plan(container, &ImageBehaviour::default(), id, image);
@@ -204,8 +263,9 @@ impl Kubelet {
             Some(main) => {
                 // The real container had its environment, so a reference that the dump cannot
                 // resolve must not stop it.
-                let variables =
-                    self.environment(container.pod, container.spec, &address.to_string()).unwrap_or_default();
+                let variables = self
+                    .environment(container.pod, container.spec, &address.to_string())
+                    .unwrap_or_default();
                 self.start_program(container, &mut process, main, address, variables);
             }
             // A Job's container ends soon.
@@ -219,14 +279,19 @@ impl Kubelet {
 
     /// Puts into `status` what the real kubelet reported, as far as that still holds.
     pub(super) fn keep_reported(&self, status: &mut NodeStatus) {
-        let Some(origin) = self.machine.origin() else { return };
+        let Some(origin) = self.machine.origin() else {
+            return;
+        };
         if origin.status.addresses.is_some() {
             status.addresses.clone_from(&origin.status.addresses);
         }
         if let Some(info) = &origin.status.node_info
             && self.machine.runs_its_first_system()
         {
-            status.node_info = Some(NodeSystemInfo { boot_id: self.system.boot_id.clone(), ..info.clone() });
+            status.node_info = Some(NodeSystemInfo {
+                boot_id: self.system.boot_id.clone(),
+                ..info.clone()
+            });
         }
         if !self.machine.is_as_found() {
             return;

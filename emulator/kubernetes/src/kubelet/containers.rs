@@ -52,16 +52,21 @@ pub(super) struct PodContainer<'a> {
 }
 
 pub(super) fn containers_of(pod: &Arc<Pod>) -> impl Iterator<Item = PodContainer<'_>> {
-    pod::containers(pod.pod_spec()).enumerate().map(move |(index, (type_, spec))| PodContainer {
-        pod,
-        index,
-        type_,
-        spec,
-    })
+    pod::containers(pod.pod_spec())
+        .enumerate()
+        .map(move |(index, (type_, spec))| PodContainer {
+            pod,
+            index,
+            type_,
+            spec,
+        })
 }
 
 pub(super) fn grace_period(pod: &Pod) -> Duration {
-    let seconds = pod.metadata.deletion_grace_period_seconds.or(pod.pod_spec().termination_grace_period_seconds);
+    let seconds = pod
+        .metadata
+        .deletion_grace_period_seconds
+        .or(pod.pod_spec().termination_grace_period_seconds);
     bounded_seconds(seconds.unwrap_or(30)).max(SHORTEST_GRACE)
 }
 
@@ -73,7 +78,11 @@ impl Kubelet {
         reason: &str,
         message: String,
     ) {
-        let list = if container.type_ == ContainerType::App { "containers" } else { "initContainers" };
+        let list = if container.type_ == ContainerType::App {
+            "containers"
+        } else {
+            "initContainers"
+        };
         let mut object = meta::reference(&**container.pod);
         object.field_path = Some(format!("spec.{list}{{{}}}", container.spec.name));
         self.recorder.record(object, kind, reason, message, None);
@@ -86,7 +95,9 @@ impl Kubelet {
         let mut ended = false;
         let is_pod_stopping = worker.kill_at.is_some();
         for (container, slot) in containers_of(&pod).zip(&mut worker.slots) {
-            let Stage::Running(process) = &mut slot.stage else { continue };
+            let Stage::Running(process) = &mut slot.stage else {
+                continue;
+            };
             if let Some(cause) = self.take_reason_to_kill(container, process)
                 && !process.is_stopping()
             {
@@ -95,7 +106,12 @@ impl Kubelet {
                 process.stop(Instant::now() + grace_period(&pod));
             }
             self.wake_at_probe_results(&pod, process);
-            let Some(exit) = process.exit.take_if(|exit| self.wait_until(&pod, exit.at).is_over()) else { continue };
+            let Some(exit) = process
+                .exit
+                .take_if(|exit| self.wait_until(&pod, exit.at).is_over())
+            else {
+                continue;
+            };
             if process.since.elapsed() > BACKOFF_RESET {
                 slot.restarts = 0;
             }
@@ -106,17 +122,31 @@ impl Kubelet {
     }
 
     /// Why a running container must be killed, if it must. A failed probe is reported only once.
-    fn take_reason_to_kill(&self, container: PodContainer<'_>, process: &mut Process) -> Option<String> {
+    fn take_reason_to_kill(
+        &self,
+        container: PodContainer<'_>,
+        process: &mut Process,
+    ) -> Option<String> {
         let name = &container.spec.name;
         if container.spec.image.as_ref() != Some(&process.image) {
-            return Some(format!("Container {name} definition changed, will be restarted"));
+            return Some(format!(
+                "Container {name} definition changed, will be restarted"
+            ));
         }
         if let Some((at, probe)) = process.fails_probe
             && self.wait_until(container.pod, at).is_over()
         {
             process.fails_probe = None;
-            self.container_event(container, "Warning", "Unhealthy", format!("{probe} probe failed"));
-            return Some(format!("Container {name} failed {} probe, will be restarted", probe.to_lowercase()));
+            self.container_event(
+                container,
+                "Warning",
+                "Unhealthy",
+                format!("{probe} probe failed"),
+            );
+            return Some(format!(
+                "Container {name} failed {} probe, will be restarted",
+                probe.to_lowercase()
+            ));
         }
         process.kill_reason.take()
     }
@@ -129,7 +159,13 @@ impl Kubelet {
     }
 
     /// Records a container's exit, and gives the stage that it is in from then on.
-    fn note_exit(&self, container: PodContainer<'_>, process: &Process, exit: Exit, is_pod_stopping: bool) -> Stage {
+    fn note_exit(
+        &self,
+        container: PodContainer<'_>,
+        process: &Process,
+        exit: Exit,
+        is_pod_stopping: bool,
+    ) -> Stage {
         let PodContainer { pod, spec, .. } = container;
         let code = exit.how.code;
         tracing::debug!(pod = %pod.key(), container = %spec.name, code, reason = exit.how.reason(), "the container has exited");
@@ -141,7 +177,9 @@ impl Kubelet {
         };
         let is_replaced = spec.image.as_ref() != Some(&process.image);
         let has_crashed = should_last && !is_pod_stopping && !is_replaced && !exit.how.by_fault;
-        self.context.machines.program_ended(&pod.key(), &spec.name, has_crashed.then_some(code));
+        self.context
+            .machines
+            .program_ended(&pod.key(), &spec.name, has_crashed.then_some(code));
         let how = ContainerStateTerminated {
             exit_code: code,
             reason: Some(exit.how.reason().to_owned()),
@@ -151,7 +189,10 @@ impl Kubelet {
             finished_at: Some(meta::time(self.context.clock.now())),
             ..ContainerStateTerminated::default()
         };
-        Stage::Ended { how: Box::new(how), at: exit.at }
+        Stage::Ended {
+            how: Box::new(how),
+            at: exit.at,
+        }
     }
 
     /// Starts each container whose turn has come. Returns whether any has started.
@@ -164,7 +205,9 @@ impl Kubelet {
             let slot = &worker.slots[container.index];
             let done = match container.type_ {
                 ContainerType::Init => slot.exit_code() == Some(0),
-                ContainerType::Sidecar => slot.process().is_some_and(|process| process.has_started()),
+                ContainerType::Sidecar => {
+                    slot.process().is_some_and(|process| process.has_started())
+                }
                 ContainerType::App => true,
             };
             if !done && !worker.initialized {
@@ -177,12 +220,16 @@ impl Kubelet {
     /// Takes a container as far towards running as it can go now. Returns whether it has just
     /// started.
     fn step(&self, worker: &mut Worker, container: PodContainer<'_>) -> bool {
-        let restarts =
-            worker.slots[container.index].exit_code().is_some_and(|code| worker.restarts(container.type_, code));
+        let restarts = worker.slots[container.index]
+            .exit_code()
+            .is_some_and(|code| worker.restarts(container.type_, code));
         let slot = &mut worker.slots[container.index];
         match slot.stage {
             Stage::Ended { at, .. }
-                if restarts && self.wait_until(container.pod, at + EXIT_NOTICED_AFTER).is_over() =>
+                if restarts
+                    && self
+                        .wait_until(container.pod, at + EXIT_NOTICED_AFTER)
+                        .is_over() =>
             {
                 self.prepare_restart(slot, container, at);
             }
@@ -232,21 +279,41 @@ impl Kubelet {
                 self.container_event(container, "Warning", "Failed", format!("Error: {message}"));
                 (failure.reason, message, self.next_try())
             }
-            Obstacle::CacheNotSynced => ("ContainerCreating", String::new(), Instant::now() + CACHE_WAIT),
+            Obstacle::CacheNotSynced => (
+                "ContainerCreating",
+                String::new(),
+                Instant::now() + CACHE_WAIT,
+            ),
         };
         self.wake_at(container.pod, until);
-        Stage::Waiting { reason, message, until }
+        Stage::Waiting {
+            reason,
+            message,
+            until,
+        }
     }
 
     fn back_off(&self, container: PodContainer<'_>, since: Instant, delay: Duration) -> Stage {
         let name = &container.spec.name;
         let pod = container.pod;
         tracing::debug!(pod = %pod.key(), container = %name, ?delay, "backing off before the restart");
-        let pod = format!("{}_{}({})", pod.name_str(), pod.namespace_str(), pod.uid_str());
+        let pod = format!(
+            "{}_{}({})",
+            pod.name_str(),
+            pod.namespace_str(),
+            pod.uid_str()
+        );
         let event = format!("Back-off restarting failed container {name} in pod {pod}");
         self.container_event(container, "Warning", "BackOff", event);
-        let message = format!("back-off {} restarting failed container={name} pod={pod}", go_duration(delay));
-        Stage::Waiting { reason: "CrashLoopBackOff", message, until: since + delay }
+        let message = format!(
+            "back-off {} restarting failed container={name} pod={pod}",
+            go_duration(delay)
+        );
+        Stage::Waiting {
+            reason: "CrashLoopBackOff",
+            message,
+            until: since + delay,
+        }
     }
 
     /// Asks containers to stop: sidecars last and in reverse, and all of them by the end of the
@@ -254,15 +321,26 @@ impl Kubelet {
     pub(super) fn stop_containers(&self, worker: &mut Worker) {
         let pod = worker.pod.clone();
         let is_force_deleted = worker.withdrawn && !worker.is_static;
-        let is_evicted = worker.failure.as_ref().is_some_and(|failure| failure.reason == "Evicted");
-        let grace = if is_force_deleted || is_evicted { SHORTEST_GRACE } else { grace_period(&pod) };
+        let is_evicted = worker
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.reason == "Evicted");
+        let grace = if is_force_deleted || is_evicted {
+            SHORTEST_GRACE
+        } else {
+            grace_period(&pod)
+        };
         // A later request can shorten the grace period, but never extend it.
         let deadline = Instant::now() + grace;
-        let kill_at = worker.kill_at.map_or(deadline, |earlier| earlier.min(deadline));
+        let kill_at = worker
+            .kill_at
+            .map_or(deadline, |earlier| earlier.min(deadline));
         worker.kill_at = Some(kill_at);
         let mut later_one_runs = false;
         for container in containers_of(&pod).collect::<Vec<_>>().into_iter().rev() {
-            let Stage::Running(process) = &mut worker.slots[container.index].stage else { continue };
+            let Stage::Running(process) = &mut worker.slots[container.index].stage else {
+                continue;
+            };
             let waits_for_later_ones = container.type_ == ContainerType::Sidecar && later_one_runs;
             if !waits_for_later_ones || self.wait_until(&pod, kill_at).is_over() {
                 if !process.is_stopping() {

@@ -18,8 +18,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use k8s_openapi::api::core::v1::{
-    ConfigMap, Container, DownwardAPIVolumeFile, EnvVarSource, KeyToPath, Pod, ResourceFieldSelector, Secret, Volume,
-    VolumeMount,
+    ConfigMap, Container, DownwardAPIVolumeFile, EnvVarSource, KeyToPath, Pod,
+    ResourceFieldSelector, Secret, Volume, VolumeMount,
 };
 use kubestage_sim::Quantity;
 
@@ -63,7 +63,11 @@ fn path_in_container(mount: &VolumeMount, path: &str) -> Option<String> {
 impl Kubelet {
     pub(super) fn cached<K: Object>(&self, key: &Key) -> Result<Option<Arc<K>>, Obstacle> {
         let informer = self.context.informer::<K>();
-        if informer.is_synced() { Ok(informer.get(key)) } else { Err(Obstacle::CacheNotSynced) }
+        if informer.is_synced() {
+            Ok(informer.get(key))
+        } else {
+            Err(Obstacle::CacheNotSynced)
+        }
     }
 
     pub(super) fn environment(
@@ -75,18 +79,30 @@ impl Kubelet {
         let mut variables = BTreeMap::from([("HOSTNAME".to_owned(), pod.name_str().to_owned())]);
         for from in container.env_from.iter().flatten() {
             let prefix = from.prefix.as_deref().unwrap_or_default();
-            let config_map = from.config_map_ref.iter().map(|from| (Source::ConfigMap(&from.name), from.optional));
-            let secret = from.secret_ref.iter().map(|from| (Source::Secret(&from.name), from.optional));
+            let config_map = from
+                .config_map_ref
+                .iter()
+                .map(|from| (Source::ConfigMap(&from.name), from.optional));
+            let secret = from
+                .secret_ref
+                .iter()
+                .map(|from| (Source::Secret(&from.name), from.optional));
             for (source, optional) in config_map.chain(secret) {
                 for (key, value) in self.entries(pod, source, optional)? {
-                    variables.insert(format!("{prefix}{key}"), String::from_utf8_lossy(&value).into_owned());
+                    variables.insert(
+                        format!("{prefix}{key}"),
+                        String::from_utf8_lossy(&value).into_owned(),
+                    );
                 }
             }
         }
         for variable in container.env.iter().flatten() {
             let value = match &variable.value_from {
                 Some(source) => self.resolve(pod, container, pod_ip, source)?,
-                None => Some(expand(variable.value.as_deref().unwrap_or_default(), &variables)),
+                None => Some(expand(
+                    variable.value.as_deref().unwrap_or_default(),
+                    &variables,
+                )),
             };
             if let Some(value) = value {
                 variables.insert(variable.name.clone(), value);
@@ -96,17 +112,32 @@ impl Kubelet {
     }
 
     /// Checks that every volume can be set up, and gives the files that `container` would see.
-    pub(super) fn volumes(&self, pod: &Pod, container: Option<&Container>) -> Result<Files, Obstacle> {
+    pub(super) fn volumes(
+        &self,
+        pod: &Pod,
+        container: Option<&Container>,
+    ) -> Result<Files, Obstacle> {
         let mut mounted = Files::new();
         // The token's volume is left out: a linked program gets its client ready made.
-        for volume in pod.pod_spec().volumes.iter().flatten().filter(|volume| !volume.name.starts_with(TOKEN_VOLUME)) {
-            let files = self.volume(pod, volume).map_err(|obstacle| match obstacle {
-                Obstacle::Failure(why) => {
-                    Obstacle::Failure(format!("MountVolume.SetUp failed for volume \"{}\" : {why}", volume.name))
-                }
-                unknown => unknown,
-            })?;
-            let mounts = container.into_iter().flat_map(|container| container.volume_mounts.iter().flatten());
+        for volume in pod
+            .pod_spec()
+            .volumes
+            .iter()
+            .flatten()
+            .filter(|volume| !volume.name.starts_with(TOKEN_VOLUME))
+        {
+            let files = self
+                .volume(pod, volume)
+                .map_err(|obstacle| match obstacle {
+                    Obstacle::Failure(why) => Obstacle::Failure(format!(
+                        "MountVolume.SetUp failed for volume \"{}\" : {why}",
+                        volume.name
+                    )),
+                    unknown => unknown,
+                })?;
+            let mounts = container
+                .into_iter()
+                .flat_map(|container| container.volume_mounts.iter().flatten());
             for mount in mounts.filter(|mount| mount.name == volume.name) {
                 for (path, contents) in &files {
                     if let Some(mounted_at) = path_in_container(mount, path) {
@@ -119,15 +150,27 @@ impl Kubelet {
     }
 
     /// The files of one volume, apart from its tokens.
-    pub(super) fn volume_for_executable(&self, pod: &Pod, volume: &Volume) -> Result<Files, Obstacle> {
+    pub(super) fn volume_for_executable(
+        &self,
+        pod: &Pod,
+        volume: &Volume,
+    ) -> Result<Files, Obstacle> {
         if !volume.name.starts_with(TOKEN_VOLUME) {
             return self.volume(pod, volume);
         }
         // An executable reaches even a real API server through the gateway, so it must trust the
         // emulator's authority.
         let mut files = Files::new();
-        files.insert("ca.crt".into(), self.context.root_authority.pem().to_owned().into());
-        files.extend(self.context.token_files.iter().map(|(name, text)| (name.clone(), text.clone().into())));
+        files.insert(
+            "ca.crt".into(),
+            self.context.root_authority.pem().to_owned().into(),
+        );
+        files.extend(
+            self.context
+                .token_files
+                .iter()
+                .map(|(name, text)| (name.clone(), text.clone().into())),
+        );
         files.insert("namespace".into(), pod.namespace_str().to_owned().into());
         Ok(files)
     }
@@ -135,20 +178,52 @@ impl Kubelet {
     fn volume(&self, pod: &Pod, volume: &Volume) -> Result<Files, Obstacle> {
         let mut files = Files::new();
         if let Some(from) = &volume.config_map {
-            files.extend(self.project(pod, Source::ConfigMap(&from.name), from.optional, &from.items)?);
+            files.extend(self.project(
+                pod,
+                Source::ConfigMap(&from.name),
+                from.optional,
+                &from.items,
+            )?);
         }
-        if let Some((from, name)) = volume.secret.as_ref().and_then(|from| Some((from, from.secret_name.as_deref()?))) {
+        if let Some((from, name)) = volume
+            .secret
+            .as_ref()
+            .and_then(|from| Some((from, from.secret_name.as_deref()?)))
+        {
             files.extend(self.project(pod, Source::Secret(name), from.optional, &from.items)?);
         }
-        files.extend(volume.downward_api.iter().flat_map(|from| self.downward(pod, &from.items)));
-        for part in volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten()) {
+        files.extend(
+            volume
+                .downward_api
+                .iter()
+                .flat_map(|from| self.downward(pod, &from.items)),
+        );
+        for part in volume
+            .projected
+            .iter()
+            .flat_map(|projected| projected.sources.iter().flatten())
+        {
             if let Some(from) = &part.config_map {
-                files.extend(self.project(pod, Source::ConfigMap(&from.name), from.optional, &from.items)?);
+                files.extend(self.project(
+                    pod,
+                    Source::ConfigMap(&from.name),
+                    from.optional,
+                    &from.items,
+                )?);
             }
             if let Some(from) = &part.secret {
-                files.extend(self.project(pod, Source::Secret(&from.name), from.optional, &from.items)?);
+                files.extend(self.project(
+                    pod,
+                    Source::Secret(&from.name),
+                    from.optional,
+                    &from.items,
+                )?);
             }
-            files.extend(part.downward_api.iter().flat_map(|from| self.downward(pod, &from.items)));
+            files.extend(
+                part.downward_api
+                    .iter()
+                    .flat_map(|from| self.downward(pod, &from.items)),
+            );
         }
         Ok(files)
     }
@@ -162,15 +237,21 @@ impl Kubelet {
         items: &Option<Vec<KeyToPath>>,
     ) -> Result<Files, Obstacle> {
         let entries = self.entries(pod, source, optional)?;
-        let Some(items) = items.as_ref().filter(|items| !items.is_empty()) else { return Ok(entries) };
+        let Some(items) = items.as_ref().filter(|items| !items.is_empty()) else {
+            return Ok(entries);
+        };
         let mut files = Files::new();
         for item in items {
             if let Some(value) = entries.get(&item.key) {
                 files.insert(item.path.clone(), value.clone());
             } else if optional != Some(true) {
                 return Err(Obstacle::Failure(match source {
-                    Source::ConfigMap(_) => format!("configmap references non-existent config key: {}", item.key),
-                    Source::Secret(_) => format!("references non-existent secret key: {}", item.key),
+                    Source::ConfigMap(_) => {
+                        format!("configmap references non-existent config key: {}", item.key)
+                    }
+                    Source::Secret(_) => {
+                        format!("references non-existent secret key: {}", item.key)
+                    }
                 }));
             }
         }
@@ -179,8 +260,12 @@ impl Kubelet {
 
     fn downward(&self, pod: &Pod, items: &Option<Vec<DownwardAPIVolumeFile>>) -> Files {
         let files = items.iter().flatten().filter_map(|item| {
-            let of_resource = item.resource_field_ref.as_ref().and_then(|field| self.resource_field(pod, None, field));
-            let value = of_resource.or_else(|| self.pod_field(pod, "", &item.field_ref.as_ref()?.field_path))?;
+            let of_resource = item
+                .resource_field_ref
+                .as_ref()
+                .and_then(|field| self.resource_field(pod, None, field));
+            let value = of_resource
+                .or_else(|| self.pod_field(pod, "", &item.field_ref.as_ref()?.field_path))?;
             Some((item.path.clone(), value.into()))
         });
         files.collect()
@@ -188,16 +273,30 @@ impl Kubelet {
 
     /// All keys of a ConfigMap or a Secret. One that is missing counts as empty if it is
     /// `optional`.
-    fn entries(&self, pod: &Pod, source: Source<'_>, optional: Option<bool>) -> Result<Files, Obstacle> {
+    fn entries(
+        &self,
+        pod: &Pod,
+        source: Source<'_>,
+        optional: Option<bool>,
+    ) -> Result<Files, Obstacle> {
         let binary = |data: &Option<BTreeMap<String, k8s_openapi::ByteString>>| -> Files {
-            data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone().into())).collect()
+            data.iter()
+                .flatten()
+                .map(|(key, value)| (key.clone(), value.0.clone().into()))
+                .collect()
         };
         let (kind, name, found) = match source {
             Source::ConfigMap(name) => {
-                let found = self.cached::<ConfigMap>(&Key::new(pod.namespace_str(), name))?.map(|map| {
-                    let text = map.data.iter().flatten().map(|(key, value)| (key.clone(), value.clone().into()));
-                    text.chain(binary(&map.binary_data)).collect()
-                });
+                let found = self
+                    .cached::<ConfigMap>(&Key::new(pod.namespace_str(), name))?
+                    .map(|map| {
+                        let text = map
+                            .data
+                            .iter()
+                            .flatten()
+                            .map(|(key, value)| (key.clone(), value.clone().into()));
+                        text.chain(binary(&map.binary_data)).collect()
+                    });
                 ("configmap", name, found)
             }
             Source::Secret(name) => {
@@ -220,27 +319,55 @@ impl Kubelet {
         pod_ip: &str,
         from: &EnvVarSource,
     ) -> Result<Option<String>, Obstacle> {
-        let (source, kind, name, key, optional) = match (&from.config_map_key_ref, &from.secret_key_ref) {
-            (Some(from), _) => (Source::ConfigMap(&from.name), "ConfigMap", &from.name, &from.key, from.optional),
-            (_, Some(from)) => (Source::Secret(&from.name), "Secret", &from.name, &from.key, from.optional),
-            _ => {
-                let of_resource =
-                    from.resource_field_ref.as_ref().and_then(|field| self.resource_field(pod, Some(container), field));
-                return Ok(of_resource.or_else(|| self.pod_field(pod, pod_ip, &from.field_ref.as_ref()?.field_path)));
-            }
-        };
+        let (source, kind, name, key, optional) =
+            match (&from.config_map_key_ref, &from.secret_key_ref) {
+                (Some(from), _) => (
+                    Source::ConfigMap(&from.name),
+                    "ConfigMap",
+                    &from.name,
+                    &from.key,
+                    from.optional,
+                ),
+                (_, Some(from)) => (
+                    Source::Secret(&from.name),
+                    "Secret",
+                    &from.name,
+                    &from.key,
+                    from.optional,
+                ),
+                _ => {
+                    let of_resource = from
+                        .resource_field_ref
+                        .as_ref()
+                        .and_then(|field| self.resource_field(pod, Some(container), field));
+                    return Ok(of_resource.or_else(|| {
+                        self.pod_field(pod, pod_ip, &from.field_ref.as_ref()?.field_path)
+                    }));
+                }
+            };
         match self.entries(pod, source, optional)?.get(key) {
             Some(value) => Ok(Some(String::from_utf8_lossy(value).into_owned())),
             None if optional == Some(true) => Ok(None),
-            None => Err(Obstacle::Failure(format!("couldn't find key {key} in {kind} {}/{name}", pod.namespace_str()))),
+            None => Err(Obstacle::Failure(format!(
+                "couldn't find key {key} in {kind} {}/{name}",
+                pod.namespace_str()
+            ))),
         }
     }
 
     /// The value of a `fieldRef`, or `None` for a path that the downward API does not offer.
     fn pod_field(&self, pod: &Pod, pod_ip: &str, path: &str) -> Option<String> {
-        let subscript = |map: &str| path.strip_prefix(map)?.strip_prefix("['")?.strip_suffix("']");
+        let subscript = |map: &str| {
+            path.strip_prefix(map)?
+                .strip_prefix("['")?
+                .strip_suffix("']")
+        };
         let lines = |map: &Option<BTreeMap<String, String>>| {
-            map.iter().flatten().map(|(key, value)| format!("{key}={value:?}")).collect::<Vec<_>>().join("\n")
+            map.iter()
+                .flatten()
+                .map(|(key, value)| format!("{key}={value:?}"))
+                .collect::<Vec<_>>()
+                .join("\n")
         };
         let value = match path {
             "metadata.name" => pod.name_str(),
@@ -249,12 +376,18 @@ impl Kubelet {
             "metadata.labels" => &lines(&pod.metadata.labels),
             "metadata.annotations" => &lines(&pod.metadata.annotations),
             "spec.nodeName" => &self.machine.name,
-            "spec.serviceAccountName" => pod.pod_spec().service_account_name.as_deref().unwrap_or_default(),
+            "spec.serviceAccountName" => pod
+                .pod_spec()
+                .service_account_name
+                .as_deref()
+                .unwrap_or_default(),
             "status.hostIP" | "status.hostIPs" => &self.machine.address.to_string(),
             "status.podIP" | "status.podIPs" => pod_ip,
             _ => match subscript("metadata.labels") {
                 Some(key) => pod.label(key).unwrap_or_default(),
-                None => pod.annotation(subscript("metadata.annotations")?).unwrap_or_default(),
+                None => pod
+                    .annotation(subscript("metadata.annotations")?)
+                    .unwrap_or_default(),
             },
         };
         Some(value.to_owned())
@@ -262,9 +395,16 @@ impl Kubelet {
 
     /// A request or a limit in units of its divisor, rounded up. A missing limit is the node's
     /// allocatable.
-    fn resource_field(&self, pod: &Pod, own: Option<&Container>, field: &ResourceFieldSelector) -> Option<String> {
+    fn resource_field(
+        &self,
+        pod: &Pod,
+        own: Option<&Container>,
+        field: &ResourceFieldSelector,
+    ) -> Option<String> {
         let mut containers = pod::containers(pod.pod_spec()).map(|(_, container)| container);
-        let container = containers.find(|container| Some(&container.name) == field.container_name.as_ref()).or(own)?;
+        let container = containers
+            .find(|container| Some(&container.name) == field.container_name.as_ref())
+            .or(own)?;
         let (list, name) = field.resource.split_once('.')?;
         let amount = match list {
             "requests" => Resources::requested(container).get(name),
@@ -283,6 +423,11 @@ impl Kubelet {
         } else {
             divisor.map_or(1, Quantity::value)
         };
-        Some(amount.unsigned_abs().div_ceil(divisor.unsigned_abs()).to_string())
+        Some(
+            amount
+                .unsigned_abs()
+                .div_ceil(divisor.unsigned_abs())
+                .to_string(),
+        )
     }
 }

@@ -37,13 +37,19 @@ impl Kubelet {
             return false;
         }
         let image = container.spec.image.as_deref().unwrap_or_default();
-        let pull =
-            Pull { kubelet: self, container, image, behaviour: self.context.behaviour(image), now: Instant::now() };
+        let pull = Pull {
+            kubelet: self,
+            container,
+            image,
+            behaviour: self.context.behaviour(image),
+            now: Instant::now(),
+        };
         let next = match slot.stage {
             Stage::Pulling { since, .. } => pull.finish(since, &mut slot.failed_pulls),
-            Stage::Waiting { reason: "ErrImagePull", .. } if pull.error().is_some() => {
-                Some(pull.back_off(&mut slot.failed_pulls))
-            }
+            Stage::Waiting {
+                reason: "ErrImagePull",
+                ..
+            } if pull.error().is_some() => Some(pull.back_off(&mut slot.failed_pulls)),
             _ => pull.begin(),
         };
         let Some(stage) = next else { return true };
@@ -67,7 +73,12 @@ struct Pull<'a> {
 
 impl Pull<'_> {
     fn begin(&self) -> Option<Stage> {
-        let Self { kubelet, image, now, .. } = *self;
+        let Self {
+            kubelet,
+            image,
+            now,
+            ..
+        } = *self;
         let mut images = kubelet.images.lock();
         let is_present = images.get(image).is_some_and(|since| *since <= now);
         let policy = self.container.spec.image_pull_policy.as_deref();
@@ -79,13 +90,22 @@ impl Pull<'_> {
             _ => is_present,
         };
         if needs_no_pull {
-            self.event("Normal", "Pulled", format!("Container image \"{image}\" already present on machine"));
+            self.event(
+                "Normal",
+                "Pulled",
+                format!("Container image \"{image}\" already present on machine"),
+            );
             return None;
         }
         if policy == Some("Never") {
-            let message = format!("Container image \"{image}\" is not present with pull policy of Never");
+            let message =
+                format!("Container image \"{image}\" is not present with pull policy of Never");
             self.event("Warning", "ErrImageNeverPull", message.clone());
-            return Some(Stage::Waiting { reason: "ErrImageNeverPull", message, until: now + BACKOFF.after(u32::MAX) });
+            return Some(Stage::Waiting {
+                reason: "ErrImageNeverPull",
+                message,
+                until: now + BACKOFF.after(u32::MAX),
+            });
         }
         self.event("Normal", "Pulling", format!("Pulling image \"{image}\""));
         let done_in = |duration| now + kubelet.context.clock.work_time(duration);
@@ -93,8 +113,13 @@ impl Pull<'_> {
             done_in(ASK_REGISTRY)
         } else {
             // Containers that need one image share its pull.
-            let takes = self.behaviour.and_then(|behaviour| behaviour.pull).map_or(PULL, Duration::from);
-            *images.entry(image.to_owned()).or_insert_with(|| done_in(takes))
+            let takes = self
+                .behaviour
+                .and_then(|behaviour| behaviour.pull)
+                .map_or(PULL, Duration::from);
+            *images
+                .entry(image.to_owned())
+                .or_insert_with(|| done_in(takes))
         };
         Some(Stage::Pulling { since: now, until })
     }
@@ -103,13 +128,25 @@ impl Pull<'_> {
         let Self { image, now, .. } = *self;
         let Some(error) = self.error() else {
             *failed_pulls = 0;
-            self.event("Normal", "Pulled", format!("Successfully pulled image \"{image}\" in {:?}", now - since));
+            self.event(
+                "Normal",
+                "Pulled",
+                format!("Successfully pulled image \"{image}\" in {:?}", now - since),
+            );
             return None;
         };
         tracing::debug!(pod = %self.container.pod.key(), image, %error, "the pull has failed, and will be retried");
-        self.event("Warning", "Failed", format!("Failed to pull image \"{image}\": {error}"));
+        self.event(
+            "Warning",
+            "Failed",
+            format!("Failed to pull image \"{image}\": {error}"),
+        );
         self.event("Warning", "Failed", "Error: ErrImagePull".to_owned());
-        Some(Stage::Waiting { reason: "ErrImagePull", message: error.clone(), until: now + ERROR_SHOWN })
+        Some(Stage::Waiting {
+            reason: "ErrImagePull",
+            message: error.clone(),
+            until: now + ERROR_SHOWN,
+        })
     }
 
     fn back_off(&self, failed_pulls: &mut u32) -> Stage {
@@ -119,7 +156,11 @@ impl Pull<'_> {
         *failed_pulls += 1;
         self.event("Normal", "BackOff", message.clone());
         self.event("Warning", "Failed", "Error: ImagePullBackOff".to_owned());
-        Stage::Waiting { reason: "ImagePullBackOff", message, until }
+        Stage::Waiting {
+            reason: "ImagePullBackOff",
+            message,
+            until,
+        }
     }
 
     /// Why every pull of this image fails, if the scenario says that it does.
@@ -128,6 +169,7 @@ impl Pull<'_> {
     }
 
     fn event(&self, kind: &'static str, reason: &str, message: String) {
-        self.kubelet.container_event(self.container, kind, reason, message);
+        self.kubelet
+            .container_event(self.container, kind, reason, message);
     }
 }

@@ -36,7 +36,10 @@ impl Drop for Offer<'_> {
     fn drop(&mut self) {
         self.renewal.end();
         if self.renewal.last_renewal().is_some() {
-            self.kubelet.context.standing_renewals.report_end(&self.kubelet.machine.name);
+            self.kubelet
+                .context
+                .standing_renewals
+                .report_end(&self.kubelet.machine.name);
         }
     }
 }
@@ -53,13 +56,18 @@ impl Kubelet {
     /// Renews the Lease, and waits for as long as that renewal stands. Returns when the last
     /// renewal was due.
     async fn renew_and_rest(&self, api: &Api) -> Instant {
-        let offer = Offer { kubelet: self, renewal: StandingRenewal::new(&self.context.clock, RENEW_EVERY) };
+        let offer = Offer {
+            kubelet: self,
+            renewal: StandingRenewal::new(&self.context.clock, RENEW_EVERY),
+        };
         // A failed renewal is followed by another long before the lease runs out.
         if let Err(error) = self.renew_lease(api, &offer.renewal).await {
             tracing::debug!(node = %self.machine.name, %error, "cannot renew the node's Lease");
         }
         if offer.renewal.is_standing() {
-            self.context.standing_renewals.publish(&self.machine.name, &offer.renewal);
+            self.context
+                .standing_renewals
+                .publish(&self.machine.name, &offer.renewal);
             let node = Key::cluster(&self.machine.name);
             tokio::select! {
                 biased;
@@ -67,14 +75,22 @@ impl Kubelet {
                 () = self.nodes.wait_for(&node, |node| node.is_none().then_some(())) => offer.renewal.end(),
             }
         }
-        offer.renewal.last_renewal().map_or_else(Instant::now, |last| last.at)
+        offer
+            .renewal
+            .last_renewal()
+            .map_or_else(Instant::now, |last| last.at)
     }
 
     async fn renew_lease(&self, api: &Api, offer: &StandingRenewal) -> ApiResult {
-        let Some(node) = self.nodes.named(&self.machine.name) else { return Ok(()) };
+        let Some(node) = self.nodes.named(&self.machine.name) else {
+            return Ok(());
+        };
         let key = Key::new(LEASE_NAMESPACE, &self.machine.name);
         let now = MicroTime(self.context.clock.now());
-        match api.renew_lease(&key, &json!({"spec": {"renewTime": now}}), offer).await {
+        match api
+            .renew_lease(&key, &json!({"spec": {"renewTime": now}}), offer)
+            .await
+        {
             Err(error) if error.is_not_found() => {}
             renewed => return renewed.map(drop),
         }

@@ -28,9 +28,16 @@ pub(super) fn cpu_limit(spec: &PodSpec, container: &Container) -> i64 {
 /// The CPU weight. The limit stands in for a request that is missing, but not for a request of
 /// zero.
 pub(super) fn shares(spec: &PodSpec, container: &Container) -> i64 {
-    let requests = container.resources.as_ref().and_then(|resources| resources.requests.as_ref());
+    let requests = container
+        .resources
+        .as_ref()
+        .and_then(|resources| resources.requests.as_ref());
     let asks_for_cpu = requests.is_some_and(|list: &ResourceList| list.contains_key("cpu"));
-    cpu_shares(if asks_for_cpu { Resources::of(requests).cpu } else { cpu_limit(spec, container) })
+    cpu_shares(if asks_for_cpu {
+        Resources::of(requests).cpu
+    } else {
+        cpu_limit(spec, container)
+    })
 }
 
 /// The microseconds in each 100,000 that a limit of so many thousandths of a CPU allows.
@@ -48,19 +55,30 @@ pub(super) fn oom_score(
     version: Version,
 ) -> i64 {
     // Only the node's own daemons score lower.
-    let protected = if version.is(Fact::SandboxOutlivesContainers) { -997 } else { -998 };
+    let protected = if version.is(Fact::SandboxOutlivesContainers) {
+        -997
+    } else {
+        -998
+    };
     match Qos::of(spec) {
-        _ if spec.priority_class_name.as_deref() == Some("system-node-critical") => return protected,
+        _ if spec.priority_class_name.as_deref() == Some("system-node-critical") => {
+            return protected;
+        }
         Qos::Guaranteed => return protected,
         Qos::BestEffort => return FIRST_TO_GO,
         Qos::Burstable => {}
     }
     let mut request = Resources::requested(container).memory;
     if container_type == ContainerType::Sidecar && version.is(Fact::SidecarsOutliveApps) {
-        let smallest_app = spec.containers.iter().map(|app| Resources::requested(app).memory).min();
+        let smallest_app = spec
+            .containers
+            .iter()
+            .map(|app| Resources::requested(app).memory)
+            .min();
         request = request.max(smallest_app.unwrap_or_default());
     }
-    let thousandths = i128::from(request.saturating_add(share_of_unclaimed(spec))) * 1000 / i128::from(memory.max(1));
+    let thousandths = i128::from(request.saturating_add(share_of_unclaimed(spec))) * 1000
+        / i128::from(memory.max(1));
     let score = i128::from(FIRST_TO_GO) - thousandths;
     // A Burstable container goes after every BestEffort one, and no later than a Guaranteed one
     // that uses all memory.

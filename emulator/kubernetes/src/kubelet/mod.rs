@@ -153,12 +153,17 @@ impl Kubelets {
     pub fn new(context: &Context, programs: &Programs) -> Self {
         let running = Running::default();
         wake_on_changes(context, &running);
-        Self { context: context.clone(), programs: programs.clone(), running }
+        Self {
+            context: context.clone(),
+            programs: programs.clone(),
+            running,
+        }
     }
 
     /// Runs a kubelet on `machine` whenever that machine is up.
     pub fn add(&self, machine: &Arc<Machine>) {
-        self.context.spawn("kubelet", supervise(self.clone(), machine.clone()));
+        self.context
+            .spawn("kubelet", supervise(self.clone(), machine.clone()));
     }
 }
 
@@ -166,7 +171,10 @@ impl Kubelets {
 fn wake_on_changes(context: &Context, running: &Running) {
     let kubelets = running.clone();
     context.informer::<Pod>().on_event(move |pod| {
-        if let Some(kubelet) = pod.node_name().and_then(|node| kubelets.lock().get(node)?.upgrade()) {
+        if let Some(kubelet) = pod
+            .node_name()
+            .and_then(|node| kubelets.lock().get(node)?.upgrade())
+        {
             kubelet.work.add(Work::Pod(pod.key()));
         }
     });
@@ -182,8 +190,14 @@ fn wake_on_changes(context: &Context, running: &Running) {
 /// and its Node, as the real one does.
 async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Context {
     let selectors = [
-        (Resource::of::<Pod>(), format!("spec.nodeName%3D{}", machine.name)),
-        (Resource::of::<Node>(), format!("metadata.name%3D{}", machine.name)),
+        (
+            Resource::of::<Pod>(),
+            format!("spec.nodeName%3D{}", machine.name),
+        ),
+        (
+            Resource::of::<Node>(),
+            format!("metadata.name%3D{}", machine.name),
+        ),
     ];
     let context = cluster.of_fake_selecting(&Identity::node(&machine.name), selectors.into());
     if !context.shares_informers() {
@@ -197,11 +211,19 @@ async fn connect(cluster: &Context, machine: &Machine, running: &Running) -> Con
 
 /// Runs a new kubelet after each boot of `machine`, and drops it when the power changes.
 async fn supervise(kubelets: Kubelets, machine: Arc<Machine>) {
-    let Kubelets { context, programs, running } = kubelets;
+    let Kubelets {
+        context,
+        programs,
+        running,
+    } = kubelets;
     let mut power = machine.power_changes();
     let images = Images::default();
     let first_start = Arc::default();
-    while power.wait_for(|power| *power == Power::Running).await.is_ok() {
+    while power
+        .wait_for(|power| *power == Power::Running)
+        .await
+        .is_ok()
+    {
         let life = async {
             if machine.system().failed_units.contains_key(KUBELET_UNIT) {
                 return std::future::pending().await;
@@ -210,8 +232,11 @@ async fn supervise(kubelets: Kubelets, machine: Arc<Machine>) {
             if machine.is_as_found() {
                 adoption::await_caches(&context).await;
             }
-            let kubelet = Kubelet::configured(&context, &programs, &machine, &images, &first_start).await;
-            running.lock().insert(machine.name.clone(), Arc::downgrade(&kubelet));
+            let kubelet =
+                Kubelet::configured(&context, &programs, &machine, &images, &first_start).await;
+            running
+                .lock()
+                .insert(machine.name.clone(), Arc::downgrade(&kubelet));
             // Boxed, so that a machine that is off holds no room for it.
             Box::pin(kubelet.run()).await;
         };
@@ -235,8 +260,8 @@ impl Kubelet {
         let system = machine.system();
         let mut disk = machine.disk_changes();
         let (settings, mut managers) = loop {
-            let outcome =
-                KubeletSetup::read(machine, &system).and_then(|setup| setup.apply(&machine.hardware, &system));
+            let outcome = KubeletSetup::read(machine, &system)
+                .and_then(|setup| setup.apply(&machine.hardware, &system));
             match first_start.lock().correct(machine, &system, outcome) {
                 Ok(started) => break started,
                 Err(why) => {
@@ -345,7 +370,10 @@ impl Kubelet {
             let mut pods = pod::by_node(&self.pods).get(&self.machine.name);
             pods.sort_by_key(|pod| pod.created());
             let known: Vec<_> = self.workers.lock().keys().cloned().collect();
-            for key in known.into_iter().chain(pods.into_iter().map(|pod| pod.key())) {
+            for key in known
+                .into_iter()
+                .chain(pods.into_iter().map(|pod| pod.key()))
+            {
                 self.work.add(Work::Pod(key));
             }
             self.work.add(Work::PodsAreKnown);
@@ -363,7 +391,9 @@ impl Drop for Kubelet {
     /// The power has gone, and every container with it.
     fn drop(&mut self) {
         for (key, worker) in std::mem::take(self.workers.get_mut()) {
-            self.context.machines.set_pod_resources(&key, worker.pod.uid_str(), None);
+            self.context
+                .machines
+                .set_pod_resources(&key, worker.pod.uid_str(), None);
         }
     }
 }

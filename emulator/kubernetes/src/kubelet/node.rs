@@ -28,12 +28,19 @@ use crate::pod::resources::{ResourceList, Resources};
 /// `resources` as a Node's status shows them. Each size of hugepages that the kernel has is listed,
 /// even with none.
 fn resource_list(resources: &Resources, system: &System) -> ResourceList {
-    let sizes: Vec<_> = system.hugepage_sizes().map(|(_, size, _)| format!("hugepages-{size}")).collect();
-    let hugepages = sizes.iter().map(|name| (name.as_str(), resources.get(name)));
+    let sizes: Vec<_> = system
+        .hugepage_sizes()
+        .map(|(_, size, _)| format!("hugepages-{size}"))
+        .collect();
+    let hugepages = sizes
+        .iter()
+        .map(|name| (name.as_str(), resources.get(name)));
     let entries = resources.iter().chain(hugepages).map(|(name, amount)| {
         let quantity = match name {
             "cpu" => Quantity::from_milli(amount, QuantityFormat::DecimalSi),
-            _ if name == "pods" || name.contains('/') => Quantity::new(amount, QuantityFormat::DecimalSi),
+            _ if name == "pods" || name.contains('/') => {
+                Quantity::new(amount, QuantityFormat::DecimalSi)
+            }
             _ => Quantity::new(amount, QuantityFormat::BinarySi),
         };
         (name.to_owned(), Text(quantity.to_string()))
@@ -49,7 +56,10 @@ impl Kubelet {
         let distribution = &*self.system.deployment.distribution;
         let mut node = Node {
             metadata: meta::named("", &machine.name),
-            spec: Some(NodeSpec { taints: Some(self.initial_taints()), ..NodeSpec::default() }),
+            spec: Some(NodeSpec {
+                taints: Some(self.initial_taints()),
+                ..NodeSpec::default()
+            }),
             status: Some(self.node_status(None)),
         };
         node.metadata.labels = Some(machine.labels(distribution));
@@ -57,7 +67,13 @@ impl Kubelet {
         while let Err(error) = self.api.ensure(&node).await {
             tracing::debug!(node = %machine.name, %error, "cannot register the node, and will try again");
             if failures == 0 {
-                machine.log("kubelet", &format!("Unable to register node with API server: {}", error.message()));
+                machine.log(
+                    "kubelet",
+                    &format!(
+                        "Unable to register node with API server: {}",
+                        error.message()
+                    ),
+                );
             }
             self.context.clock.sleep(API_RETRY.after(failures)).await;
             failures += 1;
@@ -81,7 +97,11 @@ impl Kubelet {
                 ..Taint::default()
             }));
         }
-        taints.retain(|taint| !of_group.iter().any(|its| its.key == taint.key && its.effect == taint.effect));
+        taints.retain(|taint| {
+            !of_group
+                .iter()
+                .any(|its| its.key == taint.key && its.effect == taint.effect)
+        });
         taints.extend(of_group);
         taints
     }
@@ -89,15 +109,22 @@ impl Kubelet {
     pub(super) async fn keep_node_status(&self) {
         let mut failures = 0;
         // A node that the dump found cordoned has had its event already.
-        let mut was_cordoned =
-            self.machine.is_as_found() && self.nodes.named(&self.machine.name).is_some_and(|node| node.is_cordoned());
+        let mut was_cordoned = self.machine.is_as_found()
+            && self
+                .nodes
+                .named(&self.machine.name)
+                .is_some_and(|node| node.is_cordoned());
         loop {
             if let Some(node) = self.nodes.named(&self.machine.name)
                 && self.machine.is_connected()
             {
                 if node.is_cordoned() != was_cordoned {
                     was_cordoned = node.is_cordoned();
-                    self.status_event(if was_cordoned { "NodeNotSchedulable" } else { "NodeSchedulable" });
+                    self.status_event(if was_cordoned {
+                        "NodeNotSchedulable"
+                    } else {
+                        "NodeSchedulable"
+                    });
                 }
                 if let Err(error) = self.post_status(&node).await {
                     tracing::debug!(node = %self.machine.name, %error, "cannot post the node's status, and will try again");
@@ -117,10 +144,17 @@ impl Kubelet {
         let mut new = self.node_status(Some(node));
         self.keep_extended_resources(&old, &mut new);
         let differs = |condition: &&NodeCondition| {
-            node.condition(&condition.type_)
-                .is_none_or(|old| old.status != condition.status || old.message != condition.message)
+            node.condition(&condition.type_).is_none_or(|old| {
+                old.status != condition.status || old.message != condition.message
+            })
         };
-        let changed: Vec<_> = new.conditions.iter().flatten().filter(differs).cloned().collect();
+        let changed: Vec<_> = new
+            .conditions
+            .iter()
+            .flatten()
+            .filter(differs)
+            .cloned()
+            .collect();
         let has_same_resources = old.capacity == new.capacity && old.allocatable == new.allocatable;
         if changed.is_empty() && has_same_resources && old.node_info == new.node_info {
             return Ok(());
@@ -128,7 +162,11 @@ impl Kubelet {
 
         let mut patch = json!({"status": new});
         for name in old.allocatable.iter().flat_map(ResourceList::keys) {
-            if new.allocatable.as_ref().is_none_or(|list| !list.contains_key(name)) {
+            if new
+                .allocatable
+                .as_ref()
+                .is_none_or(|list| !list.contains_key(name))
+            {
                 // A null in the patch removes the resource.
                 patch["status"]["allocatable"][name] = json!(null);
             }
@@ -143,8 +181,12 @@ impl Kubelet {
     fn keep_extended_resources(&self, old: &NodeStatus, new: &mut NodeStatus) {
         for (name, amount) in old.capacity.iter().flatten() {
             if name.contains('/') && self.settings.capacity.get(name) == 0 {
-                new.capacity.get_or_insert_default().insert(name.clone(), amount.clone());
-                new.allocatable.get_or_insert_default().insert(name.clone(), amount.clone());
+                new.capacity
+                    .get_or_insert_default()
+                    .insert(name.clone(), amount.clone());
+                new.allocatable
+                    .get_or_insert_default()
+                    .insert(name.clone(), amount.clone());
             }
         }
     }
@@ -153,8 +195,16 @@ impl Kubelet {
     fn announce_changes(&self, old: &NodeStatus, changed: Vec<NodeCondition>) {
         let name = &self.machine.name;
         let boot_id = &self.system.boot_id;
-        if old.node_info.as_ref().is_some_and(|info| info.boot_id != *boot_id) {
-            self.node_event("Warning", "Rebooted", format!("Node {name} has been rebooted, boot id: {boot_id}"));
+        if old
+            .node_info
+            .as_ref()
+            .is_some_and(|info| info.boot_id != *boot_id)
+        {
+            self.node_event(
+                "Warning",
+                "Rebooted",
+                format!("Node {name} has been rebooted, boot id: {boot_id}"),
+            );
         }
         for condition in changed {
             let reason = condition.reason.unwrap_or_default();
@@ -172,27 +222,56 @@ impl Kubelet {
     fn node_conditions(&self, node: Option<&Node>) -> Vec<NodeCondition> {
         let now = meta::time(self.context.clock.now());
         let memory = if self.is_under_pressure() {
-            ("MemoryPressure", "True", "KubeletHasInsufficientMemory", "kubelet has insufficient memory available")
+            (
+                "MemoryPressure",
+                "True",
+                "KubeletHasInsufficientMemory",
+                "kubelet has insufficient memory available",
+            )
         } else {
-            ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available")
+            (
+                "MemoryPressure",
+                "False",
+                "KubeletHasSufficientMemory",
+                "kubelet has sufficient memory available",
+            )
         };
         let no_network = self.network_not_ready();
         let ready = if self.state.lock().network_ready {
-            ("Ready", "True", "KubeletReady", "kubelet is posting ready status")
+            (
+                "Ready",
+                "True",
+                "KubeletReady",
+                "kubelet is posting ready status",
+            )
         } else {
             ("Ready", "False", "KubeletNotReady", no_network.as_str())
         };
-        let disk = ("DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure");
-        let pids = ("PIDPressure", "False", "KubeletHasSufficientPID", "kubelet has sufficient PID available");
+        let disk = (
+            "DiskPressure",
+            "False",
+            "KubeletHasNoDiskPressure",
+            "kubelet has no disk pressure",
+        );
+        let pids = (
+            "PIDPressure",
+            "False",
+            "KubeletHasSufficientPID",
+            "kubelet has sufficient PID available",
+        );
         let conditions = [memory, disk, pids, ready].map(|(kind, status, reason, message)| {
-            let unchanged = node.and_then(|node| node.condition(kind)).filter(|old| old.status == status);
+            let unchanged = node
+                .and_then(|node| node.condition(kind))
+                .filter(|old| old.status == status);
             NodeCondition {
                 type_: kind.to_owned(),
                 status: status.to_owned(),
                 reason: Some(reason.to_owned()),
                 message: Some(message.to_owned()),
                 last_heartbeat_time: Some(now.clone()),
-                last_transition_time: unchanged.and_then(|old| old.last_transition_time.clone()).or(Some(now.clone())),
+                last_transition_time: unchanged
+                    .and_then(|old| old.last_transition_time.clone())
+                    .or(Some(now.clone())),
             }
         });
         conditions.into()
@@ -201,12 +280,22 @@ impl Kubelet {
     fn node_status(&self, node: Option<&Node>) -> NodeStatus {
         let machine = &self.machine;
         let machine_id = format!("{:032x}", self.context.seed.rng(&machine.name).u128(..));
-        let addresses = [("InternalIP", machine.address.to_string()), ("Hostname", machine.name.clone())];
+        let addresses = [
+            ("InternalIP", machine.address.to_string()),
+            ("Hostname", machine.name.clone()),
+        ];
         let mut status = NodeStatus {
             capacity: Some(resource_list(&self.settings.capacity, &self.system)),
             allocatable: Some(resource_list(&self.settings.allocatable, &self.system)),
             conditions: Some(self.node_conditions(node)),
-            addresses: Some(addresses.map(|(kind, address)| NodeAddress { type_: kind.to_owned(), address }).into()),
+            addresses: Some(
+                addresses
+                    .map(|(kind, address)| NodeAddress {
+                        type_: kind.to_owned(),
+                        address,
+                    })
+                    .into(),
+            ),
             node_info: Some(NodeSystemInfo {
                 architecture: self.system.architecture.name().to_owned(),
                 operating_system: "linux".to_owned(),
@@ -223,7 +312,10 @@ impl Kubelet {
         };
         // A resource whose plugin is not back stays listed, with no devices.
         for resource in self.awaited_plugins() {
-            for list in [&mut status.capacity, &mut status.allocatable].into_iter().flatten() {
+            for list in [&mut status.capacity, &mut status.allocatable]
+                .into_iter()
+                .flatten()
+            {
                 list.insert(resource.clone(), Text("0".to_owned()));
             }
         }
@@ -241,15 +333,23 @@ impl Kubelet {
     }
 
     fn status_event(&self, reason: &str) {
-        self.node_event("Normal", reason, format!("Node {} status is now: {reason}", self.machine.name));
+        self.node_event(
+            "Normal",
+            reason,
+            format!("Node {} status is now: {reason}", self.machine.name),
+        );
     }
 
     /// Records an event about the Node. A real kubelet gives the node's name as its UID, and
     /// `kubectl describe` looks for that.
     fn node_event(&self, kind: &'static str, reason: &str, message: String) {
         let name = Some(self.machine.name.clone());
-        let node =
-            ObjectReference { kind: Some("Node".to_owned()), uid: name.clone(), name, ..ObjectReference::default() };
+        let node = ObjectReference {
+            kind: Some("Node".to_owned()),
+            uid: name.clone(),
+            name,
+            ..ObjectReference::default()
+        };
         self.recorder.record(node, kind, reason, message, None);
     }
 }

@@ -40,7 +40,12 @@ fn scope(pod: &Pod, id: &str) -> String {
 impl Kubelet {
     /// The CPUs of the shared pool, or `None` if the CPU manager is off.
     pub(super) fn shared_cpus(&self) -> Option<CpuSet> {
-        self.state.lock().managers.cpu.as_ref().map(|manager| manager.shared())
+        self.state
+            .lock()
+            .managers
+            .cpu
+            .as_ref()
+            .map(|manager| manager.shared())
     }
 
     /// Gives a container what it is still owed, and checks that the runtime can make its group.
@@ -51,7 +56,9 @@ impl Kubelet {
         id: &str,
     ) -> Result<(), StartFailure> {
         let managers = &mut self.state.lock().managers;
-        let Some(admitted) = &mut worker.admitted else { return Ok(()) };
+        let Some(admitted) = &mut worker.admitted else {
+            return Ok(());
+        };
         let grant = &mut admitted.grant;
         managers.free_init_memory(grant, container.index);
         if managers.cpu.is_none() {
@@ -59,16 +66,27 @@ impl Kubelet {
         }
         if let Err(refusal) = managers.take_cpus(grant, container.index) {
             let (_, message) = refusal.explain(self.version());
-            return Err(StartFailure { reason: "PreStartHookError", cause: Obstacle::Failure(message) });
+            return Err(StartFailure {
+                reason: "PreStartHookError",
+                cause: Obstacle::Failure(message),
+            });
         }
-        if let Err(error) = self.cgroup(managers, &grant.containers[container.index], container.pod, id) {
+        if let Err(error) = self.cgroup(
+            managers,
+            &grant.containers[container.index],
+            container.pod,
+            id,
+        ) {
             let message = format!(
                 "container create failed: time=\"{}\" level=error msg=\"runc create failed: unable to start container \
                  process: unable to apply cgroup configuration: {}\"",
                 self.context.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ"),
                 error.to_string().replace('"', "\\\""),
             );
-            return Err(StartFailure { reason: "CreateContainerError", cause: Obstacle::Failure(message) });
+            return Err(StartFailure {
+                reason: "CreateContainerError",
+                cause: Obstacle::Failure(message),
+            });
         }
         Ok(())
     }
@@ -81,17 +99,30 @@ impl Kubelet {
         pod: &Pod,
         id: &str,
     ) -> Result<(String, CpuSet), PlacementError> {
-        let cpus = managers
-            .cpu
-            .as_ref()
-            .map(|manager| if assignment.cpus.is_empty() { manager.shared() } else { assignment.cpus.clone() });
-        let nests = self.system.deployment.distribution.has(Flaw::RuntimeNestsCgroups);
-        self.system.cpusets.place(&scope(pod, id), cpus.as_ref(), nests)
+        let cpus = managers.cpu.as_ref().map(|manager| {
+            if assignment.cpus.is_empty() {
+                manager.shared()
+            } else {
+                assignment.cpus.clone()
+            }
+        });
+        let nests = self
+            .system
+            .deployment
+            .distribution
+            .has(Flaw::RuntimeNestsCgroups);
+        self.system
+            .cpusets
+            .place(&scope(pod, id), cpus.as_ref(), nests)
     }
 
     /// Tells the machines what the pod runs with now.
     pub(super) fn publish(&self, key: &Key, worker: &Worker) {
-        self.context.machines.set_pod_resources(key, worker.pod.uid_str(), self.pod_resources(key, worker));
+        self.context.machines.set_pod_resources(
+            key,
+            worker.pod.uid_str(),
+            self.pod_resources(key, worker),
+        );
     }
 
     /// `None` unless one of the pod's app containers or sidecars runs.
@@ -102,7 +133,10 @@ impl Kubelet {
         let mut containers = Vec::new();
         for (container, assignment) in containers_of(&worker.pod).zip(&grant.containers) {
             if container.type_ != ContainerType::Init
-                && let Some(process) = worker.slots.get(container.index).and_then(|slot| slot.process())
+                && let Some(process) = worker
+                    .slots
+                    .get(container.index)
+                    .and_then(|slot| slot.process())
             {
                 containers.extend(self.describe(managers, &layout, container, process, assignment));
             }
@@ -111,7 +145,11 @@ impl Kubelet {
             return None;
         }
         containers.shrink_to_fit();
-        let nodes = Mask::of(containers.iter().flat_map(|resources| resources.numa_nodes.iter().copied()));
+        let nodes = Mask::of(
+            containers
+                .iter()
+                .flat_map(|resources| resources.numa_nodes.iter().copied()),
+        );
         Some(PodResources {
             namespace: key.namespace().to_owned(),
             name: key.name().to_owned(),
@@ -131,30 +169,53 @@ impl Kubelet {
         process: &Process,
         assignment: &Assignment,
     ) -> Option<ContainerResources> {
-        let PodContainer { pod, type_, spec, .. } = container;
+        let PodContainer {
+            pod, type_, spec, ..
+        } = container;
         let (cgroup, cpus) = self.cgroup(managers, assignment, pod, &process.id).ok()?;
-        let pinning = self.system.deployment.distribution.pinning(&self.machine, pod, &spec.name);
+        let pinning = self
+            .system
+            .deployment
+            .distribution
+            .pinning(&self.machine, pod, &spec.name);
         let cpus = pinning.cpus.unwrap_or(cpus);
         let devices = assignment.devices.iter().flat_map(|(resource, held)| {
             held.iter().map(move |number| AssignedDevice {
                 resource: resource.clone(),
-                id: format!("{}-{number}", resource.rsplit('/').next().unwrap_or_default()),
+                id: format!(
+                    "{}-{number}",
+                    resource.rsplit('/').next().unwrap_or_default()
+                ),
                 numa_node: managers.devices[resource].places[*number].nodes().next(),
             })
         });
         let devices: Vec<_> = devices.collect();
-        let memory = assignment.memory.as_ref().map(|block| block.mask).unwrap_or_default();
+        let memory = assignment
+            .memory
+            .as_ref()
+            .map(|block| block.mask)
+            .unwrap_or_default();
         let cpu_nodes = Mask::of(layout.units(&cpus, |cpu| cpu.numa).iter());
         let device_nodes = Mask::of(devices.iter().filter_map(|device| device.numa_node));
         let exclusive = !assignment.cpus.is_empty();
-        let has_quota = if exclusive { self.settings.limits_exclusive_cpus } else { self.settings.limits_shared_cpus };
-        let own_quota = if has_quota { limits::quota(limits::cpu_limit(pod.pod_spec(), spec)) } else { None };
+        let has_quota = if exclusive {
+            self.settings.limits_exclusive_cpus
+        } else {
+            self.settings.limits_shared_cpus
+        };
+        let own_quota = if has_quota {
+            limits::quota(limits::cpu_limit(pod.pod_spec(), spec))
+        } else {
+            None
+        };
         Some(ContainerResources {
             name: spec.name.clone(),
             exclusive,
             numa_nodes: cpu_nodes.or(device_nodes).or(memory).nodes().collect(),
             memory_numa_nodes: memory.nodes().collect(),
-            cpu_shares: pinning.cpu_shares.unwrap_or_else(|| limits::shares(pod.pod_spec(), spec)),
+            cpu_shares: pinning
+                .cpu_shares
+                .unwrap_or_else(|| limits::shares(pod.pod_spec(), spec)),
             cpu_quota: pinning.cpu_limit.map_or(own_quota, limits::quota),
             oom_score_adj: limits::oom_score(
                 pod.pod_spec(),

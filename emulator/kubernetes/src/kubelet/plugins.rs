@@ -19,7 +19,11 @@ use crate::version::Fact;
 /// How long the plugin of each resource takes, for those that take any time.
 fn delays(hardware: &Hardware) -> BTreeMap<&str, Duration> {
     let mut delays = BTreeMap::<&str, Duration>::new();
-    for device in hardware.devices.iter().filter(|device| !device.plugin_delay().is_zero()) {
+    for device in hardware
+        .devices
+        .iter()
+        .filter(|device| !device.plugin_delay().is_zero())
+    {
         let delay = delays.entry(&device.name).or_default();
         *delay = device.plugin_delay().max(*delay);
     }
@@ -31,8 +35,8 @@ fn delays(hardware: &Hardware) -> BTreeMap<&str, Duration> {
 pub(super) fn await_after_reboot(hardware: &Hardware, managers: &mut Managers) {
     let delays = delays(hardware);
     for (resource, devices) in &mut managers.devices {
-        devices.awaits_plugin =
-            delays.contains_key(resource.as_str()) && managers.version.is(Fact::NeedsHealthyDevices);
+        devices.awaits_plugin = delays.contains_key(resource.as_str())
+            && managers.version.is(Fact::NeedsHealthyDevices);
     }
 }
 
@@ -40,7 +44,11 @@ impl Kubelet {
     /// The resources whose plugins are not back yet.
     pub(super) fn awaited_plugins(&self) -> Vec<String> {
         let state = self.state.lock();
-        let awaited = state.managers.devices.iter().filter(|(_, devices)| devices.awaits_plugin);
+        let awaited = state
+            .managers
+            .devices
+            .iter()
+            .filter(|(_, devices)| devices.awaits_plugin);
         awaited.map(|(resource, _)| resource.clone()).collect()
     }
 
@@ -48,11 +56,22 @@ impl Kubelet {
     pub(super) async fn register_plugins(&self) {
         let delays = delays(&self.machine.hardware);
         let register = async |resource: String| {
-            self.context.clock.work(delays.get(resource.as_str()).copied().unwrap_or_default()).await;
+            self.context
+                .clock
+                .work(delays.get(resource.as_str()).copied().unwrap_or_default())
+                .await;
             tracing::debug!(node = %self.machine.name, %resource, "the device plugin has registered again");
-            self.machine
-                .log("kubelet", &format!("Got registration request from device plugin with resource {resource}"));
-            self.state.lock().managers.devices.entry(resource).or_default().awaits_plugin = false;
+            self.machine.log(
+                "kubelet",
+                &format!("Got registration request from device plugin with resource {resource}"),
+            );
+            self.state
+                .lock()
+                .managers
+                .devices
+                .entry(resource)
+                .or_default()
+                .awaits_plugin = false;
             self.node_changed.notify_one();
         };
         futures::future::join_all(self.awaited_plugins().into_iter().map(register)).await;

@@ -52,7 +52,10 @@ pub(super) struct Exit {
 
 impl Exit {
     fn new(at: Instant, code: i32) -> Self {
-        Self { at, how: Ending::with_code(code) }
+        Self {
+            at,
+            how: Ending::with_code(code),
+        }
     }
 }
 
@@ -110,7 +113,14 @@ impl Process {
 
     /// When its probes come to another result.
     pub fn probe_changes(&self) -> impl Iterator<Item = Instant> {
-        [self.started_at, self.ready_at, self.unready_at, self.fails_probe.map(|(at, _)| at)].into_iter().flatten()
+        [
+            self.started_at,
+            self.ready_at,
+            self.unready_at,
+            self.fails_probe.map(|(at, _)| at),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     /// Asks it to stop, to be killed at `kill_at` if it has not. Returns when it will have ended at
@@ -139,7 +149,10 @@ impl Process {
 
     /// Lets a program and its prober decide from now on, in place of a script.
     pub fn hand_to_program(&mut self, spec: &Container, stop: Stop, tasks: [TaskGuard; 2]) {
-        let has_hook = spec.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some());
+        let has_hook = spec
+            .lifecycle
+            .as_ref()
+            .is_some_and(|hooks| hooks.post_start.is_some());
         if spec.startup_probe.is_some() || has_hook {
             self.started_at = None;
         }
@@ -166,24 +179,50 @@ impl Process {
 
 impl Kubelet {
     /// Creates and starts a container.
-    pub(super) fn launch(&self, worker: &mut Worker, container: PodContainer<'_>) -> Result<Process, StartFailure> {
+    pub(super) fn launch(
+        &self,
+        worker: &mut Worker,
+        container: PodContainer<'_>,
+    ) -> Result<Process, StartFailure> {
         let PodContainer { pod, spec, .. } = container;
         let pod_ip = worker.address.unwrap_or(self.machine.address);
         let env = self.environment(pod, spec, &pod_ip.to_string());
-        let env = env.map_err(|cause| StartFailure { reason: "CreateContainerConfigError", cause })?;
+        let env = env.map_err(|cause| StartFailure {
+            reason: "CreateContainerConfigError",
+            cause,
+        })?;
         let image = spec.image.clone().unwrap_or_default();
         let id = self.container_id();
         self.create_cgroup(worker, container, &id)?;
-        let colon = if self.version().is(Fact::CreatedEventHasColon) { ":" } else { "" };
-        self.container_event(container, "Normal", "Created", format!("Created container{colon} {}", spec.name));
-        self.container_event(container, "Normal", "Started", format!("Started container {}", spec.name));
+        let colon = if self.version().is(Fact::CreatedEventHasColon) {
+            ":"
+        } else {
+            ""
+        };
+        self.container_event(
+            container,
+            "Normal",
+            "Created",
+            format!("Created container{colon} {}", spec.name),
+        );
+        self.container_event(
+            container,
+            "Normal",
+            "Started",
+            format!("Started container {}", spec.name),
+        );
 
         let main = self.main_of(self.context.restored().image_of(spec));
         let script = self.context.behaviour(&image).cloned().unwrap_or_default();
         let mut process = self.plan(container, &script, id, image);
         match main {
             Some(main) => self.start_program(container, &mut process, main, pod_ip, env),
-            None => self.follow_script(container, &mut process, script, worker.slots[container.index].starts),
+            None => self.follow_script(
+                container,
+                &mut process,
+                script,
+                worker.slots[container.index].starts,
+            ),
         }
         Ok(process)
     }
@@ -204,29 +243,40 @@ impl Kubelet {
         let PodContainer { pod, spec, .. } = container;
         let since = Instant::now();
         let clock = &self.context.clock;
-        let work = |span: Option<kubestage_sim::Span>| span.map(|span| clock.work_time(span.into()));
+        let work =
+            |span: Option<kubestage_sim::Span>| span.map(|span| clock.work_time(span.into()));
         let healthy_from = work(script.ready_after).unwrap_or_default();
         let unhealthy_from = work(script.unhealthy_after);
         let startup = spec.startup_probe.as_ref().map(ProbeSchedule::of);
         let readiness = spec.readiness_probe.as_ref().map(ProbeSchedule::of);
         let liveness = spec.liveness_probe.as_ref().map(ProbeSchedule::of);
         let passes = |probe: &Option<ProbeSchedule>| {
-            since + probe.as_ref().map_or(Duration::ZERO, |probe| probe.run_from(healthy_from))
+            since
+                + probe
+                    .as_ref()
+                    .map_or(Duration::ZERO, |probe| probe.run_from(healthy_from))
         };
-        let gives_up = |probe: &Option<ProbeSchedule>| Some(since + probe.as_ref()?.gives_up(unhealthy_from?));
+        let gives_up =
+            |probe: &Option<ProbeSchedule>| Some(since + probe.as_ref()?.gives_up(unhealthy_from?));
         // When the startup probe gives up, if that is before the container is healthy.
-        let too_slow =
-            startup.as_ref().map(|probe| since + probe.gives_up(Duration::ZERO)).filter(|at| *at < passes(&startup));
+        let too_slow = startup
+            .as_ref()
+            .map(|probe| since + probe.gives_up(Duration::ZERO))
+            .filter(|at| *at < passes(&startup));
         let fails_probe = match too_slow {
             Some(at) => Some((at, "Startup")),
             None => gives_up(&liveness).map(|at| (at, "Liveness")),
         };
 
-        let pre_stop = spec.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref()?.sleep.as_ref());
+        let pre_stop = spec
+            .lifecycle
+            .as_ref()
+            .and_then(|hooks| hooks.pre_stop.as_ref()?.sleep.as_ref());
         let pre_stop = bounded_seconds(pre_stop.map_or(0, |sleep| sleep.seconds));
         let time_to_stop = pre_stop + clock.work_time(script.stop.map_or(STOP, Duration::from));
         // A server handles SIGTERM and exits cleanly. Anything else dies of the signal.
-        let is_server = container.type_ == ContainerType::Sidecar || pod::restarts_always(pod.pod_spec());
+        let is_server =
+            container.type_ == ContainerType::Sidecar || pod::restarts_always(pod.pod_spec());
         let code_on_stop = if is_server { 0 } else { TERMINATED };
         Process {
             started: clock.now(),
@@ -241,7 +291,10 @@ impl Kubelet {
             kill_reason: None,
             stopping: false,
             stop: None,
-            log: self.context.machines.open_log(&pod.key(), pod.uid_str(), &spec.name),
+            log: self
+                .context
+                .machines
+                .open_log(&pod.key(), pod.uid_str(), &spec.name),
             tasks: Vec::new(),
             id,
             image,
@@ -264,8 +317,13 @@ impl Kubelet {
         let limit = Resources::limits(container.spec).memory;
         let soon = process.since + clock.work_time(SHORT_RUN);
         if limit > 0 && process.memory > limit {
-            process.exit =
-                Some(Exit { at: soon, how: Ending { reason: Some("OOMKilled"), ..Ending::with_code(KILLED) } });
+            process.exit = Some(Exit {
+                at: soon,
+                how: Ending {
+                    reason: Some("OOMKilled"),
+                    ..Ending::with_code(KILLED)
+                },
+            });
             process.memory = 0;
             return;
         }
@@ -274,14 +332,20 @@ impl Kubelet {
             return;
         }
         if process.memory > 0 {
-            self.work.add_after(Work::MemoryPressure, super::eviction::INTERVAL);
+            self.work
+                .add_after(Work::MemoryPressure, super::eviction::INTERVAL);
         }
-        let in_job = meta::controller(&container.pod.metadata).is_some_and(|owner| owner.kind == "Job");
+        let in_job =
+            meta::controller(&container.pod.metadata).is_some_and(|owner| owner.kind == "Job");
         let ends = script.run.is_some()
             || script.exit.is_some()
             || container.type_ == ContainerType::Init
             || (container.type_ == ContainerType::App && in_job);
-        let run = script.run.map(Duration::from).or_else(|| sleep_of(container.spec)).unwrap_or(SHORT_RUN);
+        let run = script
+            .run
+            .map(Duration::from)
+            .or_else(|| sleep_of(container.spec))
+            .unwrap_or(SHORT_RUN);
         let end = ends.then(|| (clock.work_time(run), script.exit.unwrap_or(0).into()));
         if script.calls.is_empty() {
             process.exit = end.map(|(run, code)| Exit::new(process.since + run, code));
@@ -294,7 +358,9 @@ impl Kubelet {
             for call in &script.calls {
                 let request = call.request().ok()?;
                 let what = format!("{} {}", request.method(), call.url);
-                let status = routing::call(&context, &machine, request).await.map(|response| response.status());
+                let status = routing::call(&context, &machine, request)
+                    .await
+                    .map(|response| response.status());
                 match &status {
                     Ok(status) => log.write(&format!("{what}: {status}")),
                     Err(error) => log.write(&format!("{what}: {error}")),
@@ -307,7 +373,9 @@ impl Kubelet {
             tokio::time::sleep(run).await;
             Some(Ending::with_code(code))
         };
-        process.tasks.push(self.run_to_exit(container, &process.id, calls));
+        process
+            .tasks
+            .push(self.run_to_exit(container, &process.id, calls));
     }
 
     /// Runs `main` for as long as the process does. If it gives an ending, the process ends.
@@ -320,7 +388,12 @@ impl Kubelet {
         let update = self.updater(container, id);
         TaskGuard(self.context.spawn("container", async move {
             if let Some(how) = main.await {
-                update(&|process| process.exit = Some(Exit { at: Instant::now(), how: how.clone() }));
+                update(&|process| {
+                    process.exit = Some(Exit {
+                        at: Instant::now(),
+                        how: how.clone(),
+                    })
+                });
             }
         }))
     }
@@ -336,8 +409,14 @@ impl Kubelet {
         let index = container.index;
         let id = id.to_owned();
         move |change| {
-            let Some(kubelet) = kubelet.upgrade() else { return };
-            if let Some(slot) = kubelet.workers.lock().get_mut(&key).and_then(|worker| worker.slots.get_mut(index))
+            let Some(kubelet) = kubelet.upgrade() else {
+                return;
+            };
+            if let Some(slot) = kubelet
+                .workers
+                .lock()
+                .get_mut(&key)
+                .and_then(|worker| worker.slots.get_mut(index))
                 && let Stage::Running(process) = &mut slot.stage
                 && process.id == id
             {
@@ -351,8 +430,12 @@ impl Kubelet {
 /// How long a container runs whose whole command is a `sleep`, by itself or in a shell.
 fn sleep_of(container: &Container) -> Option<Duration> {
     let arguments = container.command.iter().chain(&container.args).flatten();
-    let words: Vec<_> = arguments.flat_map(|argument| argument.split_whitespace()).collect();
-    let ([program, length] | [_, "-c", program, length]) = words[..] else { return None };
+    let words: Vec<_> = arguments
+        .flat_map(|argument| argument.split_whitespace())
+        .collect();
+    let ([program, length] | [_, "-c", program, length]) = words[..] else {
+        return None;
+    };
     if program.rsplit('/').next() != Some("sleep") {
         return None;
     }

@@ -37,18 +37,36 @@ impl Kubelet {
         match self.context.behaviour(image) {
             Some(behaviour) if behaviour.is_executable() => {
                 let runtime = self.programs.runtime()?;
-                Some(Main::Executable(runtime.clone(), runtime.executable(image)?.clone()))
+                Some(Main::Executable(
+                    runtime.clone(),
+                    runtime.executable(image)?.clone(),
+                ))
             }
-            Some(script) if **script != (ImageBehaviour { pull: script.pull, ..ImageBehaviour::default() }) => None,
+            Some(script)
+                if **script
+                    != (ImageBehaviour {
+                        pull: script.pull,
+                        ..ImageBehaviour::default()
+                    }) =>
+            {
+                None
+            }
             _ => self.programs.software().iter().find_map(|component| {
-                Some(Main::Linked { program: component.program(image)?, component: component.name().to_owned() })
+                Some(Main::Linked {
+                    program: component.program(image)?,
+                    component: component.name().to_owned(),
+                })
             }),
         }
     }
 
     /// Whether a platform's fake runs in this container, in the place of a dump's real program.
     pub(super) fn is_aliased(&self, container: &Container) -> bool {
-        self.context.restored().aliases.iter().any(|alias| alias.container == container.name)
+        self.context
+            .restored()
+            .aliases
+            .iter()
+            .any(|alias| alias.container == container.name)
     }
 
     pub(super) fn start_program(
@@ -60,7 +78,13 @@ impl Kubelet {
         env: BTreeMap<String, String>,
     ) {
         let PodContainer { pod, spec, .. } = container;
-        let expanded = |words: &Option<Vec<String>>| words.iter().flatten().map(|word| expand(word, &env)).collect();
+        let expanded = |words: &Option<Vec<String>>| {
+            words
+                .iter()
+                .flatten()
+                .map(|word| expand(word, &env))
+                .collect()
+        };
         let stop = Stop::default();
         let mut launch = Launch {
             context: self.context.clone(),
@@ -83,7 +107,12 @@ impl Kubelet {
                 // The volumes were checked before the sandbox was made. If a source has gone since,
                 // the program gets no files.
                 launch.mounts = self.volumes(pod, Some(spec)).unwrap_or_default();
-                (component, self.run_to_exit(container, &process.id, async move { Some(launch.run(program).await) }))
+                (
+                    component,
+                    self.run_to_exit(container, &process.id, async move {
+                        Some(launch.run(program).await)
+                    }),
+                )
             }
             Main::Executable(runtime, executable) => {
                 let component = executable.actor.clone();
@@ -100,10 +129,19 @@ impl Kubelet {
                     runtime,
                     executable,
                 };
-                (component, self.run_to_exit(container, &process.id, async move { Some(start.run().await) }))
+                (
+                    component,
+                    self.run_to_exit(
+                        container,
+                        &process.id,
+                        async move { Some(start.run().await) },
+                    ),
+                )
             }
         };
-        self.context.machines.program_started(&pod.key(), &spec.name, &component, &process.image);
+        self.context
+            .machines
+            .program_started(&pod.key(), &spec.name, &component, &process.image);
         let mut probed = spec.clone();
         if self.is_aliased(spec) {
             // The fake does not answer where the real program does.
@@ -125,7 +163,11 @@ impl Kubelet {
             stop: stop.clone(),
             exec,
         };
-        process.hand_to_program(spec, stop, [task, TaskGuard(self.context.spawn("probes", prober.run()))]);
+        process.hand_to_program(
+            spec,
+            stop,
+            [task, TaskGuard(self.context.spawn("probes", prober.run()))],
+        );
     }
 
     /// The machine's files, which are laid out for the first executable of each boot.
@@ -146,8 +188,13 @@ impl Kubelet {
         let started_as = container.pod.clone();
         Box::new(move |volume| {
             let kubelet = kubelet.upgrade()?;
-            let current = kubelet.pods.get(&started_as.key()).filter(|pod| pod.uid_str() == started_as.uid_str());
-            kubelet.volume_for_executable(current.as_ref().unwrap_or(&started_as), volume).ok()
+            let current = kubelet
+                .pods
+                .get(&started_as.key())
+                .filter(|pod| pod.uid_str() == started_as.uid_str());
+            kubelet
+                .volume_for_executable(current.as_ref().unwrap_or(&started_as), volume)
+                .ok()
         })
     }
 }

@@ -9,8 +9,8 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{
-    Container, ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStateWaiting, ContainerStatus,
-    Pod, PodStatus,
+    Container, ContainerState, ContainerStateRunning, ContainerStateTerminated,
+    ContainerStateWaiting, ContainerStatus, Pod, PodStatus,
 };
 use serde_json::{Map, Value, json};
 
@@ -33,11 +33,20 @@ impl Kubelet {
         if !self.machine.is_connected() {
             return Ok(());
         }
-        let in_api = self.pods.get(&key).filter(|pod| pod.node_name() == Some(&self.machine.name));
-        let from_file =
-            self.workers.lock().get(&key).filter(|worker| worker.is_static).map(|worker| worker.pod.clone());
-        let mirrored =
-            from_file.is_some() || in_api.as_ref().is_some_and(|pod| pod.annotation(MIRROR_ANNOTATION).is_some());
+        let in_api = self
+            .pods
+            .get(&key)
+            .filter(|pod| pod.node_name() == Some(&self.machine.name));
+        let from_file = self
+            .workers
+            .lock()
+            .get(&key)
+            .filter(|worker| worker.is_static)
+            .map(|worker| worker.pod.clone());
+        let mirrored = from_file.is_some()
+            || in_api
+                .as_ref()
+                .is_some_and(|pod| pod.annotation(MIRROR_ANNOTATION).is_some());
         if mirrored {
             let has_mirror = self.keep_mirror(&key, from_file, in_api.as_deref()).await?;
             if !has_mirror {
@@ -59,7 +68,15 @@ impl Kubelet {
         }
         if finished && pod.is_deleting() && pod.metadata.deletion_grace_period_seconds != Some(0) {
             tracing::debug!(pod = %key, "deleting the pod for good, as its containers have stopped");
-            self.api.delete::<Pod>(&key, Deletion { grace_seconds: Some(0), ..Deletion::of(&*pod) }).await?;
+            self.api
+                .delete::<Pod>(
+                    &key,
+                    Deletion {
+                        grace_seconds: Some(0),
+                        ..Deletion::of(&*pod)
+                    },
+                )
+                .await?;
         }
         Ok(())
     }
@@ -71,14 +88,20 @@ impl Kubelet {
             return None;
         }
         // The status in the dump is the real kubelet's, and says more than this one could.
-        if worker.found == Some(Found::Stuck) || (worker.found == Some(Found::Ready) && pod.is_ready()) {
+        if worker.found == Some(Found::Stuck)
+            || (worker.found == Some(Found::Ready) && pod.is_ready())
+        {
             return None;
         }
         let none = PodStatus::default();
         let old = pod.status.as_ref().unwrap_or(&none);
         let mut changes = Changes::default();
         // A failure shows only once the containers have stopped.
-        let failure = if worker.finished { worker.failure.as_ref() } else { None };
+        let failure = if worker.finished {
+            worker.failure.as_ref()
+        } else {
+            None
+        };
         if worker.is_static || !pod.has_ended() {
             changes.set_text("phase", &old.phase, worker.phase());
         }
@@ -89,10 +112,17 @@ impl Kubelet {
         // A pod that was rejected has never had an address, and has nothing more to show.
         if failure.is_none() || old.host_ip.is_some() {
             self.report_addresses(worker, pod, old, &mut changes);
-            let statuses: Vec<_> =
-                worker.containers().map(|(spec, slot)| container_status(worker, spec, slot)).collect();
-            let (init, apps) =
-                statuses.split_at(worker.slots.iter().filter(|slot| slot.type_ != ContainerType::App).count());
+            let statuses: Vec<_> = worker
+                .containers()
+                .map(|(spec, slot)| container_status(worker, spec, slot))
+                .collect();
+            let (init, apps) = statuses.split_at(
+                worker
+                    .slots
+                    .iter()
+                    .filter(|slot| slot.type_ != ContainerType::App)
+                    .count(),
+            );
             changes.set_statuses("initContainerStatuses", &old.init_container_statuses, init);
             changes.set_statuses("containerStatuses", &old.container_statuses, apps);
             let conditions = self.changed_conditions(worker, pod, &statuses);
@@ -128,31 +158,64 @@ impl Kubelet {
     }
 
     /// The entries of a strategic merge patch for the conditions that `pod` does not have yet.
-    fn changed_conditions(&self, worker: &Worker, pod: &Pod, statuses: &[ContainerStatus]) -> Vec<Value> {
+    fn changed_conditions(
+        &self,
+        worker: &Worker,
+        pod: &Pod,
+        statuses: &[ContainerStatus],
+    ) -> Vec<Value> {
         let now = self.context.clock.now();
         let wanted = self.conditions(worker, pod, statuses).into_iter();
-        let mut changed: Vec<_> =
-            wanted.filter_map(|(kind, why_false)| changed_condition(pod, kind, why_false, now)).collect();
-        if worker.is_preempted && self.version().is(Fact::MarksPreemptedPods) && pod.condition(DISRUPTED).is_none() {
-            let why = ("TerminationByKubelet", "Pod was preempted by Kubelet to accommodate a critical pod.");
-            changed.push(crate::pod::condition_entry(pod, DISRUPTED, "True", why, now));
+        let mut changed: Vec<_> = wanted
+            .filter_map(|(kind, why_false)| changed_condition(pod, kind, why_false, now))
+            .collect();
+        if worker.is_preempted
+            && self.version().is(Fact::MarksPreemptedPods)
+            && pod.condition(DISRUPTED).is_none()
+        {
+            let why = (
+                "TerminationByKubelet",
+                "Pod was preempted by Kubelet to accommodate a critical pod.",
+            );
+            changed.push(crate::pod::condition_entry(
+                pod, DISRUPTED, "True", why, now,
+            ));
         }
         changed
     }
 
     /// The conditions that the kubelet owns, by type.
-    fn conditions(&self, worker: &Worker, pod: &Pod, statuses: &[ContainerStatus]) -> Vec<(&'static str, WhyFalse)> {
+    fn conditions(
+        &self,
+        worker: &Worker,
+        pod: &Pod,
+        statuses: &[ContainerStatus],
+    ) -> Vec<(&'static str, WhyFalse)> {
         let lacking = |reason, what: &str, counts: &dyn Fn(&Slot, &ContainerStatus) -> bool| {
-            let counted = worker.slots.iter().zip(statuses).filter(|(slot, status)| counts(slot, status));
+            let counted = worker
+                .slots
+                .iter()
+                .zip(statuses)
+                .filter(|(slot, status)| counts(slot, status));
             let names: Vec<_> = counted.map(|(_, status)| status.name.as_str()).collect();
-            (!names.is_empty()).then(|| (reason, format!("containers with {what} status: [{}]", names.join(" "))))
+            (!names.is_empty()).then(|| {
+                (
+                    reason,
+                    format!("containers with {what} status: [{}]", names.join(" ")),
+                )
+            })
         };
-        let initialized = lacking("ContainersNotInitialized", "incomplete", &|slot, status| match slot.type_ {
-            _ if worker.initialized => false,
-            ContainerType::Init => slot.exit_code() != Some(0),
-            ContainerType::Sidecar => status.started != Some(true),
-            ContainerType::App => false,
-        });
+        let initialized =
+            lacking(
+                "ContainersNotInitialized",
+                "incomplete",
+                &|slot, status| match slot.type_ {
+                    _ if worker.initialized => false,
+                    ContainerType::Init => slot.exit_code() != Some(0),
+                    ContainerType::Sidecar => status.started != Some(true),
+                    ContainerType::App => false,
+                },
+            );
         let containers_ready = match worker.phase() {
             "Succeeded" => Some(("PodCompleted", String::new())),
             "Failed" => Some(("PodFailed", String::new())),
@@ -160,12 +223,21 @@ impl Kubelet {
                 slot.type_ != ContainerType::Init && !status.ready
             }),
         };
-        let ready = containers_ready.clone().or_else(|| unmet_readiness_gates(pod));
+        let ready = containers_ready
+            .clone()
+            .or_else(|| unmet_readiness_gates(pod));
 
         let mut conditions = Vec::new();
         if self.version().is(Fact::ReportsSandboxCondition) {
             let has_sandbox = !worker.finished && shows_sandbox(worker);
-            conditions.push(("PodReadyToStartContainers", if has_sandbox { None } else { Some(("", String::new())) }));
+            conditions.push((
+                "PodReadyToStartContainers",
+                if has_sandbox {
+                    None
+                } else {
+                    Some(("", String::new()))
+                },
+            ));
         }
         conditions.extend([
             ("Initialized", initialized),
@@ -192,7 +264,12 @@ impl Changes {
         }
     }
 
-    fn set_statuses(&mut self, field: &str, old: &Option<Vec<ContainerStatus>>, new: &[ContainerStatus]) {
+    fn set_statuses(
+        &mut self,
+        field: &str,
+        old: &Option<Vec<ContainerStatus>>,
+        new: &[ContainerStatus],
+    ) {
         if old.as_deref().unwrap_or_default() != new {
             self.set(field, json!(new));
         }
@@ -215,7 +292,10 @@ impl Changes {
             return None;
         }
         // `json!` would copy the changes.
-        Some(Value::from_iter([("metadata", json!({"uid": pod.uid_str()})), ("status", self.0.into())]))
+        Some(Value::from_iter([
+            ("metadata", json!({"uid": pod.uid_str()})),
+            ("status", self.0.into()),
+        ]))
     }
 }
 
@@ -223,15 +303,24 @@ fn unmet_readiness_gates(pod: &Pod) -> WhyFalse {
     let mut unmet = Vec::new();
     for gate in pod.pod_spec().readiness_gates.iter().flatten() {
         let kind = &gate.condition_type;
-        match pod.condition(kind).map(|condition| condition.status.as_str()) {
+        match pod
+            .condition(kind)
+            .map(|condition| condition.status.as_str())
+        {
             Some("True") => {}
-            Some(status) => {
-                unmet.push(format!("the status of pod readiness gate \"{kind}\" is not \"True\", but {status}"))
-            }
-            None => unmet.push(format!("corresponding condition of pod readiness gate \"{kind}\" does not exist.")),
+            Some(status) => unmet.push(format!(
+                "the status of pod readiness gate \"{kind}\" is not \"True\", but {status}"
+            )),
+            None => unmet.push(format!(
+                "corresponding condition of pod readiness gate \"{kind}\" does not exist."
+            )),
         }
     }
-    if unmet.is_empty() { None } else { Some(("ReadinessGatesNotReady", unmet.join(", "))) }
+    if unmet.is_empty() {
+        None
+    } else {
+        Some(("ReadinessGatesNotReady", unmet.join(", ")))
+    }
 }
 
 /// Whether the status may show the sandbox yet. A real kubelet makes the sandbox, pulls and starts
@@ -254,7 +343,13 @@ fn changed_condition(pod: &Pod, kind: &str, why_false: WhyFalse, now: Timestamp)
     {
         return None;
     }
-    Some(crate::pod::condition_entry(pod, kind, status, (reason, message), now))
+    Some(crate::pod::condition_entry(
+        pod,
+        kind,
+        status,
+        (reason, message),
+        now,
+    ))
 }
 
 fn container_status(worker: &Worker, spec: &Container, slot: &Slot) -> ContainerStatus {
@@ -272,38 +367,79 @@ fn container_status(worker: &Worker, spec: &Container, slot: &Slot) -> Container
     let mut last = slot.last.as_deref();
     let (state, id) = match &slot.stage {
         Stage::Running(process) => {
-            let running = Some(ContainerStateRunning { started_at: Some(meta::time(process.started)) });
-            (ContainerState { running, ..ContainerState::default() }, Some(format!("cri-o://{}", process.id)))
+            let running = Some(ContainerStateRunning {
+                started_at: Some(meta::time(process.started)),
+            });
+            (
+                ContainerState {
+                    running,
+                    ..ContainerState::default()
+                },
+                Some(format!("cri-o://{}", process.id)),
+            )
         }
         Stage::Ended { how, .. } => (ended(Some(how)), how.container_id.clone()),
         // The pod has ended while the container waited for a restart, so its last exit is its final
         // state.
-        _ if worker.finished && last.is_some() => {
-            (ended(last.take()), slot.last.as_ref().and_then(|how| how.container_id.clone()))
-        }
+        _ if worker.finished && last.is_some() => (
+            ended(last.take()),
+            slot.last.as_ref().and_then(|how| how.container_id.clone()),
+        ),
         // The pod has ended before the container ever ran, and not because an init container
         // failed.
-        _ if worker.finished && worker.slots.iter().all(|slot| slot.exit_code().is_none_or(|code| code == 0)) => {
+        _ if worker.finished
+            && worker
+                .slots
+                .iter()
+                .all(|slot| slot.exit_code().is_none_or(|code| code == 0)) =>
+        {
             let how = ContainerStateTerminated {
                 exit_code: 137,
                 reason: Some("ContainerStatusUnknown".to_owned()),
-                message: Some("The container could not be located when the pod was terminated".to_owned()),
+                message: Some(
+                    "The container could not be located when the pod was terminated".to_owned(),
+                ),
                 ..ContainerStateTerminated::default()
             };
             (ended(Some(&how)), None)
         }
-        Stage::Waiting { reason, message, .. } => {
-            (waiting(reason, message), last.and_then(|how| how.container_id.clone()))
-        }
+        Stage::Waiting {
+            reason, message, ..
+        } => (
+            waiting(reason, message),
+            last.and_then(|how| how.container_id.clone()),
+        ),
         Stage::Idle | Stage::Pulling { .. } => {
-            let has_init = worker.slots.first().is_some_and(|first| first.type_ != ContainerType::App);
-            (waiting(if has_init { "PodInitializing" } else { "ContainerCreating" }, ""), None)
+            let has_init = worker
+                .slots
+                .first()
+                .is_some_and(|first| first.type_ != ContainerType::App);
+            (
+                waiting(
+                    if has_init {
+                        "PodInitializing"
+                    } else {
+                        "ContainerCreating"
+                    },
+                    "",
+                ),
+                None,
+            )
         }
     };
-    let image = slot.process().map(|process| &process.image).or(spec.image.as_ref()).cloned().unwrap_or_default();
+    let image = slot
+        .process()
+        .map(|process| &process.image)
+        .or(spec.image.as_ref())
+        .cloned()
+        .unwrap_or_default();
     ContainerStatus {
         name: spec.name.clone(),
-        image_id: if id.is_some() { image.clone() } else { String::new() },
+        image_id: if id.is_some() {
+            image.clone()
+        } else {
+            String::new()
+        },
         image,
         container_id: id,
         ready: if slot.type_ == ContainerType::Init {

@@ -56,9 +56,16 @@ impl Kubelet {
         let mut worker = self.workers.lock().remove(key);
         let from_file = self.state.lock().static_pods.get(key).cloned();
         let online = self.state.lock().registered && self.machine.is_connected();
-        let in_api = self.pods.get(key).filter(|pod| online && pod.node_name() == Some(&self.machine.name));
+        let in_api = self
+            .pods
+            .get(key)
+            .filter(|pod| online && pod.node_name() == Some(&self.machine.name));
         let is_static = from_file.is_some();
-        let wanted = from_file.or_else(|| in_api.clone().filter(|pod| pod.annotation(MIRROR_ANNOTATION).is_none()));
+        let wanted = from_file.or_else(|| {
+            in_api
+                .clone()
+                .filter(|pod| pod.annotation(MIRROR_ANNOTATION).is_none())
+        });
         let pool = self.shared_cpus();
 
         if let Some(present) = &mut worker {
@@ -82,8 +89,10 @@ impl Kubelet {
         if worker.is_none()
             && let Some(pod) = wanted
         {
-            let mirror =
-                self.pods.get(key).filter(|mirror| mirror.annotation(MIRROR_ANNOTATION) == Some(pod.uid_str()));
+            let mirror = self
+                .pods
+                .get(key)
+                .filter(|mirror| mirror.annotation(MIRROR_ANNOTATION) == Some(pod.uid_str()));
             let reported = if is_static { mirror } else { in_api };
             worker = Some(self.start_worker(key, pod, is_static, reported.as_deref()));
         }
@@ -97,8 +106,19 @@ impl Kubelet {
 
     /// Takes on a pod that is new to this kubelet. `reported` is the pod in the API whose status
     /// tells of earlier boots.
-    fn start_worker(&self, key: &Key, pod: Arc<Pod>, is_static: bool, reported: Option<&Pod>) -> Box<Worker> {
-        let mut worker = Box::new(Worker::new(pod, is_static, reported, self.context.clock.now()));
+    fn start_worker(
+        &self,
+        key: &Key,
+        pod: Arc<Pod>,
+        is_static: bool,
+        reported: Option<&Pod>,
+    ) -> Box<Worker> {
+        let mut worker = Box::new(Worker::new(
+            pod,
+            is_static,
+            reported,
+            self.context.clock.now(),
+        ));
         let is_adopted = self.adopt(&mut worker, reported);
         if is_adopted {
             self.publish(key, &worker);
@@ -132,7 +152,11 @@ impl Kubelet {
         }
         self.enforce_deadline(key, worker);
         let mut changed = self.observe_containers(worker);
-        if worker.withdrawn || worker.pod.is_deleting() || worker.failure.is_some() || worker.has_ended_for_good() {
+        if worker.withdrawn
+            || worker.pod.is_deleting()
+            || worker.failure.is_some()
+            || worker.has_ended_for_good()
+        {
             self.stop_containers(worker);
             if worker.slots.iter().all(|slot| slot.process().is_none()) {
                 self.finish(worker);
@@ -154,7 +178,9 @@ impl Kubelet {
 
     /// Fails a pod whose `activeDeadlineSeconds` are over, or sets a timer for when they will be.
     fn enforce_deadline(&self, key: &Key, worker: &mut Worker) {
-        let Some(seconds) = worker.pod.pod_spec().active_deadline_seconds else { return };
+        let Some(seconds) = worker.pod.pod_spec().active_deadline_seconds else {
+            return;
+        };
         if worker.failure.is_some() {
             return;
         }
@@ -163,7 +189,8 @@ impl Kubelet {
         }
         tracing::debug!(pod = %key, seconds, "failing the pod, as it has been active for longer than its deadline");
         let message = "Pod was active on the node longer than the specified deadline";
-        self.recorder.normal(&*worker.pod, "DeadlineExceeded", message);
+        self.recorder
+            .normal(&*worker.pod, "DeadlineExceeded", message);
         worker.fail("DeadlineExceeded", message.to_owned());
     }
 
@@ -198,7 +225,9 @@ impl Kubelet {
                 return true;
             }
             Sandbox::Creating(_) => return false,
-            Sandbox::Missing { retry_at: Some(at), .. } if !self.wait_until(&pod, at).is_over() => return false,
+            Sandbox::Missing {
+                retry_at: Some(at), ..
+            } if !self.wait_until(&pod, at).is_over() => return false,
             Sandbox::Missing { failures, .. } => failures,
             Sandbox::WaitingForNetwork => 0,
         };
@@ -223,11 +252,23 @@ impl Kubelet {
                 .map(|obstacle| (obstacle, "FailedCreatePodSandBox", self.next_try())),
         };
         let (sandbox, at) = match obstacle {
-            Some((Obstacle::CacheNotSynced, ..)) => (Sandbox::Missing { failures, retry_at: None }, now + CACHE_WAIT),
+            Some((Obstacle::CacheNotSynced, ..)) => (
+                Sandbox::Missing {
+                    failures,
+                    retry_at: None,
+                },
+                now + CACHE_WAIT,
+            ),
             Some((Obstacle::Failure(why), reason, at)) => {
                 tracing::debug!(pod = %pod.key(), cause = %why, "cannot make the pod's sandbox, and will try again");
                 self.recorder.warning(&*pod, reason, why);
-                (Sandbox::Missing { failures: failures + 1, retry_at: Some(at) }, at)
+                (
+                    Sandbox::Missing {
+                        failures: failures + 1,
+                        retry_at: Some(at),
+                    },
+                    at,
+                )
             }
             None => {
                 let takes = Duration::from_millis(self.state.lock().rng.u64(800..1200));
@@ -243,12 +284,21 @@ impl Kubelet {
     /// Checks that the pod's RuntimeClass exists, and that the runtime has its handler built in or
     /// configured.
     fn check_runtime_class(&self, pod: &Pod) -> Result<(), Obstacle> {
-        let Some(name) = &pod.pod_spec().runtime_class_name else { return Ok(()) };
+        let Some(name) = &pod.pod_spec().runtime_class_name else {
+            return Ok(());
+        };
         let fail = |why: String| Obstacle::Failure(format!("Failed to create pod sandbox: {why}"));
         let class: Option<Arc<RuntimeClass>> = self.cached(&Key::cluster(name))?;
-        let handler = &class.ok_or_else(|| fail(format!("runtimeclass.node.k8s.io \"{name}\" not found")))?.handler;
+        let handler = &class
+            .ok_or_else(|| fail(format!("runtimeclass.node.k8s.io \"{name}\" not found")))?
+            .handler;
         let table = format!("[crio.runtime.runtimes.{handler}]");
-        let configured = || self.machine.files_under("/etc/crio").iter().any(|(_, file)| file.text().contains(&table));
+        let configured = || {
+            self.machine
+                .files_under("/etc/crio")
+                .iter()
+                .any(|(_, file)| file.text().contains(&table))
+        };
         if ["runc", "crun"].contains(&handler.as_str()) || configured() {
             return Ok(());
         }
@@ -270,11 +320,17 @@ impl Kubelet {
             state.addresses.insert(earlier.to_bits());
             return earlier;
         }
-        let skipped = if self.machine.origin().is_some() { REAL_BLOCKS } else { 0 };
-        let base = Ipv4Addr::new(10, 128, 0, 0).to_bits() + (skipped + self.machine.index) * ADDRESSES;
+        let skipped = if self.machine.origin().is_some() {
+            REAL_BLOCKS
+        } else {
+            0
+        };
+        let base =
+            Ipv4Addr::new(10, 128, 0, 0).to_bits() + (skipped + self.machine.index) * ADDRESSES;
         let later = (1..=ADDRESSES).map(|step| base + (state.last_address + step) % ADDRESSES);
         // An address that ends in 0, 1 or 255 looks like a network's, a gateway's or a broadcast.
-        let mut usable = later.filter(|bits| (2..255).contains(&(bits % 256)) && !state.addresses.contains(bits));
+        let mut usable = later
+            .filter(|bits| (2..255).contains(&(bits % 256)) && !state.addresses.contains(bits));
         let bits = usable.next().unwrap_or(base + 2);
         state.last_address = bits - base;
         state.addresses.insert(bits);
@@ -284,7 +340,10 @@ impl Kubelet {
     /// Gives back the pod's resources and its address, once none of its containers runs.
     fn finish(&self, worker: &mut Worker) {
         worker.finished = true;
-        if worker.is_preempted && worker.apps_have_succeeded() && self.version().is(Fact::PreemptedPodsCanSucceed) {
+        if worker.is_preempted
+            && worker.apps_have_succeeded()
+            && self.version().is(Fact::PreemptedPodsCanSucceed)
+        {
             worker.failure = None;
         }
         tracing::debug!(pod = %worker.pod.key(), phase = worker.phase(), "the pod has finished");

@@ -67,12 +67,18 @@ pub(super) struct Failure {
 
 impl Failure {
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.to_owned(), message: message.into() }
+        Self {
+            reason: reason.to_owned(),
+            message: message.into(),
+        }
     }
 }
 
 pub(super) enum Sandbox {
-    Missing { failures: u32, retry_at: Option<Instant> },
+    Missing {
+        failures: u32,
+        retry_at: Option<Instant>,
+    },
     WaitingForNetwork,
     Creating(Instant),
     Ready,
@@ -130,7 +136,11 @@ impl Slot {
     /// its restart policy.
     fn resume(&mut self, status: &ContainerStatus, now: Timestamp) {
         let state = status.state.clone().unwrap_or_default();
-        self.last = status.last_state.as_ref().and_then(|last| last.terminated.clone()).map(Box::new);
+        self.last = status
+            .last_state
+            .as_ref()
+            .and_then(|last| last.terminated.clone())
+            .map(Box::new);
         let killed = state.running.map(|running| ContainerStateTerminated {
             exit_code: 255,
             reason: Some("Unknown".to_owned()),
@@ -142,7 +152,12 @@ impl Slot {
         let ended = killed.or(state.terminated).map(Box::new);
         self.starts = status.restart_count + i32::from(ended.is_some() || self.last.is_some());
         match ended {
-            Some(how) if self.type_ == ContainerType::App => self.stage = Stage::Ended { how, at: Instant::now() },
+            Some(how) if self.type_ == ContainerType::App => {
+                self.stage = Stage::Ended {
+                    how,
+                    at: Instant::now(),
+                }
+            }
             Some(how) => self.last = Some(how),
             None => {}
         }
@@ -154,7 +169,14 @@ impl Worker {
     pub fn new(pod: Arc<Pod>, is_static: bool, reported: Option<&Pod>, now: Timestamp) -> Self {
         let status = reported.and_then(|pod| pod.status.as_ref());
         let slots = pod::containers(pod.pod_spec()).map(|(type_, container)| {
-            let mut slot = Slot { type_, stage: Stage::Idle, last: None, starts: 0, restarts: 0, failed_pulls: 0 };
+            let mut slot = Slot {
+                type_,
+                stage: Stage::Idle,
+                last: None,
+                starts: 0,
+                restarts: 0,
+                failed_pulls: 0,
+            };
             let mut statuses = status.into_iter().flat_map(pod::container_statuses);
             if let Some(earlier) = statuses.find(|earlier| earlier.name == container.name) {
                 slot.resume(earlier, now);
@@ -167,10 +189,15 @@ impl Worker {
         Self {
             is_static,
             withdrawn: false,
-            start_time: status.and_then(|status| status.start_time.as_ref()).map_or(now, |time| time.0),
+            start_time: status
+                .and_then(|status| status.start_time.as_ref())
+                .map_or(now, |time| time.0),
             admitted: None,
             address: status.and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
-            sandbox: Sandbox::Missing { failures: 0, retry_at: None },
+            sandbox: Sandbox::Missing {
+                failures: 0,
+                retry_at: None,
+            },
             slots,
             initialized: false,
             failure: None,
@@ -184,7 +211,9 @@ impl Worker {
     }
 
     pub fn containers(&self) -> impl Iterator<Item = (&Container, &Slot)> + Clone {
-        pod::containers(self.pod.pod_spec()).map(|(_, container)| container).zip(&self.slots)
+        pod::containers(self.pod.pod_spec())
+            .map(|(_, container)| container)
+            .zip(&self.slots)
     }
 
     /// Whether a container that has exited with `code` is started again.
@@ -200,7 +229,10 @@ impl Worker {
     /// Whether its app containers have all ended for good, or an init container has failed for
     /// good.
     pub fn has_ended_for_good(&self) -> bool {
-        let final_code = |slot: &Slot| slot.exit_code().filter(|code| !self.restarts(slot.type_, *code));
+        let final_code = |slot: &Slot| {
+            slot.exit_code()
+                .filter(|code| !self.restarts(slot.type_, *code))
+        };
         let of = |type_| self.slots.iter().filter(move |slot| slot.type_ == type_);
         of(ContainerType::Init).any(|slot| final_code(slot).is_some_and(|code| code != 0))
             || of(ContainerType::App).all(|slot| final_code(slot).is_some())
@@ -213,15 +245,22 @@ impl Worker {
     /// Fails the pod, unless it has been failed already. Its containers are stopped at its next
     /// sync.
     pub fn fail(&mut self, reason: &str, message: String) {
-        self.failure.get_or_insert_with(|| Failure::new(reason, message));
+        self.failure
+            .get_or_insert_with(|| Failure::new(reason, message));
     }
 
     pub fn apps_have_succeeded(&self) -> bool {
-        self.slots.iter().filter(|slot| slot.type_ == ContainerType::App).all(|slot| slot.exit_code() == Some(0))
+        self.slots
+            .iter()
+            .filter(|slot| slot.type_ == ContainerType::App)
+            .all(|slot| slot.exit_code() == Some(0))
     }
 
     pub fn phase(&self) -> &'static str {
-        let mut apps = self.slots.iter().filter(|slot| slot.type_ == ContainerType::App);
+        let mut apps = self
+            .slots
+            .iter()
+            .filter(|slot| slot.type_ == ContainerType::App);
         match self.finished {
             true if self.failure.is_none() && self.apps_have_succeeded() => "Succeeded",
             true => "Failed",

@@ -30,7 +30,11 @@ pub trait Object:
 {
 }
 
-impl<K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Object for K {}
+impl<
+    K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned + Clone + Send + Sync + 'static,
+> Object for K
+{
+}
 
 /// The path of an object, or of one of its subresources.
 fn object_path(resource: &Resource, key: &Key, subresource: &str) -> String {
@@ -57,7 +61,10 @@ pub struct Deletion {
 impl Deletion {
     /// Deletes `object`, and not a later one of the same name.
     pub fn of(object: &impl kube::Resource) -> Self {
-        Self { uid: object.meta().uid.clone(), ..Self::default() }
+        Self {
+            uid: object.meta().uid.clone(),
+            ..Self::default()
+        }
     }
 
     fn body(&self) -> Value {
@@ -177,10 +184,23 @@ impl Reconnecting {
 }
 
 impl Api {
-    pub fn new(transport: &Transport, identity: Identity, manager: &'static str, informers: Option<Informers>) -> Self {
+    pub fn new(
+        transport: &Transport,
+        identity: Identity,
+        manager: &'static str,
+        informers: Option<Informers>,
+    ) -> Self {
         let connection = Mutex::new(transport.connect(identity.clone()));
-        let connection = Arc::new(Reconnecting { transport: transport.clone(), identity, connection });
-        Self { connection, manager, informers }
+        let connection = Arc::new(Reconnecting {
+            transport: transport.clone(),
+            identity,
+            connection,
+        });
+        Self {
+            connection,
+            manager,
+            informers,
+        }
     }
 
     /// A plain kube client. Unlike this one, it retries a 429 or a 503 by itself.
@@ -190,12 +210,18 @@ impl Api {
 
     /// The same client, with writes that do not wait for the informers.
     pub fn unsynced(&self) -> Self {
-        Self { informers: None, ..self.clone() }
+        Self {
+            informers: None,
+            ..self.clone()
+        }
     }
 
     /// Reads an object from the server, not from a cache.
     pub async fn get<K: Object>(&self, key: &Key) -> ApiResult<Option<K>> {
-        self.get_raw(&Resource::of::<K>(), key).await?.map(|found| found.parse()).transpose()
+        self.get_raw(&Resource::of::<K>(), key)
+            .await?
+            .map(|found| found.parse())
+            .transpose()
     }
 
     pub async fn get_raw(&self, resource: &Resource, key: &Key) -> ApiResult<Option<Written>> {
@@ -205,7 +231,12 @@ impl Api {
         }
     }
 
-    pub async fn get_subresource(&self, resource: &Resource, key: &Key, subresource: &str) -> ApiResult<Written> {
+    pub async fn get_subresource(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        subresource: &str,
+    ) -> ApiResult<Written> {
         self.read(object_path(resource, key, subresource)).await
     }
 
@@ -214,7 +245,11 @@ impl Api {
     }
 
     pub fn create<K: Object>(&self, object: &K) -> Pending<'_> {
-        self.create_raw(Resource::of::<K>(), object.meta().namespace.as_deref().unwrap_or_default(), encode(object))
+        self.create_raw(
+            Resource::of::<K>(),
+            object.meta().namespace.as_deref().unwrap_or_default(),
+            encode(object),
+        )
     }
 
     pub fn create_raw(&self, resource: Resource, namespace: &str, body: Vec<u8>) -> Pending<'_> {
@@ -254,16 +289,34 @@ impl Api {
         self.patch_raw(Resource::of::<K>(), key, "status", patch)
     }
 
-    pub fn patch_raw(&self, resource: Resource, key: &Key, subresource: &str, patch: &Value) -> Pending<'_> {
+    pub fn patch_raw(
+        &self,
+        resource: Resource,
+        key: &Key,
+        subresource: &str,
+        patch: &Value,
+    ) -> Pending<'_> {
         let path = object_path(&resource, key, subresource);
         self.write(Method::PATCH, resource, path, MERGE_PATCH, encode(patch))
     }
 
     /// Sends a JSON merge patch that renews a Lease, with the offer to let it stand for the next
     /// renewals.
-    pub(crate) fn renew_lease(&self, key: &Key, patch: &Value, offer: &StandingRenewal) -> Pending<'_> {
-        let path = format!("{}?fieldManager={}", object_path(&Resource::of::<Lease>(), key, ""), self.manager);
-        self.exchange(head(Method::PATCH, path, MERGE_PATCH).extension(offer.clone()), encode(patch))
+    pub(crate) fn renew_lease(
+        &self,
+        key: &Key,
+        patch: &Value,
+        offer: &StandingRenewal,
+    ) -> Pending<'_> {
+        let path = format!(
+            "{}?fieldManager={}",
+            object_path(&Resource::of::<Lease>(), key, ""),
+            self.manager
+        );
+        self.exchange(
+            head(Method::PATCH, path, MERGE_PATCH).extension(offer.clone()),
+            encode(patch),
+        )
     }
 
     /// Sends a strategic merge patch to the status of a built-in kind, where conditions merge by
@@ -271,12 +324,23 @@ impl Api {
     pub fn merge_status<K: Object>(&self, key: &Key, patch: &Value) -> Pending<'_> {
         let resource = Resource::of::<K>();
         let path = object_path(&resource, key, "status");
-        self.write(Method::PATCH, resource, path, STRATEGIC_PATCH, encode(patch))
+        self.write(
+            Method::PATCH,
+            resource,
+            path,
+            STRATEGIC_PATCH,
+            encode(patch),
+        )
     }
 
     /// Posts to a subresource, such as a pod's `binding` or `eviction`.
     pub fn post<K: Object>(&self, key: &Key, subresource: &str, body: &Value) -> Pending<'_> {
-        self.send(Method::POST, object_path(&Resource::of::<K>(), key, subresource), JSON, encode(body))
+        self.send(
+            Method::POST,
+            object_path(&Resource::of::<K>(), key, subresource),
+            JSON,
+            encode(body),
+        )
     }
 
     /// Deletes an object. It is no error if the object is gone, or has another UID than `options`
@@ -285,9 +349,20 @@ impl Api {
         self.delete_raw(Resource::of::<K>(), key, options)
     }
 
-    pub fn delete_raw(&self, resource: Resource, key: &Key, options: Deletion) -> BoxFuture<'_, ApiResult> {
+    pub fn delete_raw(
+        &self,
+        resource: Resource,
+        key: &Key,
+        options: Deletion,
+    ) -> BoxFuture<'_, ApiResult> {
         let path = object_path(&resource, key, "");
-        let deleted = self.write(Method::DELETE, resource, path, JSON, encode(&options.body()));
+        let deleted = self.write(
+            Method::DELETE,
+            resource,
+            path,
+            JSON,
+            encode(&options.body()),
+        );
         deleted
             .map(|result| match result {
                 Err(error) if error.is_not_found() || is_other_uid(&error) => Ok(()),
@@ -297,12 +372,31 @@ impl Api {
     }
 
     pub fn delete_collection(&self, resource: &Resource, namespace: &str) -> Pending<'_> {
-        let options = Deletion { propagation: Some("Background"), ..Deletion::default() };
-        self.send(Method::DELETE, resource.collection(namespace), JSON, encode(&options.body()))
+        let options = Deletion {
+            propagation: Some("Background"),
+            ..Deletion::default()
+        };
+        self.send(
+            Method::DELETE,
+            resource.collection(namespace),
+            JSON,
+            encode(&options.body()),
+        )
     }
 
-    fn write(&self, method: Method, resource: Resource, path: String, format: &str, body: Vec<u8>) -> Pending<'_> {
-        let path = if method == Method::DELETE { path } else { format!("{path}?fieldManager={}", self.manager) };
+    fn write(
+        &self,
+        method: Method,
+        resource: Resource,
+        path: String,
+        format: &str,
+        body: Vec<u8>,
+    ) -> Pending<'_> {
+        let path = if method == Method::DELETE {
+            path
+        } else {
+            format!("{path}?fieldManager={}", self.manager)
+        };
         let sent = self.send(method, path, format, body);
         Box::pin(async move {
             let written = sent.await?;
@@ -335,27 +429,39 @@ impl Api {
     fn exchange(&self, request: http::request::Builder, body: Vec<u8>) -> Pending<'_> {
         Box::pin(async move {
             let request = request.body(body.into()).map_err(kube::Error::HttpError)?;
-            let (answer, crashed) = self.connection.with(|connection| (connection.send(request), connection.crashed()));
+            let (answer, crashed) = self
+                .connection
+                .with(|connection| (connection.send(request), connection.crashed()));
             let answer = tokio::select! {
                 biased;
                 () = crashed => Err(kube::Error::Service("the connection has crashed".into())),
                 answer = answer => answer.map_err(kube::Error::Service),
             };
             let (head, body) = answer?.into_parts();
-            let body = body.collect().await.map_err(|error| kube::Error::Service(error.into()))?.to_bytes();
+            let body = body
+                .collect()
+                .await
+                .map_err(|error| kube::Error::Service(error.into()))?
+                .to_bytes();
             let text = String::from_utf8(body.into()).map_err(kube::Error::FromUtf8)?;
             if head.status.is_success() {
                 return Ok(Written(text));
             }
             // A proxy may answer with a text that is no `Status`.
-            let status = serde_json::from_str(&text).unwrap_or_else(|_| kube::core::Status::failure(&text, ""));
-            Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
+            let status = serde_json::from_str(&text)
+                .unwrap_or_else(|_| kube::core::Status::failure(&text, ""));
+            Err(kube::Error::Api(
+                status.with_code(head.status.as_u16()).boxed(),
+            ))
         })
     }
 }
 
 fn head(method: Method, path: String, format: &str) -> http::request::Builder {
-    http::Request::builder().method(method).uri(path).header(http::header::CONTENT_TYPE, format)
+    http::Request::builder()
+        .method(method)
+        .uri(path)
+        .header(http::header::CONTENT_TYPE, format)
 }
 
 fn encode(object: &impl Serialize) -> Vec<u8> {

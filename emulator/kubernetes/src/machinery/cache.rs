@@ -69,14 +69,19 @@ impl Buckets {
             return;
         }
         for value in old {
-            let Some(members) = self.members.get_mut(&value) else { continue };
+            let Some(members) = self.members.get_mut(&value) else {
+                continue;
+            };
             members.remove(key);
             if members.is_empty() {
                 self.members.remove(&value);
             }
         }
         for value in new {
-            self.members.entry(value).or_default().insert(key.clone(), slot);
+            self.members
+                .entry(value)
+                .or_default()
+                .insert(key.clone(), slot);
         }
     }
 }
@@ -125,7 +130,11 @@ impl State {
 
 impl Cache {
     pub fn new(reader: Reader) -> Self {
-        Self { reader, state: Mutex::default(), synced: watch::Sender::new(false) }
+        Self {
+            reader,
+            state: Mutex::default(),
+            synced: watch::Sender::new(false),
+        }
     }
 
     pub fn get(&self, key: &Key) -> Option<Item> {
@@ -146,7 +155,10 @@ impl Cache {
     pub fn in_namespace(&self, namespace: &str) -> Vec<Item> {
         let state = self.state.lock();
         let from = state.order.range(Key::new(namespace, "")..);
-        state.items_in(from.take_while(|(key, _)| key.namespace() == namespace).map(|(_, slot)| slot))
+        state.items_in(
+            from.take_while(|(key, _)| key.namespace() == namespace)
+                .map(|(_, slot)| slot),
+        )
     }
 
     /// The position of the index called `name`, which is built from `values` the first time it is
@@ -156,7 +168,11 @@ impl Cache {
         if let Some(position) = state.indexes.iter().position(|index| index.name == name) {
             return position;
         }
-        let mut buckets = Buckets { name, values, members: HashMap::new() };
+        let mut buckets = Buckets {
+            name,
+            values,
+            members: HashMap::new(),
+        };
         for (key, slot) in &state.order {
             buckets.update(key, *slot, None, state.items[*slot].as_ref());
         }
@@ -166,11 +182,18 @@ impl Cache {
 
     pub fn indexed(&self, index: usize, value: &str) -> Vec<Item> {
         let state = self.state.lock();
-        state.indexes[index].members.get(value).map(|members| state.items_in(members.values())).unwrap_or_default()
+        state.indexes[index]
+            .members
+            .get(value)
+            .map(|members| state.items_in(members.values()))
+            .unwrap_or_default()
     }
 
     pub fn count_indexed(&self, index: usize, value: &str) -> usize {
-        self.state.lock().indexes[index].members.get(value).map_or(0, BTreeMap::len)
+        self.state.lock().indexes[index]
+            .members
+            .get(value)
+            .map_or(0, BTreeMap::len)
     }
 
     /// Also calls `handler` at once for the objects that are already cached.
@@ -182,7 +205,12 @@ impl Cache {
     }
 
     pub fn changes_of(&self, key: &Key) -> watch::Receiver<()> {
-        self.state.lock().subscribers.entry(key.clone()).or_default().subscribe()
+        self.state
+            .lock()
+            .subscribers
+            .entry(key.clone())
+            .or_default()
+            .subscribe()
     }
 
     fn set(&self, key: &Key, new: Option<Item>) {
@@ -203,7 +231,14 @@ impl Cache {
 impl Sink for Cache {
     fn replace(&self, objects: &[Header<'_>]) {
         let present: BTreeSet<Key> = objects.iter().map(Header::key).collect();
-        let gone: Vec<Key> = self.state.lock().order.keys().filter(|key| !present.contains(key)).cloned().collect();
+        let gone: Vec<Key> = self
+            .state
+            .lock()
+            .order
+            .keys()
+            .filter(|key| !present.contains(key))
+            .cloned()
+            .collect();
         for key in &gone {
             self.set(key, None);
         }
@@ -227,7 +262,9 @@ impl Sink for Cache {
         }
         match (self.reader.parse)(&object.without_managed_fields()) {
             Ok(parsed) => self.set(&key, Some(parsed)),
-            Err(error) => tracing::warn!(kind = %self.reader.kind, %key, %error, "the fakes cannot read this object"),
+            Err(error) => {
+                tracing::warn!(kind = %self.reader.kind, %key, %error, "the fakes cannot read this object")
+            }
         }
     }
 

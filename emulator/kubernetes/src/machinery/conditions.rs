@@ -34,16 +34,35 @@ macro_rules! impl_condition {
     )+};
 }
 
-impl_condition!(DeploymentCondition, HorizontalPodAutoscalerCondition, JobCondition);
-impl_condition!(NamespaceCondition, NodeCondition, PodCondition, metav1::Condition);
+impl_condition!(
+    DeploymentCondition,
+    HorizontalPodAutoscalerCondition,
+    JobCondition
+);
+impl_condition!(
+    NamespaceCondition,
+    NodeCondition,
+    PodCondition,
+    metav1::Condition
+);
 
 /// The condition whose `type` is `kind`.
 pub fn find<'a, C: Condition>(conditions: &'a Option<Vec<C>>, kind: &str) -> Option<&'a C> {
-    conditions.iter().flatten().find(|condition| condition.is(kind))
+    conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.is(kind))
 }
 
 /// The condition of this `type`, if it has `status`. A writer keeps the `lastTransitionTime` of
 /// such a one.
-pub fn with_status<'a, C: Condition>(conditions: &'a Option<Vec<C>>, kind: &str, status: &str) -> Option<&'a C> {
-    conditions.iter().flatten().find(|condition| condition.is(kind) && condition.has_status(status))
+pub fn with_status<'a, C: Condition>(
+    conditions: &'a Option<Vec<C>>,
+    kind: &str,
+    status: &str,
+) -> Option<&'a C> {
+    conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.is(kind) && condition.has_status(status))
 }

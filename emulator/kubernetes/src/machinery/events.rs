@@ -101,7 +101,9 @@ impl EventQueue {
             loop {
                 let next = backlog.waiting.lock().pop_front();
                 match next {
-                    Some(occurrence) if occurrence.action.is_some() => writer.write_series(occurrence).await,
+                    Some(occurrence) if occurrence.action.is_some() => {
+                        writer.write_series(occurrence).await
+                    }
                     Some(occurrence) => writer.write_counted(occurrence).await,
                     None => backlog.wake.notified().await,
                 }
@@ -130,11 +132,23 @@ impl EventQueue {
 
 impl Recorder {
     pub fn normal<K: Object>(&self, object: &K, reason: &str, message: impl Into<String>) {
-        self.record(meta::reference(object), "Normal", reason, message.into(), None);
+        self.record(
+            meta::reference(object),
+            "Normal",
+            reason,
+            message.into(),
+            None,
+        );
     }
 
     pub fn warning<K: Object>(&self, object: &K, reason: &str, message: impl Into<String>) {
-        self.record(meta::reference(object), "Warning", reason, message.into(), None);
+        self.record(
+            meta::reference(object),
+            "Warning",
+            reason,
+            message.into(),
+            None,
+        );
     }
 
     /// Records through `events.k8s.io` if there is an `action`, and else through the core API.
@@ -148,12 +162,24 @@ impl Recorder {
     ) {
         let backlog = &self.0.queue.0;
         let mut waiting = backlog.waiting.lock();
-        let limit = if kind == "Warning" { WARNING_BACKLOG } else { BACKLOG };
+        let limit = if kind == "Warning" {
+            WARNING_BACKLOG
+        } else {
+            BACKLOG
+        };
         if waiting.len() < limit {
             let source = self.clone();
             let reason = reason.to_owned();
             let at = backlog.clock.now();
-            waiting.push_back(Occurrence { source, object, kind, reason, message, at, action });
+            waiting.push_back(Occurrence {
+                source,
+                object,
+                kind,
+                reason,
+                message,
+                at,
+                action,
+            });
             backlog.wake.notify_one();
         }
     }
@@ -167,7 +193,10 @@ struct Recent<V> {
 
 impl<V> Default for Recent<V> {
     fn default() -> Self {
-        Self { young: BTreeMap::new(), old: BTreeMap::new() }
+        Self {
+            young: BTreeMap::new(),
+            old: BTreeMap::new(),
+        }
     }
 }
 
@@ -176,7 +205,9 @@ impl<V> Recent<V> {
         if self.young.len() >= REMEMBERED {
             self.old = std::mem::take(&mut self.young);
         }
-        self.young.entry(key.to_owned()).or_insert_with(|| self.old.remove(key).unwrap_or_else(make))
+        self.young
+            .entry(key.to_owned())
+            .or_insert_with(|| self.old.remove(key).unwrap_or_else(make))
     }
 }
 
@@ -212,10 +243,19 @@ struct Counted {
 
 impl Correlator {
     /// The event to write and its message, or `None` if `subject` has used up its budget.
-    fn correlate(&mut self, subject: &str, reason: &str, message: &str, first: Counted) -> Option<(Counted, String)> {
+    fn correlate(
+        &mut self,
+        subject: &str,
+        reason: &str,
+        message: &str,
+        first: Counted,
+    ) -> Option<(Counted, String)> {
         let at = first.first;
         let group = format!("{subject}\n{reason}");
-        let Similar { messages, last } = self.similar.entry(&group, || Similar { messages: BTreeSet::new(), last: at });
+        let Similar { messages, last } = self.similar.entry(&group, || Similar {
+            messages: BTreeSet::new(),
+            last: at,
+        });
         if at.duration_since(*last) > SIMILAR_WITHIN {
             messages.clear();
         }
@@ -230,7 +270,10 @@ impl Correlator {
         let counted = self.counts.entry(&key, || first);
         counted.count += 1;
 
-        let budget = self.budgets.entry(subject, || Budget { tokens: BURST, updated: at });
+        let budget = self.budgets.entry(subject, || Budget {
+            tokens: BURST,
+            updated: at,
+        });
         let earned = at.duration_since(budget.updated).div_duration_f64(REFILL);
         budget.tokens = BURST.min(budget.tokens + earned);
         budget.updated = at;
@@ -263,25 +306,54 @@ impl Writer {
     /// other's.
     fn name(&mut self, occurrence: &Occurrence) -> Key {
         self.last_stamp = occurrence.at.as_nanosecond().max(self.last_stamp + 1);
-        let ObjectReference { name, namespace, .. } = &occurrence.object;
+        let ObjectReference {
+            name, namespace, ..
+        } = &occurrence.object;
         let name = name.as_deref().unwrap_or_default();
-        let name = name[..name.floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['-', '.']);
-        Key::new(namespace.as_deref().unwrap_or("default"), &format!("{name}.{:x}", self.last_stamp))
+        let name =
+            name[..name.floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['-', '.']);
+        Key::new(
+            namespace.as_deref().unwrap_or("default"),
+            &format!("{name}.{:x}", self.last_stamp),
+        )
     }
 
     /// Writes a core event. A repeat patches the stored event, or creates it again if that has
     /// gone.
     async fn write_counted(&mut self, occurrence: Occurrence) {
         let key = self.name(&occurrence);
-        let Occurrence { source, object, kind, reason, message, at, .. } = occurrence;
-        let Source { id, api, component, host, .. } = &*source.0;
+        let Occurrence {
+            source,
+            object,
+            kind,
+            reason,
+            message,
+            at,
+            ..
+        } = occurrence;
+        let Source {
+            id,
+            api,
+            component,
+            host,
+            ..
+        } = &*source.0;
         let subject = format!("{id} {:?} {:?} {:?}", object.kind, object.name, object.uid);
-        let first = Counted { name: key.name().to_owned(), count: 0, first: at };
+        let first = Counted {
+            name: key.name().to_owned(),
+            count: 0,
+            first: at,
+        };
         let cause = format!("{kind} {reason} {:?}", object.field_path);
-        let Some((counted, message)) = self.correlator.correlate(&subject, &cause, &message, first) else { return };
+        let Some((counted, message)) = self.correlator.correlate(&subject, &cause, &message, first)
+        else {
+            return;
+        };
         if counted.count > 1 {
             let patch = json!({"count": counted.count, "lastTimestamp": meta::time(at), "message": message});
-            let patched = api.patch::<Event>(&Key::new(key.namespace(), &counted.name), &patch).await;
+            let patched = api
+                .patch::<Event>(&Key::new(key.namespace(), &counted.name), &patch)
+                .await;
             if !patched.is_err_and(|error| error.is_not_found()) {
                 return;
             }
@@ -295,7 +367,10 @@ impl Writer {
             count: Some(counted.count),
             first_timestamp: Some(meta::time(counted.first)),
             last_timestamp: Some(meta::time(at)),
-            source: Some(EventSource { component: Some(component.clone()), host: host.clone() }),
+            source: Some(EventSource {
+                component: Some(component.clone()),
+                host: host.clone(),
+            }),
             reporting_component: Some(component.clone()),
             reporting_instance: host.clone(),
             ..Event::default()
@@ -308,11 +383,35 @@ impl Writer {
     /// written at once. Later ones stay in memory until the series goes quiet or has run for long.
     async fn write_series(&mut self, occurrence: Occurrence) {
         let key = self.name(&occurrence);
-        let Occurrence { source, object, kind, reason, mut message, at, action } = occurrence;
-        let Source { api, component, queue, .. } = &*source.0;
-        let fresh = || Series { key: key.clone(), count: 0, last: at, written: at };
-        let sameness = format!("{component} {reason} {:?} {:?}", object.uid, object.resource_version);
-        let series = self.series.entry(&sameness, || Arc::new(Mutex::new(fresh()))).clone();
+        let Occurrence {
+            source,
+            object,
+            kind,
+            reason,
+            mut message,
+            at,
+            action,
+        } = occurrence;
+        let Source {
+            api,
+            component,
+            queue,
+            ..
+        } = &*source.0;
+        let fresh = || Series {
+            key: key.clone(),
+            count: 0,
+            last: at,
+            written: at,
+        };
+        let sameness = format!(
+            "{component} {reason} {:?} {:?}",
+            object.uid, object.resource_version
+        );
+        let series = self
+            .series
+            .entry(&sameness, || Arc::new(Mutex::new(fresh())))
+            .clone();
         let count = {
             let mut series = series.lock();
             if series.count == 0 || at.duration_since(series.last).unsigned_abs() > SERIES_QUIET {
@@ -323,7 +422,10 @@ impl Writer {
             series.count
         };
         if count == 2 {
-            queue.0.tasks.spawn("events", follow_series(source.clone(), series));
+            queue
+                .0
+                .tasks
+                .spawn("events", follow_series(source.clone(), series));
         } else if count == 1 {
             message.truncate(message.floor_char_boundary(LONGEST_NOTE));
             let event = SeriesEvent {
@@ -350,7 +452,12 @@ async fn follow_series(source: Recorder, series: Arc<Mutex<Series>>) {
     let mut flushed = 0;
     loop {
         let now = queue.0.clock.now();
-        let Series { key: current, count, last, written } = series.lock().clone();
+        let Series {
+            key: current,
+            count,
+            last,
+            written,
+        } = series.lock().clone();
         if current != key {
             return;
         }
@@ -372,25 +479,50 @@ mod tests {
     use super::*;
 
     fn say(correlator: &mut Correlator, second: i64, message: &str) -> Option<(i32, String)> {
-        let first = Counted { name: format!("e{second}"), count: 0, first: Timestamp::from_second(second).unwrap() };
-        correlator.correlate("pod", "Failed", message, first).map(|(counted, message)| (counted.count, message))
+        let first = Counted {
+            name: format!("e{second}"),
+            count: 0,
+            first: Timestamp::from_second(second).unwrap(),
+        };
+        correlator
+            .correlate("pod", "Failed", message, first)
+            .map(|(counted, message)| (counted.count, message))
     }
 
     #[test]
     fn the_tenth_different_message_starts_a_combined_event() {
         let mut correlator = Correlator::default();
-        let said: Vec<_> = (0..11).filter_map(|n| say(&mut correlator, n, &format!("m{n:02}"))).collect();
+        let said: Vec<_> = (0..11)
+            .filter_map(|n| say(&mut correlator, n, &format!("m{n:02}")))
+            .collect();
         assert_eq!(said[8], (1, "m08".to_owned()));
-        assert_eq!(said[9], (1, "(combined from similar events): m09".to_owned()));
-        assert_eq!(said[10], (2, "(combined from similar events): m10".to_owned()));
-        assert_eq!(say(&mut correlator, 700, "later"), Some((1, "later".to_owned())));
+        assert_eq!(
+            said[9],
+            (1, "(combined from similar events): m09".to_owned())
+        );
+        assert_eq!(
+            said[10],
+            (2, "(combined from similar events): m10".to_owned())
+        );
+        assert_eq!(
+            say(&mut correlator, 700, "later"),
+            Some((1, "later".to_owned()))
+        );
     }
 
     #[test]
     fn after_a_burst_of_25_one_event_passes_in_five_minutes_with_the_full_count() {
         let mut correlator = Correlator::default();
-        assert_eq!((0..40).filter_map(|_| say(&mut correlator, 0, "same")).count(), 25);
+        assert_eq!(
+            (0..40)
+                .filter_map(|_| say(&mut correlator, 0, "same"))
+                .count(),
+            25
+        );
         assert_eq!(say(&mut correlator, 299, "same"), None);
-        assert_eq!(say(&mut correlator, 301, "same"), Some((42, "same".to_owned())));
+        assert_eq!(
+            say(&mut correlator, 301, "same"),
+            Some((42, "same".to_owned()))
+        );
     }
 }

@@ -97,9 +97,17 @@ impl<'a> Header<'a> {
     /// The whole object less its managed fields, which no fake reads and which would double a
     /// cache.
     pub fn without_managed_fields(&self) -> Cow<'a, str> {
-        let Some(fields) = self.metadata.managed_fields.map(RawValue::get) else { return self.json.into() };
+        let Some(fields) = self.metadata.managed_fields.map(RawValue::get) else {
+            return self.json.into();
+        };
         let start = fields.as_ptr().addr() - self.json.as_ptr().addr();
-        [&self.json[..start], "null", &self.json[start + fields.len()..]].concat().into()
+        [
+            &self.json[..start],
+            "null",
+            &self.json[start + fields.len()..],
+        ]
+        .concat()
+        .into()
     }
 }
 
@@ -107,7 +115,9 @@ impl<'a> Header<'a> {
 /// it. That is the usual order, and it saves a scan of the rest of the object.
 fn from_leading_metadata(json: &str) -> Option<&str> {
     let start = 1 + json.get(1..)?.find(['{', '['])?;
-    json[..start].ends_with(r#","metadata":"#).then(|| &json[start..])
+    json[..start]
+        .ends_with(r#","metadata":"#)
+        .then(|| &json[start..])
 }
 
 /// Parses a list of the metadata, which may be absent.
@@ -126,7 +136,9 @@ fn entry(map: &RawValue, key: &str) -> Option<String> {
     if !json.contains(key) {
         return None;
     }
-    serde_json::from_str::<BTreeMap<String, String>>(json).ok()?.remove(key)
+    serde_json::from_str::<BTreeMap<String, String>>(json)
+        .ok()?
+        .remove(key)
 }
 
 /// A cache that a feed fills.
@@ -183,7 +195,12 @@ const PATIENCE: Duration = Duration::from_secs(3600);
 
 impl Feed {
     pub(super) fn new(resource: Resource, field_selector: Option<String>) -> Self {
-        Self { resource, field_selector, state: Mutex::default(), joined: Notify::new() }
+        Self {
+            resource,
+            field_selector,
+            state: Mutex::default(),
+            joined: Notify::new(),
+        }
     }
 
     pub fn attach(&self, sink: Arc<dyn Sink>) {
@@ -284,7 +301,12 @@ impl Feed {
         }
         let answer = api.read(self.path(None)).await?;
         let list: List = answer.parse()?;
-        let objects: Result<Vec<_>, _> = list.items.iter().flatten().map(|item| Header::parse(item.get())).collect();
+        let objects: Result<Vec<_>, _> = list
+            .items
+            .iter()
+            .flatten()
+            .map(|item| Header::parse(item.get()))
+            .collect();
         self.reached(signals);
         // Without a version that is a number, the watch starts from 0, which means from any
         // version.
@@ -294,18 +316,28 @@ impl Feed {
     }
 
     async fn watch(&self, api: &Api, signals: &dyn RetrySignals) -> ApiResult {
-        let path =
-            self.path(Some(format!("watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}", self.revision())));
-        let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        let path = self.path(Some(format!(
+            "watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            self.revision()
+        )));
+        let request = http::Request::get(path)
+            .body(Vec::new())
+            .map_err(kube::Error::HttpError)?;
         let client = api.client();
         let opened = Instant::now();
         let mut lines = pin!(client.request_stream(request).await?);
         self.reached(signals);
         let mut line = String::new();
-        while lines.read_line(&mut line).await.map_err(kube::Error::ReadEvents)? > 0 {
+        while lines
+            .read_line(&mut line)
+            .await
+            .map_err(kube::Error::ReadEvents)?
+            > 0
+        {
             let (kind, json) = split_event(&line).map_err(kube::Error::SerdeError)?;
             if kind == "ERROR" {
-                return Err(serde_json::from_str(json).map_or_else(kube::Error::SerdeError, kube::Error::Api));
+                return Err(serde_json::from_str(json)
+                    .map_or_else(kube::Error::SerdeError, kube::Error::Api));
             }
             let object = Header::parse(json).map_err(kube::Error::SerdeError)?;
             let sinks = self.state.lock().sinks.clone();
@@ -323,10 +355,17 @@ impl Feed {
     }
 
     fn path(&self, query: Option<String>) -> String {
-        let selector = self.field_selector.as_ref().map(|selector| format!("fieldSelector={selector}"));
+        let selector = self
+            .field_selector
+            .as_ref()
+            .map(|selector| format!("fieldSelector={selector}"));
         let query: Vec<String> = query.into_iter().chain(selector).collect();
         let collection = self.resource.collection("");
-        if query.is_empty() { collection } else { format!("{collection}?{}", query.join("&")) }
+        if query.is_empty() {
+            collection
+        } else {
+            format!("{collection}?{}", query.join("&"))
+        }
     }
 
     fn revision(&self) -> u64 {
@@ -360,7 +399,11 @@ impl Feed {
     fn advance(&self, revision: u64) {
         let mut state = self.state.lock();
         state.revision = revision;
-        while let Some(entry) = state.waiters.first_entry().filter(|entry| *entry.key() <= revision) {
+        while let Some(entry) = state
+            .waiters
+            .first_entry()
+            .filter(|entry| *entry.key() <= revision)
+        {
             for waiter in entry.remove() {
                 let _ = waiter.send(());
             }
@@ -394,7 +437,10 @@ mod tests {
 
     #[test]
     fn an_event_splits_the_same_in_any_form() {
-        for line in [r#"{"type":"ADDED","object":{"a":"}"}}"#, r#"{ "object": {"a":"}"}, "type": "ADDED" }"#] {
+        for line in [
+            r#"{"type":"ADDED","object":{"a":"}"}}"#,
+            r#"{ "object": {"a":"}"}, "type": "ADDED" }"#,
+        ] {
             assert_eq!(split_event(line).unwrap(), ("ADDED", r#"{"a":"}"}"#));
         }
     }

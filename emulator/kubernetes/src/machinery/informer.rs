@@ -59,12 +59,18 @@ impl Informers {
             retry: Arc::default(),
             watching_crds: std::sync::Once::new(),
         });
-        Self { registry, read: KindsRead::default() }
+        Self {
+            registry,
+            read: KindsRead::default(),
+        }
     }
 
     /// The same informers, for a fake whose kinds are noted in `read`.
     pub(super) fn noting_in(&self, read: KindsRead) -> Self {
-        Self { registry: self.registry.clone(), read }
+        Self {
+            registry: self.registry.clone(),
+            read,
+        }
     }
 
     fn note(&self, plural: &str) {
@@ -76,10 +82,18 @@ impl Informers {
 
     pub fn get<K: Object>(&self) -> Informer<K> {
         self.note(&K::plural(&()));
-        Informer(self.cache(TypeId::of::<K>(), Resource::of::<K>, reader::<K>), PhantomData)
+        Informer(
+            self.cache(TypeId::of::<K>(), Resource::of::<K>, reader::<K>),
+            PhantomData,
+        )
     }
 
-    fn cache(&self, of_type: TypeId, resource: fn() -> Resource, reader: fn() -> Reader) -> Arc<Cache> {
+    fn cache(
+        &self,
+        of_type: TypeId,
+        resource: fn() -> Resource,
+        reader: fn() -> Reader,
+    ) -> Arc<Cache> {
         let mut caches = self.registry.typed.lock();
         let cache = caches.entry(of_type).or_insert_with(|| {
             let cache = Arc::new(Cache::new(reader()));
@@ -102,7 +116,8 @@ impl Informers {
 
     /// Calls `changed` whenever a CRD is created, changed or deleted.
     pub fn on_crd_change(&self, changed: impl Fn() + Send + Sync + 'static) {
-        self.feed(Resource::of::<CustomResourceDefinition>()).attach(Arc::new(AnyChange(changed)));
+        self.feed(Resource::of::<CustomResourceDefinition>())
+            .attach(Arc::new(AnyChange(changed)));
     }
 
     /// Makes the feeds that are backing off from an error try again at once.
@@ -127,11 +142,17 @@ impl Registry {
     fn feed(&self, resource: Resource) -> Arc<Feed> {
         let mut feeds = self.feeds.lock();
         let feed = feeds.entry(resource).or_insert_with_key(|resource| {
-            let feed = Arc::new(Feed::new(resource.clone(), self.selectors.get(resource).cloned()));
+            let feed = Arc::new(Feed::new(
+                resource.clone(),
+                self.selectors.get(resource).cloned(),
+            ));
             if let Some(registry) = self.this.upgrade() {
                 let feed = feed.clone();
                 self.tasks.spawn("informer", async move {
-                    registry.closed.run_until_cancelled(feed.run(&registry.api, &*registry)).await;
+                    registry
+                        .closed
+                        .run_until_cancelled(feed.run(&registry.api, &*registry))
+                        .await;
                 });
             }
             feed
@@ -149,7 +170,8 @@ impl RetrySignals for Registry {
         self.watching_crds.call_once(|| {
             let retry = self.retry.clone();
             let wake = AnyChange(move || retry.notify_waiters());
-            self.feed(Resource::of::<CustomResourceDefinition>()).attach(Arc::new(wake));
+            self.feed(Resource::of::<CustomResourceDefinition>())
+                .attach(Arc::new(wake));
         });
     }
 }
@@ -211,7 +233,10 @@ pub struct Index<K> {
 
 impl<K> Clone for Index<K> {
     fn clone(&self) -> Self {
-        Self { informer: self.informer.clone(), position: self.position }
+        Self {
+            informer: self.informer.clone(),
+            position: self.position,
+        }
     }
 }
 
@@ -254,9 +279,19 @@ impl<K: Object> Informer<K> {
     pub fn select(&self, namespace: &str, selector: &LabelSelector) -> Vec<Arc<K>> {
         let index = self.index("labels", |object| {
             let namespace = object.meta().namespace.as_deref().unwrap_or_default();
-            object.meta().labels.iter().flatten().map(|(key, value)| format!("{namespace}/{key}={value}")).collect()
+            object
+                .meta()
+                .labels
+                .iter()
+                .flatten()
+                .map(|(key, value)| format!("{namespace}/{key}={value}"))
+                .collect()
         });
-        let required = selector.match_labels.iter().flatten().map(|(key, value)| format!("{namespace}/{key}={value}"));
+        let required = selector
+            .match_labels
+            .iter()
+            .flatten()
+            .map(|(key, value)| format!("{namespace}/{key}={value}"));
         let mut found = match required.min_by_key(|label| index.count(label)) {
             Some(rarest) => index.get(&rarest),
             None => self.in_namespace(namespace),
@@ -267,23 +302,37 @@ impl<K: Object> Informer<K> {
 
     /// The index called `name`, which is built from `values` the first time it is asked for.
     pub fn index(&self, name: &'static str, values: fn(&K) -> Vec<String>) -> Index<K> {
-        let position = self.0.index(name, Box::new(move |item| values(borrowed(item))));
-        Index { informer: self.clone(), position }
+        let position = self
+            .0
+            .index(name, Box::new(move |item| values(borrowed(item))));
+        Index {
+            informer: self.clone(),
+            position,
+        }
     }
 
     /// Finds objects by the UID of their controlling owner.
     pub fn by_controller(&self) -> Index<K> {
         self.index("controller", |object| {
-            super::meta::controller(object.meta()).map(|owner| owner.uid.clone()).into_iter().collect()
+            super::meta::controller(object.meta())
+                .map(|owner| owner.uid.clone())
+                .into_iter()
+                .collect()
         })
     }
 
     /// Calls `handler` with the old and the new object at each change, and at once for those
     /// already cached. An object that was replaced by another of the same name is deleted, then
     /// added. Handlers stay for good.
-    pub fn on_change(&self, handler: impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + Send + Sync + 'static) {
+    pub fn on_change(
+        &self,
+        handler: impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + Send + Sync + 'static,
+    ) {
         self.0.add_handler(Arc::new(move |old, new| {
-            handler(old.cloned().map(shared).as_ref(), new.cloned().map(shared).as_ref());
+            handler(
+                old.cloned().map(shared).as_ref(),
+                new.cloned().map(shared).as_ref(),
+            );
         }));
     }
 
@@ -324,7 +373,11 @@ impl<K: Object> Informer<K> {
     }
 
     /// Waits until `test` gives something for the object at `key`, or for its absence.
-    pub async fn wait_for<T>(&self, key: &Key, mut test: impl FnMut(Option<Arc<K>>) -> Option<T>) -> T {
+    pub async fn wait_for<T>(
+        &self,
+        key: &Key,
+        mut test: impl FnMut(Option<Arc<K>>) -> Option<T>,
+    ) -> T {
         self.synced().await;
         let mut changes = self.changes_of(key);
         loop {

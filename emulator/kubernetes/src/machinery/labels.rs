@@ -7,7 +7,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    LabelSelector, LabelSelectorRequirement, ObjectMeta,
+};
 use kubestage_sim::labels::Operator;
 
 pub type Labels = BTreeMap<String, String>;
@@ -19,22 +21,28 @@ pub fn of(meta: &ObjectMeta) -> &Labels {
 
 /// Whether `labels` has every key of `required`, with the same value.
 pub fn contains(labels: &Labels, required: Option<&Labels>) -> bool {
-    required.into_iter().flatten().all(|(key, value)| labels.get(key) == Some(value))
+    required
+        .into_iter()
+        .flatten()
+        .all(|(key, value)| labels.get(key) == Some(value))
 }
 
 /// An empty selector matches everything.
 pub fn matches(selector: &LabelSelector, labels: &Labels) -> bool {
     contains(labels, selector.match_labels.as_ref())
-        && selector
-            .match_expressions
-            .iter()
-            .flatten()
-            .all(|term| satisfies(labels.get(&term.key).map(String::as_str), &term.operator, term.values.as_deref()))
+        && selector.match_expressions.iter().flatten().all(|term| {
+            satisfies(
+                labels.get(&term.key).map(String::as_str),
+                &term.operator,
+                term.values.as_deref(),
+            )
+        })
 }
 
 /// Judges one requirement of a label or node selector.
 pub fn satisfies(value: Option<&str>, operator: &str, values: Option<&[String]>) -> bool {
-    Operator::named(operator).is_some_and(|operator| operator.matches(value, values.unwrap_or_default()))
+    Operator::named(operator)
+        .is_some_and(|operator| operator.matches(value, values.unwrap_or_default()))
 }
 
 /// Reads a selector as a Scale's status has it, such as `app=web,tier in (a,b),!old`. It does not
@@ -56,14 +64,26 @@ pub fn parse_selector(text: &str) -> LabelSelector {
         }
     }
     requirements.push(parse_requirement(&text[start..]));
-    LabelSelector { match_expressions: Some(requirements), match_labels: None }
+    LabelSelector {
+        match_expressions: Some(requirements),
+        match_labels: None,
+    }
 }
 
 fn parse_requirement(term: &str) -> LabelSelectorRequirement {
-    let comparisons = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (" notin ", "NotIn"), (" in ", "In")];
+    let comparisons = [
+        ("!=", "NotIn"),
+        ("==", "In"),
+        ("=", "In"),
+        (" notin ", "NotIn"),
+        (" in ", "In"),
+    ];
     for (symbol, operator) in comparisons {
         if let Some((key, values)) = term.split_once(symbol) {
-            let values = values.split(',').map(|value| value.trim_matches([' ', '(', ')']).to_owned()).collect();
+            let values = values
+                .split(',')
+                .map(|value| value.trim_matches([' ', '(', ')']).to_owned())
+                .collect();
             return LabelSelectorRequirement {
                 key: key.trim().into(),
                 operator: operator.into(),
@@ -72,8 +92,16 @@ fn parse_requirement(term: &str) -> LabelSelectorRequirement {
         }
     }
     let term = term.trim();
-    let operator = if term.starts_with('!') { "DoesNotExist" } else { "Exists" };
-    LabelSelectorRequirement { key: term.trim_start_matches('!').into(), operator: operator.into(), values: None }
+    let operator = if term.starts_with('!') {
+        "DoesNotExist"
+    } else {
+        "Exists"
+    };
+    LabelSelectorRequirement {
+        key: term.trim_start_matches('!').into(),
+        operator: operator.into(),
+        values: None,
+    }
 }
 
 #[cfg(test)]
@@ -83,8 +111,17 @@ mod tests {
     #[test]
     fn a_parsed_selector_needs_each_of_its_terms() {
         let labels: Labels = [("app".into(), "web".into()), ("tier".into(), "b".into())].into();
-        assert!(matches(&parse_selector("app=web,tier in (a,b),!old,tier,app!=db,app notin (c)"), &labels));
-        for text in ["app=db", "app=web,tier notin (a,b)", "old", "!app", "app!=web"] {
+        assert!(matches(
+            &parse_selector("app=web,tier in (a,b),!old,tier,app!=db,app notin (c)"),
+            &labels
+        ));
+        for text in [
+            "app=db",
+            "app=web,tier notin (a,b)",
+            "old",
+            "!app",
+            "app!=web",
+        ] {
             assert!(!matches(&parse_selector(text), &labels), "{text}");
         }
     }

@@ -25,7 +25,10 @@ pub struct UnknownKind {
 }
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 impl Mapper {
@@ -33,9 +36,19 @@ impl Mapper {
     /// counts as having no kinds.
     pub async fn refresh(&mut self, api: &Api, object: &Value) {
         let api_version = text(object, "/apiVersion");
-        let root = if api_version.contains('/') { "apis" } else { "api" };
-        let list = api.read(format!("/{root}/{api_version}")).await.and_then(|list| list.parse::<APIResourceList>());
-        self.0.insert(api_version.to_owned(), list.map(|list| list.resources).unwrap_or_default());
+        let root = if api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let list = api
+            .read(format!("/{root}/{api_version}"))
+            .await
+            .and_then(|list| list.parse::<APIResourceList>());
+        self.0.insert(
+            api_version.to_owned(),
+            list.map(|list| list.resources).unwrap_or_default(),
+        );
     }
 
     pub fn has_asked_about(&self, object: &Value) -> bool {
@@ -49,7 +62,10 @@ impl Mapper {
         let kind = text(object, "/kind");
         let mut kinds = self.0.get(api_version).into_iter().flatten();
         let found = kinds.find(|found| found.kind == kind && !found.name.contains('/'));
-        let found = found.ok_or_else(|| UnknownKind { kind: kind.to_owned(), api_version: api_version.to_owned() })?;
+        let found = found.ok_or_else(|| UnknownKind {
+            kind: kind.to_owned(),
+            api_version: api_version.to_owned(),
+        })?;
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let namespace = match text(object, "/metadata/namespace") {
             _ if !found.namespaced => "",
@@ -59,6 +75,13 @@ impl Mapper {
         let group = group.to_owned().into();
         let version = version.to_owned().into();
         let plural = found.name.clone().into();
-        Ok((Resource { group, version, plural }, Key::new(namespace, text(object, "/metadata/name"))))
+        Ok((
+            Resource {
+                group,
+                version,
+                plural,
+            },
+            Key::new(namespace, text(object, "/metadata/name")),
+        ))
     }
 }

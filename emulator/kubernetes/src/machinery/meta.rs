@@ -39,11 +39,18 @@ pub trait Meta: kube::Resource {
     }
 
     fn annotation(&self, key: &str) -> Option<&str> {
-        self.meta().annotations.as_ref()?.get(key).map(String::as_str)
+        self.meta()
+            .annotations
+            .as_ref()?
+            .get(key)
+            .map(String::as_str)
     }
 
     fn created(&self) -> Timestamp {
-        self.meta().creation_timestamp.as_ref().map_or(Timestamp::UNIX_EPOCH, |time| time.0)
+        self.meta()
+            .creation_timestamp
+            .as_ref()
+            .map_or(Timestamp::UNIX_EPOCH, |time| time.0)
     }
 
     fn is_deleting(&self) -> bool {
@@ -56,12 +63,19 @@ impl<K: kube::Resource> Meta for K {}
 /// Metadata with a name, and a namespace unless that is empty.
 pub fn named(namespace: &str, name: &str) -> ObjectMeta {
     let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
-    ObjectMeta { name: Some(name.to_owned()), namespace, ..ObjectMeta::default() }
+    ObjectMeta {
+        name: Some(name.to_owned()),
+        namespace,
+        ..ObjectMeta::default()
+    }
 }
 
 /// The reference to the owner that controls the object, if it has one.
 pub fn controller(meta: &ObjectMeta) -> Option<&OwnerReference> {
-    meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    meta.owner_references
+        .iter()
+        .flatten()
+        .find(|owner| owner.controller == Some(true))
 }
 
 /// The reference that `owner` puts on what it controls.
@@ -115,11 +129,17 @@ pub fn time(at: Timestamp) -> Time {
 pub fn remaining(now: Timestamp, since: Timestamp, seconds: i64) -> Option<Duration> {
     let left = jiff::SignedDuration::from_secs(seconds).checked_sub(now.duration_since(since))?;
     // A timer this far off never fires, and adding a longer one to an instant would overflow.
-    left.is_positive().then(|| left.unsigned_abs().min(Duration::from_secs(1 << 30)))
+    left.is_positive()
+        .then(|| left.unsigned_abs().min(Duration::from_secs(1 << 30)))
 }
 
 /// A merge patch that removes a finalizer, if the object is still as `meta` has it.
 pub fn without_finalizer(meta: &ObjectMeta, finalizer: &str) -> serde_json::Value {
-    let kept: Vec<_> = meta.finalizers.iter().flatten().filter(|held| *held != finalizer).collect();
+    let kept: Vec<_> = meta
+        .finalizers
+        .iter()
+        .flatten()
+        .filter(|held| *held != finalizer)
+        .collect();
     serde_json::json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": kept}})
 }

@@ -45,4 +45,12 @@ macro_rules! required {
 }
 
 required!(CronJobSpec, HorizontalPodAutoscalerSpec);
-required!(DaemonSetSpec, DeploymentSpec, ReplicaSetSpec, StatefulSetSpec, RawExtension, String, i64);
+required!(
+    DaemonSetSpec,
+    DeploymentSpec,
+    ReplicaSetSpec,
+    StatefulSetSpec,
+    RawExtension,
+    String,
+    i64
+);

@@ -25,12 +25,19 @@ impl Passes {
     /// `inputs` come from [`Informer::changes`](super::Informer::changes). Changes within `delay`
     /// share a pass.
     pub fn new(delay: Duration, inputs: impl Into<Vec<watch::Receiver<bool>>>) -> Self {
-        Self { inputs: inputs.into(), delay, due_in: Some(Duration::ZERO), failures: 0 }
+        Self {
+            inputs: inputs.into(),
+            delay,
+            due_in: Some(Duration::ZERO),
+            failures: 0,
+        }
     }
 
     /// Waits until a pass is due, and every input has its first list.
     pub async fn next(&mut self) {
-        let changed = futures::future::select_all(self.inputs.iter_mut().map(|input| input.changed().boxed()));
+        let changed = futures::future::select_all(
+            self.inputs.iter_mut().map(|input| input.changed().boxed()),
+        );
         match self.due_in.take() {
             Some(due_in) => drop(tokio::time::timeout(due_in, changed).await),
             None => drop(changed.await),

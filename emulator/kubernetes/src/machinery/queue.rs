@@ -38,7 +38,9 @@ impl Backoff {
 
     /// The delay after `earlier` failures in a row, not counting this one.
     pub fn after(&self, earlier: u32) -> Duration {
-        self.first.saturating_mul(1 << earlier.min(30)).min(self.limit)
+        self.first
+            .saturating_mul(1 << earlier.min(30))
+            .min(self.limit)
     }
 }
 
@@ -80,7 +82,10 @@ impl<T: Ord + Hash + Clone> State<T> {
                 self.add(key);
             }
         }
-        let key = self.ready.pop_front().ok_or_else(|| self.timers.first().map(|(at, _)| *at))?;
+        let key = self
+            .ready
+            .pop_front()
+            .ok_or_else(|| self.timers.first().map(|(at, _)| *at))?;
         self.dirty.remove(&key);
         Ok(key)
     }
@@ -88,9 +93,15 @@ impl<T: Ord + Hash + Clone> State<T> {
 
 impl<T: Ord + Hash + Clone + Debug + Send + 'static> Queue<T> {
     /// A queue whose failed keys come back after 5 ms, doubling up to a minute.
-    #[expect(clippy::new_without_default, reason = "nothing derives `Default` around a queue")]
+    #[expect(
+        clippy::new_without_default,
+        reason = "nothing derives `Default` around a queue"
+    )]
     pub fn new() -> Self {
-        Self::with_backoff(Backoff::new(Duration::from_millis(5), Duration::from_secs(60)))
+        Self::with_backoff(Backoff::new(
+            Duration::from_millis(5),
+            Duration::from_secs(60),
+        ))
     }
 
     pub fn with_backoff(backoff: Backoff) -> Self {
@@ -102,7 +113,11 @@ impl<T: Ord + Hash + Clone + Debug + Send + 'static> Queue<T> {
             due: HashMap::new(),
             failures: HashMap::new(),
         };
-        Self(Arc::new(Shared { state: Mutex::new(state), wake: Notify::new(), backoff }))
+        Self(Arc::new(Shared {
+            state: Mutex::new(state),
+            wake: Notify::new(),
+            backoff,
+        }))
     }
 
     pub fn add(&self, key: T) {
@@ -164,12 +179,19 @@ impl<T: Ord + Hash + Clone + Debug + Send + 'static> Queue<T> {
         F: Future<Output = Result<(), E>> + Send,
         E: Into<BoxError>,
     {
-        self.drive(workers, &|key| sync(key).map(|result| result.map_err(Into::into)).boxed()).await;
+        self.drive(workers, &|key| {
+            sync(key).map(|result| result.map_err(Into::into)).boxed()
+        })
+        .await;
     }
 
     /// The body of [`Queue::run`]. It takes `sync` boxed, so that its code exists once for each
     /// type of key.
-    async fn drive<'a>(&self, workers: usize, sync: &(dyn Fn(T) -> BoxFuture<'a, Result<(), BoxError>> + Sync)) {
+    async fn drive<'a>(
+        &self,
+        workers: usize,
+        sync: &(dyn Fn(T) -> BoxFuture<'a, Result<(), BoxError>> + Sync),
+    ) {
         let mut running = FuturesUnordered::new();
         loop {
             tokio::select! {
@@ -215,9 +237,16 @@ mod tests {
         for key in ["b", "a", "b"] {
             queue.add(key);
         }
-        assert_eq!([queue.next().await, queue.next().await, queue.next().await], ["b", "a", "late"]);
+        assert_eq!(
+            [queue.next().await, queue.next().await, queue.next().await],
+            ["b", "a", "late"]
+        );
         assert_eq!(start.elapsed(), 2 * SECOND);
-        assert!(tokio::time::timeout(60 * SECOND, queue.next()).await.is_err());
+        assert!(
+            tokio::time::timeout(60 * SECOND, queue.next())
+                .await
+                .is_err()
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -35,7 +35,10 @@ impl StandingRenewals {
     }
 
     pub(crate) fn publish(&self, node: &str, renewal: &StandingRenewal) {
-        self.0.lock().by_node.insert(node.to_owned(), renewal.clone());
+        self.0
+            .lock()
+            .by_node
+            .insert(node.to_owned(), renewal.clone());
     }
 
     pub(crate) fn report_end(&self, node: &str) {

@@ -25,7 +25,11 @@ mod tests {
 
     #[test]
     fn an_error_names_the_misfit_and_no_position() {
-        let error = super::typed::<Pod>(&serde_json::json!({"spec": {"hostNetwork": "yes"}})).unwrap_err();
-        assert_eq!(error.to_string(), r#"invalid type: string "yes", expected a boolean"#);
+        let error =
+            super::typed::<Pod>(&serde_json::json!({"spec": {"hostNetwork": "yes"}})).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            r#"invalid type: string "yes", expected a boolean"#
+        );
     }
 }

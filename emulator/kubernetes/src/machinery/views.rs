@@ -58,7 +58,12 @@ impl View {
 
 impl Views {
     pub fn new(transport: &Transport, tasks: &Tasks, apart: BTreeSet<String>) -> Self {
-        let reader = Api::new(transport, Identity::admin(SHARED_INFORMERS), "informers", None);
+        let reader = Api::new(
+            transport,
+            Identity::admin(SHARED_INFORMERS),
+            "informers",
+            None,
+        );
         Self {
             shared: Informers::new(reader, Selectors::new(), tasks.clone()),
             transport: transport.clone(),
@@ -71,7 +76,10 @@ impl Views {
 
     /// The view for code that is not a fake, such as the network.
     pub fn shared(&self) -> View {
-        View { informers: self.shared.clone(), own: None }
+        View {
+            informers: self.shared.clone(),
+            own: None,
+        }
     }
 
     /// The view for one start of a fake. A view of its own starts empty, so a restarted fake lists
@@ -81,7 +89,10 @@ impl Views {
         let is_apart = names.iter().any(|name| self.apart.contains(name));
         let read = self.read.lock().entry(names).or_default().clone();
         if !is_apart {
-            return View { informers: self.shared.noting_in(read), own: None };
+            return View {
+                informers: self.shared.noting_in(read),
+                own: None,
+            };
         }
         let reader = Api::new(&self.transport, fake.clone(), "informers", None);
         let informers = Informers::new(reader, selectors, self.tasks.clone()).noting_in(read);
@@ -89,7 +100,10 @@ impl Views {
         let mut open = self.open.lock();
         open.retain(|earlier| earlier.strong_count() > 0);
         open.push(Arc::downgrade(&own));
-        View { informers, own: Some(own) }
+        View {
+            informers,
+            own: Some(own),
+        }
     }
 
     /// Each name of each fake, with each resource that it has read.
@@ -97,7 +111,12 @@ impl Views {
         let mut watches = BTreeSet::new();
         for (names, kinds) in self.read.lock().iter() {
             for name in names {
-                watches.extend(kinds.lock().iter().map(|plural| (name.clone(), plural.clone())));
+                watches.extend(
+                    kinds
+                        .lock()
+                        .iter()
+                        .map(|plural| (name.clone(), plural.clone())),
+                );
             }
         }
         watches

@@ -37,12 +37,20 @@ pub struct Plain {
 
 impl Plain {
     pub fn new(version: Version, flaws: Vec<Flaw>) -> Self {
-        Self { version, release: version.to_string().trim_start_matches('v').to_owned(), flaws }
+        Self {
+            version,
+            release: version.to_string().trim_start_matches('v').to_owned(),
+            flaws,
+        }
     }
 
     /// The flaws that upstream has in `version`.
     pub fn flaws_of(version: Version) -> Vec<Flaw> {
-        if version.is(Fact::TakesCpusLate) { vec![Flaw::LateCpuAllocation] } else { Vec::new() }
+        if version.is(Fact::TakesCpusLate) {
+            vec![Flaw::LateCpuAllocation]
+        } else {
+            Vec::new()
+        }
     }
 
     /// The first version of a minor, as upstream has it.
@@ -66,7 +74,11 @@ impl Distribution for Plain {
     }
 
     fn node_grace(&self) -> Duration {
-        Duration::from_secs(if self.version.is(Fact::HasLongerNodeGrace) { 50 } else { 40 })
+        Duration::from_secs(if self.version.is(Fact::HasLongerNodeGrace) {
+            50
+        } else {
+            40
+        })
     }
 
     fn os(&self) -> Os {
@@ -74,7 +86,11 @@ impl Distribution for Plain {
             name: "Linux".to_owned(),
             kernel: "6.1.0",
             realtime_kernel: "6.1.0-rt",
-            cgroup_mode: if self.version.is(Fact::SupportsCgroupV2) { CgroupMode::V2 } else { CgroupMode::V1 },
+            cgroup_mode: if self.version.is(Fact::SupportsCgroupV2) {
+                CgroupMode::V2
+            } else {
+                CgroupMode::V1
+            },
             kubelet_config: "/var/lib/kubelet/config.yaml",
             max_pods: 110,
             cni_directory: None,
@@ -82,14 +98,26 @@ impl Distribution for Plain {
     }
 
     fn node_labels(&self, role: Role) -> Vec<(&'static str, &'static str)> {
-        let of_masters = [(MASTER, Fact::MastersHaveMasterLabel), (CONTROL_PLANE, Fact::MastersHaveControlPlaneLabel)];
-        let given = of_masters.into_iter().filter(|(_, fact)| role == Role::Master && self.version.is(*fact));
+        let of_masters = [
+            (MASTER, Fact::MastersHaveMasterLabel),
+            (CONTROL_PLANE, Fact::MastersHaveControlPlaneLabel),
+        ];
+        let given = of_masters
+            .into_iter()
+            .filter(|(_, fact)| role == Role::Master && self.version.is(*fact));
         given.map(|(key, _)| (key, "")).collect()
     }
 
     fn master_taints(&self) -> Vec<&'static str> {
-        let taints = [(MASTER, Fact::MastersHaveMasterTaint), (CONTROL_PLANE, Fact::MastersHaveControlPlaneTaint)];
-        taints.into_iter().filter(|(_, fact)| self.version.is(*fact)).map(|(key, _)| key).collect()
+        let taints = [
+            (MASTER, Fact::MastersHaveMasterTaint),
+            (CONTROL_PLANE, Fact::MastersHaveControlPlaneTaint),
+        ];
+        taints
+            .into_iter()
+            .filter(|(_, fact)| self.version.is(*fact))
+            .map(|(key, _)| key)
+            .collect()
     }
 }
 
@@ -101,12 +129,19 @@ mod tests {
     fn the_masters_role_is_renamed_in_kubeadms_three_stages() {
         let marks = |minor| {
             let plain = Plain::of_minor(minor);
-            let labels: Vec<&str> = plain.node_labels(Role::Master).into_iter().map(|(key, _)| key).collect();
+            let labels: Vec<&str> = plain
+                .node_labels(Role::Master)
+                .into_iter()
+                .map(|(key, _)| key)
+                .collect();
             (labels, plain.master_taints())
         };
         assert_eq!(marks(19), (vec![MASTER], vec![MASTER]));
         assert_eq!(marks(20), (vec![MASTER, CONTROL_PLANE], vec![MASTER]));
-        assert_eq!(marks(24), (vec![CONTROL_PLANE], vec![MASTER, CONTROL_PLANE]));
+        assert_eq!(
+            marks(24),
+            (vec![CONTROL_PLANE], vec![MASTER, CONTROL_PLANE])
+        );
         assert_eq!(marks(25), (vec![CONTROL_PLANE], vec![CONTROL_PLANE]));
         assert!(Plain::of_minor(34).node_labels(Role::Worker).is_empty());
     }

@@ -18,9 +18,21 @@ const NAME: &str = "standalone";
 
 /// Whether one of the pod's containers is a linked program or an executable.
 pub(super) fn has_program(context: &Context, programs: &Programs, pod: &PodSpec) -> bool {
-    let is_executable = |image: &str| context.behaviour(image).is_some_and(|behaviour| behaviour.is_executable());
-    let is_linked = |image: &str| programs.software().iter().any(|software| software.program(image).is_some());
-    let mut images = pod.containers.iter().filter_map(|container| container.image.as_deref());
+    let is_executable = |image: &str| {
+        context
+            .behaviour(image)
+            .is_some_and(|behaviour| behaviour.is_executable())
+    };
+    let is_linked = |image: &str| {
+        programs
+            .software()
+            .iter()
+            .any(|software| software.program(image).is_some())
+    };
+    let mut images = pod
+        .containers
+        .iter()
+        .filter_map(|container| container.image.as_deref());
     images.any(|image| is_executable(image) || is_linked(image))
 }
 
@@ -34,7 +46,9 @@ pub fn start(kubernetes: &Kubernetes) {
     let programs = kubernetes.programs().clone();
     let queue = Queue::new();
     let keys = queue.clone();
-    context.informer::<Pod>().on_event(move |pod| keys.add(pod.key()));
+    context
+        .informer::<Pod>()
+        .on_event(move |pod| keys.add(pod.key()));
     kubernetes.context().spawn(NAME, async move {
         let bind = async |key: Key| -> ApiResult {
             if !context.machines.all().is_empty() {

@@ -26,7 +26,8 @@ const WORKERS: usize = 4;
 
 /// The manifest of the StorageClass.
 pub(super) fn class(is_default: bool) -> Value {
-    let annotations = json!({"storageclass.kubernetes.io/is-default-class": is_default.to_string()});
+    let annotations =
+        json!({"storageclass.kubernetes.io/is-default-class": is_default.to_string()});
     json!({
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
@@ -45,9 +46,11 @@ pub(super) fn start(context: &Context) {
     let keys = queue.clone();
     claims.on_event(move |claim| keys.add(claim.key()));
     let keys = queue.clone();
-    own.informer::<PersistentVolume>().on_event(move |volume| keys.add(volume.key()));
+    own.informer::<PersistentVolume>()
+        .on_event(move |volume| keys.add(volume.key()));
     let keys = queue.clone();
-    own.informer::<StorageClass>().on_event(move |_| claims.list().iter().for_each(|claim| keys.add(claim.key())));
+    own.informer::<StorageClass>()
+        .on_event(move |_| claims.list().iter().for_each(|claim| keys.add(claim.key())));
     context.spawn(NAME, async move {
         let sync = async |key: Key| match key.namespace() {
             "" => reclaim(&own, &api, &key).await,
@@ -58,16 +61,32 @@ pub(super) fn start(context: &Context) {
 }
 
 async fn provision(context: &Context, api: &Api, key: &Key) -> ApiResult {
-    let Some(claim) = context.informer::<PersistentVolumeClaim>().get(key) else { return Ok(()) };
-    let Some(spec) = &claim.spec else { return Ok(()) };
-    let is_bound = spec.volume_name.as_ref().is_some_and(|name| !name.is_empty());
+    let Some(claim) = context.informer::<PersistentVolumeClaim>().get(key) else {
+        return Ok(());
+    };
+    let Some(spec) = &claim.spec else {
+        return Ok(());
+    };
+    let is_bound = spec
+        .volume_name
+        .as_ref()
+        .is_some_and(|name| !name.is_empty());
     if is_bound || claim.is_deleting() {
         return Ok(());
     }
-    let class = spec.storage_class_name.as_ref().and_then(|name| context.informer::<StorageClass>().named(name));
-    let Some(class) = class.filter(|class| class.provisioner == PROVISIONER) else { return Ok(()) };
+    let class = spec
+        .storage_class_name
+        .as_ref()
+        .and_then(|name| context.informer::<StorageClass>().named(name));
+    let Some(class) = class.filter(|class| class.provisioner == PROVISIONER) else {
+        return Ok(());
+    };
     let name = format!("pvc-{}", claim.uid_str());
-    if context.informer::<PersistentVolume>().named(&name).is_some() {
+    if context
+        .informer::<PersistentVolume>()
+        .named(&name)
+        .is_some()
+    {
         return Ok(());
     }
     let volume = json!({
@@ -85,7 +104,14 @@ async fn provision(context: &Context, api: &Api, key: &Key) -> ApiResult {
         },
     });
     tracing::debug!(claim = %key, volume = %name, "provisioning a volume for the claim");
-    match api.create_raw(Resource::of::<PersistentVolume>(), "", volume.to_string().into()).await {
+    match api
+        .create_raw(
+            Resource::of::<PersistentVolume>(),
+            "",
+            volume.to_string().into(),
+        )
+        .await
+    {
         Err(error) if !error.is_already_exists() => Err(error),
         _ => Ok(()),
     }
@@ -93,13 +119,22 @@ async fn provision(context: &Context, api: &Api, key: &Key) -> ApiResult {
 
 /// Deletes a volume of this provisioner whose claim has gone, unless the volume is to be retained.
 async fn reclaim(context: &Context, api: &Api, key: &Key) -> ApiResult {
-    let Some(volume) = context.informer::<PersistentVolume>().get(key) else { return Ok(()) };
+    let Some(volume) = context.informer::<PersistentVolume>().get(key) else {
+        return Ok(());
+    };
     let is_own = volume.annotation(PROVISIONED_BY) == Some(PROVISIONER);
-    let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
-    let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
+    let phase = volume
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    let policy = volume
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
     if is_own && phase == Some("Released") && policy == Some("Delete") && !volume.is_deleting() {
         tracing::debug!(volume = %key, "deleting the volume, as its claim has gone");
-        api.delete::<PersistentVolume>(key, Deletion::of(&*volume)).await?;
+        api.delete::<PersistentVolume>(key, Deletion::of(&*volume))
+            .await?;
     }
     Ok(())
 }

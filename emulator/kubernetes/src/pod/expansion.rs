@@ -12,7 +12,9 @@ pub(crate) fn expand(text: &str, variables: &BTreeMap<String, String>) -> String
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         expanded.push_str(before);
-        let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
+        let reference = after
+            .strip_prefix('(')
+            .and_then(|inner| inner.split_once(')'));
         if let Some((name, remainder)) = reference
             && let Some(value) = variables.get(name)
         {
@@ -31,6 +33,9 @@ mod tests {
     #[test]
     fn unknown_and_escaped_references_stay_as_text() {
         let variables = [("A".to_owned(), "$(A)x".to_owned())].into();
-        assert_eq!(super::expand("$(A) $(B) $$(A) $ $(A", &variables), "$(A)x $(B) $(A) $ $(A");
+        assert_eq!(
+            super::expand("$(A) $(B) $$(A) $ $(A", &variables),
+            "$(A)x $(B) $(A) $ $(A"
+        );
     }
 }

@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{
-    Container, ContainerStatus, Node, NodeCondition, PersistentVolumeClaim, Pod, PodCondition, PodSpec, PodStatus,
-    Taint, Volume,
+    Container, ContainerStatus, Node, NodeCondition, PersistentVolumeClaim, Pod, PodCondition,
+    PodSpec, PodStatus, Taint, Volume,
 };
 use serde_json::{Value, json};
 
@@ -38,7 +38,10 @@ pub trait PodExt {
     fn is_active(&self) -> bool;
 
     fn node_name(&self) -> Option<&str> {
-        self.pod_spec().node_name.as_deref().filter(|name| !name.is_empty())
+        self.pod_spec()
+            .node_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
     }
 
     fn priority(&self) -> i32 {
@@ -50,12 +53,15 @@ pub trait PodExt {
     }
 
     fn is_ready(&self) -> bool {
-        self.condition("Ready").is_some_and(|ready| ready.status == "True")
+        self.condition("Ready")
+            .is_some_and(|ready| ready.status == "True")
     }
 
     /// How long until the pod has been ready for `min_ready` seconds, or `None` if it is not ready.
     fn available_in(&self, min_ready: i32, now: Timestamp) -> Option<Duration> {
-        let ready = self.condition("Ready").filter(|ready| ready.status == "True")?;
+        let ready = self
+            .condition("Ready")
+            .filter(|ready| ready.status == "True")?;
         let left = match &ready.last_transition_time {
             Some(since) if min_ready > 0 => meta::remaining(now, since.0, min_ready.into()),
             _ => None,
@@ -75,7 +81,10 @@ impl PodExt for Pod {
     }
 
     fn phase(&self) -> &str {
-        self.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
+        self.status
+            .as_ref()
+            .and_then(|status| status.phase.as_deref())
+            .unwrap_or("Pending")
     }
 
     fn condition(&self, kind: &str) -> Option<&PodCondition> {
@@ -95,17 +104,23 @@ pub trait NodeExt {
 
     /// `True`, `False`, `Unknown`, or empty if the node has no such condition.
     fn status_of(&self, kind: &str) -> &str {
-        self.condition(kind).map_or("", |condition| &condition.status)
+        self.condition(kind)
+            .map_or("", |condition| &condition.status)
     }
 }
 
 impl NodeExt for Node {
     fn taints(&self) -> &[Taint] {
-        self.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default()
+        self.spec
+            .as_ref()
+            .and_then(|spec| spec.taints.as_deref())
+            .unwrap_or_default()
     }
 
     fn is_cordoned(&self) -> bool {
-        self.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
+        self.spec
+            .as_ref()
+            .is_some_and(|spec| spec.unschedulable == Some(true))
     }
 
     fn condition(&self, kind: &str) -> Option<&NodeCondition> {
@@ -126,29 +141,58 @@ pub enum ContainerType {
 pub fn containers(spec: &PodSpec) -> impl Iterator<Item = (ContainerType, &Container)> + Clone {
     let init = spec.init_containers.iter().flatten().map(|container| {
         let is_sidecar = container.restart_policy.as_deref() == Some("Always");
-        (if is_sidecar { ContainerType::Sidecar } else { ContainerType::Init }, container)
+        (
+            if is_sidecar {
+                ContainerType::Sidecar
+            } else {
+                ContainerType::Init
+            },
+            container,
+        )
     });
-    init.chain(spec.containers.iter().map(|container| (ContainerType::App, container)))
+    init.chain(
+        spec.containers
+            .iter()
+            .map(|container| (ContainerType::App, container)),
+    )
 }
 
 /// The statuses of the init containers and sidecars, and then those of the app containers.
 pub fn container_statuses(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
-    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
+    status
+        .init_container_statuses
+        .iter()
+        .chain(&status.container_statuses)
+        .flatten()
 }
 
 /// Whether `restartPolicy` is `Always`, which is its default.
 pub fn restarts_always(spec: &PodSpec) -> bool {
-    spec.restart_policy.as_deref().is_none_or(|policy| policy == "Always")
+    spec.restart_policy
+        .as_deref()
+        .is_none_or(|policy| policy == "Always")
 }
 
 /// The claims of a pod's volumes, the ephemeral ones included.
 pub fn claim_names(pod: &Pod) -> impl Iterator<Item = String> {
-    pod.pod_spec().volumes.iter().flatten().filter_map(|volume| claim_name(pod, volume))
+    pod.pod_spec()
+        .volumes
+        .iter()
+        .flatten()
+        .filter_map(|volume| claim_name(pod, volume))
 }
 
 pub fn claim_name(pod: &Pod, volume: &Volume) -> Option<String> {
-    let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());
-    named.or_else(|| volume.ephemeral.as_ref().map(|_| ephemeral_claim_name(pod, volume)))
+    let named = volume
+        .persistent_volume_claim
+        .as_ref()
+        .map(|source| source.claim_name.clone());
+    named.or_else(|| {
+        volume
+            .ephemeral
+            .as_ref()
+            .map(|_| ephemeral_claim_name(pod, volume))
+    })
 }
 
 pub fn ephemeral_claim_name(pod: &Pod, volume: &Volume) -> String {
@@ -165,12 +209,21 @@ pub struct ForeignClaim {
 
 /// Checks that the claim of an ephemeral volume was made for this pod.
 pub fn check_owns_claim(pod: &Pod, claim: &PersistentVolumeClaim) -> Result<(), ForeignClaim> {
-    if meta::is_controlled_by(claim, pod) { Ok(()) } else { Err(ForeignClaim { claim: claim.key(), pod: pod.key() }) }
+    if meta::is_controlled_by(claim, pod) {
+        Ok(())
+    } else {
+        Err(ForeignClaim {
+            claim: claim.key(),
+            pod: pod.key(),
+        })
+    }
 }
 
 /// Finds pods by the name of their node.
 pub fn by_node(pods: &Informer<Pod>) -> Index<Pod> {
-    pods.index("node", |pod| pod.node_name().map(str::to_owned).into_iter().collect())
+    pods.index("node", |pod| {
+        pod.node_name().map(str::to_owned).into_iter().collect()
+    })
 }
 
 /// The body of a request to bind exactly this pod to `node`.
@@ -185,20 +238,37 @@ pub fn binding(pod: &Pod, node: &str) -> Value {
 
 /// A strategic merge patch that sets one condition of this pod, and of no later one of its name.
 /// `why` is the reason and the message.
-pub fn condition_patch(pod: &Pod, kind: &str, status: &str, why: (&str, &str), now: Timestamp) -> Value {
+pub fn condition_patch(
+    pod: &Pod,
+    kind: &str,
+    status: &str,
+    why: (&str, &str),
+    now: Timestamp,
+) -> Value {
     json!({"metadata": {"uid": pod.uid_str()}, "status": {"conditions": [condition_entry(pod, kind, status, why, now)]}})
 }
 
 /// One condition of such a patch. Its time changes only with its status.
-pub fn condition_entry(pod: &Pod, kind: &str, status: &str, why: (&str, &str), now: Timestamp) -> Value {
+pub fn condition_entry(
+    pod: &Pod,
+    kind: &str,
+    status: &str,
+    why: (&str, &str),
+    now: Timestamp,
+) -> Value {
     let (reason, message) = why;
     let old = pod.condition(kind);
     let unchanged = old.filter(|old| old.status == status);
-    let since = unchanged.and_then(|old| old.last_transition_time.clone()).unwrap_or_else(|| meta::time(now));
+    let since = unchanged
+        .and_then(|old| old.last_transition_time.clone())
+        .unwrap_or_else(|| meta::time(now));
     let mut entry = json!({"type": kind, "status": status, "lastTransitionTime": since});
     let had_reason = old.is_some_and(|old| old.reason.is_some());
     let had_message = old.is_some_and(|old| old.message.is_some());
-    for (field, text, was_set) in [("reason", reason, had_reason), ("message", message, had_message)] {
+    for (field, text, was_set) in [
+        ("reason", reason, had_reason),
+        ("message", message, had_message),
+    ] {
         if !text.is_empty() {
             entry[field] = text.into();
         } else if was_set {

@@ -7,7 +7,9 @@
 //! `k8s.io/component-helpers/scheduling/corev1/nodeaffinity/nodeaffinity.go`,
 //! `k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodeports/node_ports.go`.
 
-use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorTerm, PodSpec, Taint, Toleration};
+use k8s_openapi::api::core::v1::{
+    Node, NodeSelector, NodeSelectorTerm, PodSpec, Taint, Toleration,
+};
 
 use super::{ContainerType, NodeExt};
 use crate::machinery::labels;
@@ -15,28 +17,46 @@ use crate::machinery::meta::Meta;
 
 /// A toleration without a key or an effect matches any.
 pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let unset_or =
-        |field: &Option<String>, wanted: &str| field.as_deref().is_none_or(|set| set.is_empty() || set == wanted);
-    let same_value = toleration.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
+    let unset_or = |field: &Option<String>, wanted: &str| {
+        field
+            .as_deref()
+            .is_none_or(|set| set.is_empty() || set == wanted)
+    };
+    let same_value = toleration.value.as_deref().unwrap_or_default()
+        == taint.value.as_deref().unwrap_or_default();
     unset_or(&toleration.effect, &taint.effect)
         && unset_or(&toleration.key, &taint.key)
         && (toleration.operator.as_deref() == Some("Exists") || same_value)
 }
 
 pub fn is_tolerated(spec: &PodSpec, taint: &Taint) -> bool {
-    spec.tolerations.iter().flatten().any(|toleration| tolerates(toleration, taint))
+    spec.tolerations
+        .iter()
+        .flatten()
+        .any(|toleration| tolerates(toleration, taint))
 }
 
 /// The node's taints of these effects that the pod does not tolerate.
-pub fn untolerated<'a>(spec: &'a PodSpec, node: &'a Node, effects: &'a [&str]) -> impl Iterator<Item = &'a Taint> {
-    node.taints().iter().filter(|taint| effects.contains(&taint.effect.as_str()) && !is_tolerated(spec, taint))
+pub fn untolerated<'a>(
+    spec: &'a PodSpec,
+    node: &'a Node,
+    effects: &'a [&str],
+) -> impl Iterator<Item = &'a Taint> {
+    node.taints()
+        .iter()
+        .filter(|taint| effects.contains(&taint.effect.as_str()) && !is_tolerated(spec, taint))
 }
 
 /// The effects that keep a new pod away.
 pub const BARRING: &[&str] = &["NoSchedule", "NoExecute"];
 
 pub fn required_node_affinity(spec: &PodSpec) -> Option<&NodeSelector> {
-    spec.affinity.as_ref()?.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
+    spec.affinity
+        .as_ref()?
+        .node_affinity
+        .as_ref()?
+        .required_during_scheduling_ignored_during_execution
+        .as_ref()
 }
 
 /// Whether the node passes both the node selector and the required node affinity.
@@ -46,16 +66,28 @@ pub fn wants(spec: &PodSpec, node: &Node) -> bool {
 }
 
 pub fn selects(selector: &NodeSelector, node: &Node) -> bool {
-    selector.node_selector_terms.iter().any(|term| term_matches(term, node))
+    selector
+        .node_selector_terms
+        .iter()
+        .any(|term| term_matches(term, node))
 }
 
 /// Whether the node meets every requirement of the term. An empty term matches no node.
 pub fn term_matches(term: &NodeSelectorTerm, node: &Node) -> bool {
-    let on_labels = term.match_expressions.iter().flatten().map(|rule| (rule, node.label(&rule.key)));
-    let on_name = term.match_fields.iter().flatten().map(|rule| (rule, Some(node.name_str())));
+    let on_labels = term
+        .match_expressions
+        .iter()
+        .flatten()
+        .map(|rule| (rule, node.label(&rule.key)));
+    let on_name = term
+        .match_fields
+        .iter()
+        .flatten()
+        .map(|rule| (rule, Some(node.name_str())));
     let mut rules = on_labels.chain(on_name).peekable();
     rules.peek().is_some()
-        && rules.all(|(rule, value)| labels::satisfies(value, &rule.operator, rule.values.as_deref()))
+        && rules
+            .all(|(rule, value)| labels::satisfies(value, &rule.operator, rule.values.as_deref()))
 }
 
 /// A port that a pod takes on its node.
@@ -70,16 +102,22 @@ pub struct HostPort {
 impl HostPort {
     /// The ports of the containers that run for as long as the pod does.
     pub fn of(spec: &PodSpec) -> Vec<Self> {
-        let lasting = super::containers(spec).filter(|(container_type, _)| *container_type != ContainerType::Init);
-        let ports = lasting.flat_map(|(_, container)| container.ports.iter().flatten()).filter_map(|port| {
-            // On the host's network, every container port is a host port.
-            let implied = (spec.host_network == Some(true)).then_some(port.container_port);
-            Some(Self {
-                port: port.host_port.filter(|port| *port > 0).or(implied)?,
-                protocol: port.protocol.clone().unwrap_or_else(|| "TCP".to_owned()),
-                address: port.host_ip.clone().filter(|address| !["", "0.0.0.0"].contains(&address.as_str())),
-            })
-        });
+        let lasting = super::containers(spec)
+            .filter(|(container_type, _)| *container_type != ContainerType::Init);
+        let ports = lasting
+            .flat_map(|(_, container)| container.ports.iter().flatten())
+            .filter_map(|port| {
+                // On the host's network, every container port is a host port.
+                let implied = (spec.host_network == Some(true)).then_some(port.container_port);
+                Some(Self {
+                    port: port.host_port.filter(|port| *port > 0).or(implied)?,
+                    protocol: port.protocol.clone().unwrap_or_else(|| "TCP".to_owned()),
+                    address: port
+                        .host_ip
+                        .clone()
+                        .filter(|address| !["", "0.0.0.0"].contains(&address.as_str())),
+                })
+            });
         ports.collect()
     }
 

@@ -45,12 +45,22 @@ impl Resources {
     /// A container's requests. A limit stands in for a missing request.
     pub fn requested(container: &Container) -> Self {
         let mut requests = Self::limits(container);
-        requests.overlay(container.resources.as_ref().and_then(|resources| resources.requests.as_ref()));
+        requests.overlay(
+            container
+                .resources
+                .as_ref()
+                .and_then(|resources| resources.requests.as_ref()),
+        );
         requests
     }
 
     pub fn limits(container: &Container) -> Self {
-        Self::of(container.resources.as_ref().and_then(|resources| resources.limits.as_ref()))
+        Self::of(
+            container
+                .resources
+                .as_ref()
+                .and_then(|resources| resources.limits.as_ref()),
+        )
     }
 
     /// The most that the containers need at any one time, given what `each` needs.
@@ -71,7 +81,11 @@ impl Resources {
     /// What a node sets aside for the pod.
     pub fn of_pod(spec: &PodSpec) -> Self {
         let mut total = Self::peak(spec, Self::requested);
-        total.overlay(spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()));
+        total.overlay(
+            spec.resources
+                .as_ref()
+                .and_then(|resources| resources.requests.as_ref()),
+        );
         total.add(&Self::of(spec.overhead.as_ref()));
         total
     }
@@ -94,8 +108,13 @@ impl Resources {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        let others = self.others.iter().map(|(name, amount)| (name.as_str(), *amount));
-        [("cpu", self.cpu), ("memory", self.memory)].into_iter().chain(others)
+        let others = self
+            .others
+            .iter()
+            .map(|(name, amount)| (name.as_str(), *amount));
+        [("cpu", self.cpu), ("memory", self.memory)]
+            .into_iter()
+            .chain(others)
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -108,7 +127,11 @@ impl Resources {
 
     /// The resources of this request that do not fit beside `used`. One that is not asked for
     /// always fits.
-    pub fn shortages<'a>(&'a self, used: &'a Self, allocatable: &'a Self) -> impl Iterator<Item = Shortage<'a>> {
+    pub fn shortages<'a>(
+        &'a self,
+        used: &'a Self,
+        allocatable: &'a Self,
+    ) -> impl Iterator<Item = Shortage<'a>> {
         let asked = self.iter().filter(|(_, requested)| *requested > 0);
         asked
             .map(|(name, requested)| Shortage {
@@ -125,7 +148,14 @@ impl Resources {
     fn overlay(&mut self, list: Option<&ResourceList>) {
         for (name, text) in list.into_iter().flatten() {
             let quantity = text.0.parse::<Quantity>().unwrap_or(Quantity::ZERO);
-            self.set(name, if name == "cpu" { quantity.milli_value() } else { quantity.value() });
+            self.set(
+                name,
+                if name == "cpu" {
+                    quantity.milli_value()
+                } else {
+                    quantity.value()
+                },
+            );
         }
     }
 
@@ -138,8 +168,11 @@ impl Resources {
 
 /// The resources that are set on the pod itself, unless they name none.
 pub fn pod_level(spec: &PodSpec) -> Option<&ResourceRequirements> {
-    let names_any = |list: &Option<ResourceList>| list.as_ref().is_some_and(|list| !list.is_empty());
-    spec.resources.as_ref().filter(|resources| names_any(&resources.requests) || names_any(&resources.limits))
+    let names_any =
+        |list: &Option<ResourceList>| list.as_ref().is_some_and(|list| !list.is_empty());
+    spec.resources
+        .as_ref()
+        .filter(|resources| names_any(&resources.requests) || names_any(&resources.limits))
 }
 
 /// The weight of a control group that asks for this many thousandths of a CPU, within the kernel's
@@ -161,7 +194,9 @@ impl Qos {
     pub fn of(spec: &PodSpec) -> Self {
         let all: Vec<Option<&ResourceRequirements>> = match pod_level(spec) {
             Some(resources) => vec![Some(resources)],
-            None => super::containers(spec).map(|(_, container)| container.resources.as_ref()).collect(),
+            None => super::containers(spec)
+                .map(|(_, container)| container.resources.as_ref())
+                .collect(),
         };
         let mut asks_for_any = false;
         let mut requests_equal_limits = true;
@@ -201,14 +236,25 @@ mod tests {
         let exact = "{name: a, resources: {limits: {cpu: '1', memory: 1Gi}}}";
         for (spec, expected) in [
             (format!("containers: [{exact}]"), Qos::Guaranteed),
-            (format!("{{containers: [{exact}], initContainers: [{{name: i}}]}}"), Qos::Burstable),
-            ("containers: [{name: a, resources: {limits: {cpu: '1'}}}]".into(), Qos::Burstable),
             (
-                "containers: [{name: a, resources: {limits: {a.io/b: '1'}, requests: {cpu: '0'}}}]".into(),
+                format!("{{containers: [{exact}], initContainers: [{{name: i}}]}}"),
+                Qos::Burstable,
+            ),
+            (
+                "containers: [{name: a, resources: {limits: {cpu: '1'}}}]".into(),
+                Qos::Burstable,
+            ),
+            (
+                "containers: [{name: a, resources: {limits: {a.io/b: '1'}, requests: {cpu: '0'}}}]"
+                    .into(),
                 Qos::BestEffort,
             ),
         ] {
-            assert_eq!(Qos::of(&serde_saphyr::from_str(&spec).unwrap()), expected, "{spec}");
+            assert_eq!(
+                Qos::of(&serde_saphyr::from_str(&spec).unwrap()),
+                expected,
+                "{spec}"
+            );
         }
     }
 }

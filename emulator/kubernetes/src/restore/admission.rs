@@ -8,7 +8,9 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 use k8s_openapi::api::core::v1::{Endpoints, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -26,9 +28,16 @@ pub(super) fn disarm(objects: &mut Objects, remarks: &mut Remarks) {
     objects.keep_readable::<CustomResourceDefinition>(remarks);
 
     let mut silenced = BTreeSet::new();
-    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+    for kind in [
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ] {
         for (key, configuration) in objects.of_kind_mut(GroupKind::new(ADMISSION, kind)) {
-            let webhooks = configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
+            let webhooks = configuration
+                .get_mut("webhooks")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
             for webhook in webhooks.filter_map(Value::as_object_mut) {
                 webhook.remove("rules");
             }
@@ -39,17 +48,28 @@ pub(super) fn disarm(objects: &mut Objects, remarks: &mut Remarks) {
 
     let mut unconverted = Vec::new();
     for (key, definition) in objects.raw_mut::<CustomResourceDefinition>() {
-        if let Some(conversion) = definition.pointer_mut("/spec/conversion").filter(|it| !it["webhook"].is_null()) {
+        if let Some(conversion) = definition
+            .pointer_mut("/spec/conversion")
+            .filter(|it| !it["webhook"].is_null())
+        {
             *conversion = json!({"strategy": "None"});
             unconverted.push(key.clone());
         }
     }
-    remarks.assume("conversion webhooks are not called, so all versions have the same fields", unconverted);
+    remarks.assume(
+        "conversion webhooks are not called, so all versions have the same fields",
+        unconverted,
+    );
 
     // All APIServices go. The server makes those for its own groups again.
     let services = std::mem::take(objects.raw_mut::<APIService>());
-    let remote = services.into_iter().filter(|(_, service)| service["spec"]["service"].is_object());
-    remarks.assume("aggregated APIs only store their objects", remote.map(|(key, _)| key));
+    let remote = services
+        .into_iter()
+        .filter(|(_, service)| service["spec"]["service"].is_object());
+    remarks.assume(
+        "aggregated APIs only store their objects",
+        remote.map(|(key, _)| key),
+    );
 
     unbind_policies(objects, remarks);
 
@@ -64,10 +84,23 @@ pub(super) fn disarm(objects: &mut Objects, remarks: &mut Remarks) {
 /// credentials than the real programs. The other takes parameters, which the dump may lack.
 fn unbind_policies(objects: &mut Objects, remarks: &mut Remarks) {
     let policies = objects.of_kind_mut(GroupKind::new(ADMISSION, "ValidatingAdmissionPolicy"));
-    let needs_more = |spec: &Value| !spec["paramKind"].is_null() || spec.to_string().contains("userInfo");
-    let unfit = policies.iter().filter(|(_, policy)| needs_more(&policy["spec"]));
+    let needs_more =
+        |spec: &Value| !spec["paramKind"].is_null() || spec.to_string().contains("userInfo");
+    let unfit = policies
+        .iter()
+        .filter(|(_, policy)| needs_more(&policy["spec"]));
     let unfit: BTreeSet<String> = unfit.map(|(key, _)| key.name().to_owned()).collect();
-    let bindings = objects.of_kind_mut(GroupKind::new(ADMISSION, "ValidatingAdmissionPolicyBinding"));
-    bindings.retain(|_, binding| binding["spec"]["policyName"].as_str().is_some_and(|name| !unfit.contains(name)));
-    remarks.assume("admission policies that take parameters or ask who writes are not enforced", unfit);
+    let bindings = objects.of_kind_mut(GroupKind::new(
+        ADMISSION,
+        "ValidatingAdmissionPolicyBinding",
+    ));
+    bindings.retain(|_, binding| {
+        binding["spec"]["policyName"]
+            .as_str()
+            .is_some_and(|name| !unfit.contains(name))
+    });
+    remarks.assume(
+        "admission policies that take parameters or ask who writes are not enforced",
+        unfit,
+    );
 }

@@ -32,8 +32,8 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{
-    ConfigMap, Container, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, ReplicationController, Secret,
-    Service,
+    ConfigMap, Container, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod,
+    ReplicationController, Secret, Service,
 };
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -104,7 +104,10 @@ impl Restored {
     /// The image whose program `container` runs.
     pub fn image_of<'a>(&'a self, container: &'a Container) -> &'a str {
         let image = container.image.as_deref().unwrap_or_default();
-        let alias = self.aliases.iter().find(|alias| alias.container == container.name && alias.image == image);
+        let alias = self
+            .aliases
+            .iter()
+            .find(|alias| alias.container == container.name && alias.image == image);
         alias.map_or(image, |alias| &alias.stands_for)
     }
 }
@@ -112,10 +115,17 @@ impl Restored {
 /// Brings old versions of kinds up to date, and takes out the objects that the fakes could not
 /// read.
 pub fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
-    for budget in objects.raw_mut::<PodDisruptionBudget>().values_mut().filter(|it| it["apiVersion"] != "policy/v1") {
+    for budget in objects
+        .raw_mut::<PodDisruptionBudget>()
+        .values_mut()
+        .filter(|it| it["apiVersion"] != "policy/v1")
+    {
         budget["apiVersion"] = "policy/v1".into();
         // In `policy/v1beta1` an empty selector matches no pod, and in `policy/v1` it matches all.
-        if let Some(selector) = budget.pointer_mut("/spec/selector").filter(|it| **it == serde_json::json!({})) {
+        if let Some(selector) = budget
+            .pointer_mut("/spec/selector")
+            .filter(|it| **it == serde_json::json!({}))
+        {
             selector.take();
         }
     }
@@ -144,7 +154,11 @@ pub fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
 }
 
 /// Adds a Node for each that pods name and the dump lacks.
-pub fn add_missing_nodes(objects: &mut Objects, distribution: &dyn Distribution, remarks: &mut Remarks) {
+pub fn add_missing_nodes(
+    objects: &mut Objects,
+    distribution: &dyn Distribution,
+    remarks: &mut Remarks,
+) {
     machines::add_missing(objects, distribution, remarks);
 }
 
@@ -162,6 +176,14 @@ pub fn complete(
     owners::add_replica_sets(objects, &all_pods, remarks);
     references::add_stand_ins(objects, &all_pods, &found, remarks);
     owners::describe(objects, &all_pods, &mut restored, remarks);
-    machines::describe(objects, processors, &all_pods, &found, taken_at, &mut restored, remarks);
+    machines::describe(
+        objects,
+        processors,
+        &all_pods,
+        &found,
+        taken_at,
+        &mut restored,
+        remarks,
+    );
     restored
 }

@@ -31,7 +31,10 @@ pub struct GroupKind {
 
 impl GroupKind {
     pub fn new(group: &str, kind: &str) -> Self {
-        Self { group: group.to_owned(), kind: kind.to_owned() }
+        Self {
+            group: group.to_owned(),
+            kind: kind.to_owned(),
+        }
     }
 
     fn of<K: Object>() -> Self {
@@ -39,8 +42,13 @@ impl GroupKind {
     }
 
     fn of_object(object: &Value) -> Self {
-        let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/'));
-        Self::new(group.map_or("", |(group, _)| group), object["kind"].as_str().unwrap_or_default())
+        let group = object["apiVersion"]
+            .as_str()
+            .and_then(|version| version.split_once('/'));
+        Self::new(
+            group.map_or("", |(group, _)| group),
+            object["kind"].as_str().unwrap_or_default(),
+        )
     }
 }
 
@@ -75,7 +83,8 @@ impl Objects {
         let kind = GroupKind::of_object(&object);
         let key = Key::new(text("namespace"), text("name"));
         if text("uid").is_empty() {
-            object["metadata"]["uid"] = uuid(&mut Seed::default().rng(format!("{kind} {key}"))).into();
+            object["metadata"]["uid"] =
+                uuid(&mut Seed::default().rng(format!("{kind} {key}"))).into();
         }
         self.0.entry(kind).or_default().entry(key).or_insert(object);
     }
@@ -86,7 +95,9 @@ impl Objects {
     }
 
     pub fn has<K: Object>(&self, key: &Key) -> bool {
-        self.0.get(&GroupKind::of::<K>()).is_some_and(|objects| objects.contains_key(key))
+        self.0
+            .get(&GroupKind::of::<K>())
+            .is_some_and(|objects| objects.contains_key(key))
     }
 
     pub fn get<K: Object>(&self, key: &Key) -> Option<K> {
@@ -95,8 +106,14 @@ impl Objects {
 
     /// The objects of a kind that fit its Rust type, in order of namespace and name.
     pub fn list<K: Object>(&self) -> Vec<K> {
-        let objects = self.0.get(&GroupKind::of::<K>()).into_iter().flat_map(BTreeMap::values);
-        objects.filter_map(|object| typed::<K>(object).ok()).collect()
+        let objects = self
+            .0
+            .get(&GroupKind::of::<K>())
+            .into_iter()
+            .flat_map(BTreeMap::values);
+        objects
+            .filter_map(|object| typed::<K>(object).ok())
+            .collect()
     }
 
     pub fn raw_mut<K: Object>(&mut self) -> &mut BTreeMap<Key, Value> {
@@ -134,10 +151,20 @@ impl Objects {
 
     /// The last moment that the dump tells of, which is about when it was made.
     pub fn newest_time(&self) -> Option<Timestamp> {
-        let creations = self.all().filter_map(|object| object["metadata"]["creationTimestamp"].as_str()?.parse().ok());
+        let creations = self.all().filter_map(|object| {
+            object["metadata"]["creationTimestamp"]
+                .as_str()?
+                .parse()
+                .ok()
+        });
         let nodes = self.list::<Node>();
-        let heartbeats = nodes.iter().filter_map(|node| Some(node.condition("Ready")?.last_heartbeat_time.as_ref()?.0));
-        creations.chain(heartbeats).filter(|time| (Timestamp::UNIX_EPOCH..LATEST).contains(time)).max()
+        let heartbeats = nodes
+            .iter()
+            .filter_map(|node| Some(node.condition("Ready")?.last_heartbeat_time.as_ref()?.0));
+        creations
+            .chain(heartbeats)
+            .filter(|time| (Timestamp::UNIX_EPOCH..LATEST).contains(time))
+            .max()
     }
 }
 
@@ -155,8 +182,15 @@ fn remove_nulls(value: &mut Value) {
 /// Warns that an object is left out. The warning omits the parser's error, which quotes a value
 /// that may be a secret.
 fn leave_out(object: &Value, remarks: &mut Remarks) {
-    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let text = |pointer| {
+        object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    };
     let key = Key::new(text("/metadata/namespace"), text("/metadata/name"));
     let kind = text("/kind");
-    remarks.warnings.push(format!("{kind} {key} is left out, as it does not fit the schema of its kind"));
+    remarks.warnings.push(format!(
+        "{kind} {key} is left out, as it does not fit the schema of its kind"
+    ));
 }

@@ -19,23 +19,45 @@ const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
 /// How the dump found each pod that is on a node, by UID. A pod that is not in the result has
 /// ended, or is started anew.
-pub(super) fn classify(pods: &[Pod], taken_at: Timestamp, remarks: &mut Remarks) -> BTreeMap<String, Found> {
-    let on_nodes = pods.iter().filter(|pod| pod.node_name().is_some() && !pod.has_ended());
-    let found: Vec<_> = on_nodes.filter_map(|pod| Some((pod, state_of(pod, taken_at)?))).collect();
+pub(super) fn classify(
+    pods: &[Pod],
+    taken_at: Timestamp,
+    remarks: &mut Remarks,
+) -> BTreeMap<String, Found> {
+    let on_nodes = pods
+        .iter()
+        .filter(|pod| pod.node_name().is_some() && !pod.has_ended());
+    let found: Vec<_> = on_nodes
+        .filter_map(|pod| Some((pod, state_of(pod, taken_at)?)))
+        .collect();
     if !found.is_empty() {
-        remarks
-            .assumptions
-            .push("pods run no code, so an operator acts only if it has a fake or is a component".into());
+        remarks.assumptions.push(
+            "pods run no code, so an operator acts only if it has a fake or is a component".into(),
+        );
     }
-    let stuck = found.iter().filter(|(_, state)| *state == Found::Stuck).map(|(pod, _)| pod.key());
-    remarks.assume("pods that are not ready stay so, until they are replaced or their node reboots", stuck);
-    found.into_iter().map(|(pod, state)| (pod.uid_str().to_owned(), state)).collect()
+    let stuck = found
+        .iter()
+        .filter(|(_, state)| *state == Found::Stuck)
+        .map(|(pod, _)| pod.key());
+    remarks.assume(
+        "pods that are not ready stay so, until they are replaced or their node reboots",
+        stuck,
+    );
+    found
+        .into_iter()
+        .map(|(pod, state)| (pod.uid_str().to_owned(), state))
+        .collect()
 }
 
 fn state_of(pod: &Pod, taken_at: Timestamp) -> Option<Found> {
     let status = pod.status.as_ref()?;
     let apps = status.container_statuses.as_deref().unwrap_or_default();
-    let runs = |container: &ContainerStatus| container.state.as_ref().is_some_and(|state| state.running.is_some());
+    let runs = |container: &ContainerStatus| {
+        container
+            .state
+            .as_ref()
+            .is_some_and(|state| state.running.is_some())
+    };
     let is_running = pod.phase() == "Running" && apps.iter().all(runs);
     let ready = pod.condition("Ready");
     if pod.is_ready() || (is_running && ready.is_none()) {
@@ -46,7 +68,15 @@ fn state_of(pod: &Pod, taken_at: Timestamp) -> Option<Found> {
         return Some(Found::Starting);
     }
     let all = status.init_container_statuses.iter().flatten().chain(apps);
-    let mut reasons = all.filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
+    let mut reasons = all.filter_map(|container| {
+        container
+            .state
+            .as_ref()?
+            .waiting
+            .as_ref()?
+            .reason
+            .as_deref()
+    });
     let is_failing = reasons.any(|reason| !STARTING.contains(&reason));
     let since = ready.and_then(|ready| ready.last_transition_time.as_ref());
     if is_failing || since.is_some_and(|since| !is_recent(since, taken_at)) {
@@ -57,8 +87,16 @@ fn state_of(pod: &Pod, taken_at: Timestamp) -> Option<Found> {
 
 /// The pod that its kubelet read from a file, if this is the mirror of one.
 pub(super) fn mirrored_by(mirror: &Pod) -> Option<Arc<Pod>> {
-    let mut pod = Pod { status: None, ..mirror.clone() };
-    pod.metadata.uid = Some(pod.metadata.annotations.as_mut()?.remove(MIRROR_ANNOTATION)?);
+    let mut pod = Pod {
+        status: None,
+        ..mirror.clone()
+    };
+    pod.metadata.uid = Some(
+        pod.metadata
+            .annotations
+            .as_mut()?
+            .remove(MIRROR_ANNOTATION)?,
+    );
     pod.metadata.resource_version = None;
     pod.metadata.owner_references = None;
     pod.metadata.deletion_timestamp = None;

@@ -20,9 +20,13 @@ pub struct Remarks {
 impl Remarks {
     /// Notes an assumption about each of `subjects`, if there are any.
     pub fn assume(&mut self, text: &str, subjects: impl IntoIterator<Item = impl Display>) {
-        let subjects: Vec<String> = subjects.into_iter().map(|subject| subject.to_string()).collect();
+        let subjects: Vec<String> = subjects
+            .into_iter()
+            .map(|subject| subject.to_string())
+            .collect();
         if !subjects.is_empty() {
-            self.assumptions.push(format!("{text}: {}", listed(&subjects)));
+            self.assumptions
+                .push(format!("{text}: {}", listed(&subjects)));
         }
     }
 }
@@ -30,7 +34,9 @@ impl Remarks {
 /// Lists names, such as `a, b, c and 4 more`.
 pub fn listed(names: &[String]) -> String {
     match names.split_at_checked(NAMES_SHOWN) {
-        Some((shown, rest)) if rest.len() > 1 => format!("{} and {} more", shown.join(", "), rest.len()),
+        Some((shown, rest)) if rest.len() > 1 => {
+            format!("{} and {} more", shown.join(", "), rest.len())
+        }
         _ => names.join(", "),
     }
 }

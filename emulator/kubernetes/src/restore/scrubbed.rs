@@ -31,7 +31,11 @@ const INNER_SCHEMAS: [&str; 2] = ["items", "additionalProperties"];
 pub(super) fn mend_schemas(objects: &mut Objects, remarks: &mut Remarks) {
     let mut mended = Vec::new();
     for (key, definition) in objects.raw_mut::<CustomResourceDefinition>() {
-        let versions = definition.pointer_mut("/spec/versions").and_then(Value::as_array_mut).into_iter().flatten();
+        let versions = definition
+            .pointer_mut("/spec/versions")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         let schemas = versions.filter_map(|version| version.pointer_mut("/schema/openAPIV3Schema"));
         let count: usize = schemas.map(mend).sum();
         if count > 0 {
@@ -45,7 +49,10 @@ pub(super) fn mend_schemas(objects: &mut Objects, remarks: &mut Remarks) {
 fn mend(schema: &mut Value) -> usize {
     let mut count = 0;
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
-    for property in properties.into_iter().flat_map(|properties| properties.values_mut()) {
+    for property in properties
+        .into_iter()
+        .flat_map(|properties| properties.values_mut())
+    {
         if property.is_object() {
             count += mend(property);
         } else {
@@ -62,8 +69,12 @@ fn mend(schema: &mut Value) -> usize {
 /// Puts the `T` back into times such as `2024-05-02 08:00:00+00:00`.
 pub(super) fn mend_times(object: &mut Value) {
     each_field(object, &mut |name, value| {
-        let Some(text) = value.as_str().filter(|text| text.get(10..11) == Some(" ")) else { return };
-        if TIME_FIELDS.iter().any(|ending| name.ends_with(ending)) && text.parse::<Timestamp>().is_ok() {
+        let Some(text) = value.as_str().filter(|text| text.get(10..11) == Some(" ")) else {
+            return;
+        };
+        if TIME_FIELDS.iter().any(|ending| name.ends_with(ending))
+            && text.parse::<Timestamp>().is_ok()
+        {
             *value = text.replacen(' ', "T", 1).into();
         }
     });
@@ -86,7 +97,10 @@ fn each_field(value: &mut Value, visit: &mut dyn FnMut(&str, &mut Value)) {
 /// Replaces the addresses of pods, nodes and Services that are not valid.
 pub(super) fn mend_addresses(objects: &mut Objects, remarks: &mut Remarks) {
     let mut kinds = BTreeSet::new();
-    let with_pods = objects.by_kind().map(|(kind, _)| kind.clone()).filter(has_pod_specs);
+    let with_pods = objects
+        .by_kind()
+        .map(|(kind, _)| kind.clone())
+        .filter(has_pod_specs);
     for kind in with_pods.collect::<Vec<_>>() {
         for object in objects.of_kind_mut(kind.clone()).values_mut() {
             if mend_pod(object) {
@@ -102,7 +116,10 @@ pub(super) fn mend_addresses(objects: &mut Objects, remarks: &mut Remarks) {
     if mend_services(objects) {
         kinds.insert("Service".to_owned());
     }
-    remarks.assume("addresses that are none, or that Services share, are replaced. The kinds", kinds);
+    remarks.assume(
+        "addresses that are none, or that Services share, are replaced. The kinds",
+        kinds,
+    );
 }
 
 fn has_pod_specs(kind: &GroupKind) -> bool {
@@ -114,7 +131,9 @@ fn has_pod_specs(kind: &GroupKind) -> bool {
 
 /// Returns whether it has replaced anything, as do the functions below.
 fn mend_address(value: &mut Value) -> bool {
-    let is_spoilt = value.as_str().is_some_and(|text| !text.is_empty() && text.parse::<IpAddr>().is_err());
+    let is_spoilt = value
+        .as_str()
+        .is_some_and(|text| !text.is_empty() && text.parse::<IpAddr>().is_err());
     if is_spoilt {
         *value = json!(PLACEHOLDER);
     }
@@ -150,14 +169,21 @@ fn mend_pod(object: &mut Value) -> bool {
 
 fn mend_node(node: &mut Value) -> bool {
     let mut is_mended = false;
-    if let Some(addresses) = node.pointer_mut("/status/addresses").and_then(Value::as_array_mut) {
-        for entry in addresses.iter_mut().filter(|entry| entry["type"] == "InternalIP" || entry["type"] == "ExternalIP")
+    if let Some(addresses) = node
+        .pointer_mut("/status/addresses")
+        .and_then(Value::as_array_mut)
+    {
+        for entry in addresses
+            .iter_mut()
+            .filter(|entry| entry["type"] == "InternalIP" || entry["type"] == "ExternalIP")
         {
             is_mended |= mend_address(&mut entry["address"]);
         }
         addresses.dedup();
     }
-    let network = node["spec"]["podCIDR"].as_str().and_then(|range| range.split('/').next());
+    let network = node["spec"]["podCIDR"]
+        .as_str()
+        .and_then(|range| range.split('/').next());
     let has_spoilt_range = network.is_some_and(|network| network.parse::<IpAddr>().is_err());
     if has_spoilt_range && let Some(spec) = node.get_mut("spec").and_then(Value::as_object_mut) {
         spec.retain(|name, _| !name.starts_with("podCIDR"));

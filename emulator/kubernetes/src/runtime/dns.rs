@@ -47,15 +47,26 @@ fn answer(query: &[u8], resolve: impl Fn(&str) -> Vec<Ipv4Addr>) -> Option<Vec<u
     let question = query.questions.first()?;
     let addresses = resolve(&question.qname.to_string().to_ascii_lowercase());
     let mut reply = Packet::new_reply(query.id());
-    reply.set_flags(PacketFlag::AUTHORITATIVE_ANSWER | PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
+    reply.set_flags(
+        PacketFlag::AUTHORITATIVE_ANSWER
+            | PacketFlag::RECURSION_DESIRED
+            | PacketFlag::RECURSION_AVAILABLE,
+    );
     reply.questions.push(question.clone());
     if addresses.is_empty() {
         *reply.rcode_mut() = RCODE::NameError;
     } else if question.qtype == TYPE::A.into() {
         let record = |address: Ipv4Addr| {
-            ResourceRecord::new(question.qname.clone(), CLASS::IN, TIME_TO_LIVE, RData::A(address.into()))
+            ResourceRecord::new(
+                question.qname.clone(),
+                CLASS::IN,
+                TIME_TO_LIVE,
+                RData::A(address.into()),
+            )
         };
-        reply.answers.extend(addresses.into_iter().take(MOST_ANSWERS).map(record));
+        reply
+            .answers
+            .extend(addresses.into_iter().take(MOST_ANSWERS).map(record));
     }
     reply.build_bytes_vec_compressed().ok()
 }
@@ -65,13 +76,22 @@ impl Runtime {
         let labels: Vec<&str> = name.split('.').collect();
         match labels[..] {
             ["kubernetes", "default", "svc", "cluster", "local"] => vec![API_ADDRESS],
-            [service, namespace, "svc", "cluster", "local"] => of_service(context, &Key::new(namespace, service), None),
+            [service, namespace, "svc", "cluster", "local"] => {
+                of_service(context, &Key::new(namespace, service), None)
+            }
             [host, service, namespace, "svc", "cluster", "local"] => {
                 of_service(context, &Key::new(namespace, service), Some(host))
             }
-            [dashed, _, "pod", "cluster", "local"] => dashed.replace('-', ".").parse().into_iter().collect(),
+            [dashed, _, "pod", "cluster", "local"] => {
+                dashed.replace('-', ".").parse().into_iter().collect()
+            }
             [.., "mock"] if context.network.serves(name) => vec![self.mock_address(name)],
-            _ => context.machines.get(name).map(|machine| machine.address).into_iter().collect(),
+            _ => context
+                .machines
+                .get(name)
+                .map(|machine| machine.address)
+                .into_iter()
+                .collect(),
         }
     }
 }
@@ -89,8 +109,13 @@ fn of_service(context: &Context, service: &Key, hostname: Option<&str>) -> Vec<I
         return vec![address];
     }
     let endpoints = context.informer::<Endpoints>().get(service);
-    let subsets = endpoints.iter().flat_map(|endpoints| endpoints.subsets.iter().flatten());
+    let subsets = endpoints
+        .iter()
+        .flat_map(|endpoints| endpoints.subsets.iter().flatten());
     let ready = subsets.flat_map(|subset| subset.addresses.iter().flatten());
-    let named = ready.filter(|address| hostname.is_none() || address.hostname.as_deref() == hostname);
-    named.filter_map(|address| address.ip.parse().ok()).collect()
+    let named =
+        ready.filter(|address| hostname.is_none() || address.hostname.as_deref() == hostname);
+    named
+        .filter_map(|address| address.ip.parse().ok())
+        .collect()
 }

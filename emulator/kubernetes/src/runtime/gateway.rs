@@ -11,7 +11,9 @@ use std::sync::{Arc, Weak};
 
 use http::{HeaderMap, Request, Response, StatusCode, header};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
 use kube::api::PostParams;
 use kubestage_process::Listener;
 use kubestage_sim::wire::Acceptor;
@@ -86,7 +88,11 @@ impl Caller {
             crash.await;
             crashed.cancel();
         }));
-        connections.push(UserConnection { identity: identity.clone(), connection: connection.clone(), _crash });
+        connections.push(UserConnection {
+            identity: identity.clone(),
+            connection: connection.clone(),
+            _crash,
+        });
         connection
     }
 }
@@ -94,7 +100,11 @@ impl Caller {
 impl Gateway {
     /// A gateway that nobody may use yet.
     pub fn new(transport: Transport) -> Self {
-        Self(Arc::new(Shared { transport, callers: Mutex::default(), users: Mutex::default() }))
+        Self(Arc::new(Shared {
+            transport,
+            callers: Mutex::default(),
+            users: Mutex::default(),
+        }))
     }
 
     /// Whether a process has made a request as `user`.
@@ -129,14 +139,22 @@ impl Gateway {
         key: &str,
     ) -> Result<impl Future<Output = ()> + Send + use<>, BoxError> {
         let acceptor = Acceptor::new(certificate, key, false)?;
-        Ok(super::services::accept_all(listener, move |stream, peer| {
-            let gateway = self.clone();
-            let service = tower::service_fn(move |request| gateway.clone().pass_on(request, peer));
-            acceptor.clone().serve(stream, HttpService::new(service))
-        }))
+        Ok(super::services::accept_all(
+            listener,
+            move |stream, peer| {
+                let gateway = self.clone();
+                let service =
+                    tower::service_fn(move |request| gateway.clone().pass_on(request, peer));
+                acceptor.clone().serve(stream, HttpService::new(service))
+            },
+        ))
     }
 
-    async fn pass_on(self, mut request: Request<Body>, peer: IpAddr) -> Result<Response<Body>, BoxError> {
+    async fn pass_on(
+        self,
+        mut request: Request<Body>,
+        peer: IpAddr,
+    ) -> Result<Response<Body>, BoxError> {
         let Some((caller, identity)) = self.authenticate(request.headers(), peer).await? else {
             return refusal(StatusCode::UNAUTHORIZED, "Unauthorized");
         };
@@ -144,15 +162,24 @@ impl Gateway {
         let mut connection = caller.connection(&identity);
         if let Some(user) = texts(request.headers(), "impersonate-user").pop() {
             let groups = texts(request.headers(), "impersonate-group");
-            if let Some(message) = forbids_impersonation(&connection, identity.name(), &user, &groups).await? {
+            if let Some(message) =
+                forbids_impersonation(&connection, identity.name(), &user, &groups).await?
+            {
                 return refusal(StatusCode::FORBIDDEN, &message);
             }
             connection = caller.connection(&caller.acting_as(&user, &groups));
         }
         // The transport sets the identity itself.
         let headers = request.headers_mut();
-        let claims: Vec<_> = headers.keys().filter(|name| name.as_str().starts_with("impersonate-")).cloned().collect();
-        for name in claims.into_iter().chain([header::AUTHORIZATION, header::HOST]) {
+        let claims: Vec<_> = headers
+            .keys()
+            .filter(|name| name.as_str().starts_with("impersonate-"))
+            .cloned()
+            .collect();
+        for name in claims
+            .into_iter()
+            .chain([header::AUTHORIZATION, header::HOST])
+        {
             headers.remove(name);
         }
         let answer = connection.send(request);
@@ -169,8 +196,17 @@ impl Gateway {
         peer: IpAddr,
     ) -> Result<Option<(Arc<Caller>, Identity)>, BoxError> {
         let credentials = texts(headers, "authorization").pop().unwrap_or_default();
-        let token = credentials.split_once(' ').map_or("", |(_, token)| token.trim());
-        let callers: Vec<_> = self.0.callers.lock().iter().rev().filter_map(Weak::upgrade).collect();
+        let token = credentials
+            .split_once(' ')
+            .map_or("", |(_, token)| token.trim());
+        let callers: Vec<_> = self
+            .0
+            .callers
+            .lock()
+            .iter()
+            .rev()
+            .filter_map(Weak::upgrade)
+            .collect();
         let mut here = callers.iter().filter(|caller| caller.address == peer);
         // A pod's token works from any pod, but not from this machine, whose other users could work
         // it out from the seed.
@@ -180,28 +216,56 @@ impl Gateway {
                 return Ok(Some((caller.clone(), identity.clone())));
             }
         }
-        let Some(caller) = here.next() else { return Ok(None) };
+        let Some(caller) = here.next() else {
+            return Ok(None);
+        };
         if token.is_empty() {
             // Any user of this machine can reach its loopback, so a request from there always needs
             // a token.
-            let anonymous = caller.acting_as("system:anonymous", &["system:unauthenticated".to_owned()]);
-            return Ok(if peer.is_loopback() { None } else { Some((caller.clone(), anonymous)) });
+            let anonymous =
+                caller.acting_as("system:anonymous", &["system:unauthenticated".to_owned()]);
+            return Ok(if peer.is_loopback() {
+                None
+            } else {
+                Some((caller.clone(), anonymous))
+            });
         }
         // The process may have asked the API server for a token of its own.
-        let reviewer = self.0.transport.connect(Identity::admin("system:kubestage:gateway").spared());
-        let spec = TokenReviewSpec { token: Optional::of(token.to_owned()), ..Default::default() };
-        let review = TokenReview { spec, ..Default::default() };
-        let review = kube::Api::all(reviewer.client()).create(&PostParams::default(), &review).await?;
-        let user = review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
+        let reviewer = self
+            .0
+            .transport
+            .connect(Identity::admin("system:kubestage:gateway").spared());
+        let spec = TokenReviewSpec {
+            token: Optional::of(token.to_owned()),
+            ..Default::default()
+        };
+        let review = TokenReview {
+            spec,
+            ..Default::default()
+        };
+        let review = kube::Api::all(reviewer.client())
+            .create(&PostParams::default(), &review)
+            .await?;
+        let user = review
+            .status
+            .filter(|status| status.authenticated == Some(true))
+            .and_then(|status| status.user);
         let Some(user) = user else { return Ok(None) };
-        let identity = caller.acting_as(&user.username.unwrap_or_default(), &user.groups.unwrap_or_default());
+        let identity = caller.acting_as(
+            &user.username.unwrap_or_default(),
+            &user.groups.unwrap_or_default(),
+        );
         caller.accept_as(token.to_owned(), identity.clone());
         Ok(Some((caller.clone(), identity)))
     }
 }
 
 fn texts(headers: &HeaderMap, name: &str) -> Vec<String> {
-    headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).collect()
+    headers
+        .get_all(name)
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+        .collect()
 }
 
 /// The API server's objection, if `who` may not act as `user` with `groups`. The server cannot
@@ -212,7 +276,9 @@ async fn forbids_impersonation(
     user: &str,
     groups: &[String],
 ) -> Result<Option<String>, BoxError> {
-    let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+    let account = user
+        .strip_prefix("system:serviceaccount:")
+        .and_then(|rest| rest.split_once(':'));
     let of_user = match account {
         Some((namespace, name)) => ("serviceaccounts", Some(namespace), name),
         None => ("users", None, user),
@@ -226,12 +292,23 @@ async fn forbids_impersonation(
             name: Some(name.into()),
             ..Default::default()
         };
-        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
-        let review = SelfSubjectAccessReview { spec, ..Default::default() };
-        let review = kube::Api::all(connection.client()).create(&PostParams::default(), &review).await?;
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(attributes),
+            ..Default::default()
+        };
+        let review = SelfSubjectAccessReview {
+            spec,
+            ..Default::default()
+        };
+        let review = kube::Api::all(connection.client())
+            .create(&PostParams::default(), &review)
+            .await?;
         if !review.status.is_some_and(|status| status.allowed) {
-            let objection = format!("User {who:?} cannot impersonate resource {resource:?} in API group \"\"");
-            return Ok(Some(format!("{resource} {name:?} is forbidden: {objection}")));
+            let objection =
+                format!("User {who:?} cannot impersonate resource {resource:?} in API group \"\"");
+            return Ok(Some(format!(
+                "{resource} {name:?} is forbidden: {objection}"
+            )));
         }
     }
     Ok(None)
@@ -242,6 +319,8 @@ fn refusal(code: StatusCode, message: &str) -> Result<Response<Body>, BoxError> 
         "kind": "Status", "apiVersion": "v1", "metadata": {},
         "status": "Failure", "message": message, "reason": code.canonical_reason(), "code": code.as_u16(),
     });
-    let response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    let response = Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json");
     Ok(response.body(status.to_string().into())?)
 }

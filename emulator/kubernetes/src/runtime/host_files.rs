@@ -45,14 +45,20 @@ pub(crate) struct HostFiles {
 }
 
 fn line(text: &str) -> File {
-    File { mode: 0o644, contents: format!("{text}\n").into() }
+    File {
+        mode: 0o644,
+        contents: format!("{text}\n").into(),
+    }
 }
 
 /// The mounts that give a sandbox the kernel's files in `host`.
 pub(super) fn kernel_mounts(host: &Folder, writable: bool) -> io::Result<Vec<Mount>> {
     let mount = |path: &str| Ok::<_, io::Error>(Mount::read_only(host.locate(path)?, path));
     let settings = [mount("/proc/sys")?, mount("/sys")?].map(|folder| folder.writable(writable));
-    Ok([mount("/proc/cmdline")?, mount("/proc/cpuinfo")?].into_iter().chain(settings).collect())
+    Ok([mount("/proc/cmdline")?, mount("/proc/cpuinfo")?]
+        .into_iter()
+        .chain(settings)
+        .collect())
 }
 
 impl Runtime {
@@ -67,7 +73,10 @@ impl Runtime {
         let kubelet_token = format!("kubelet-{}", system.boot_id);
         let kubeconfig = line(&kubeconfig(context, &kubelet_token));
         let kernel = kernel::files(&machine.name, &machine.hardware, &system);
-        let mut from_boot: BTreeMap<_, _> = kernel.into_iter().map(|(path, text)| (path, line(&text))).collect();
+        let mut from_boot: BTreeMap<_, _> = kernel
+            .into_iter()
+            .map(|(path, text)| (path, line(&text)))
+            .collect();
         from_boot.extend(KUBECONFIGS.map(|path| (path.to_owned(), kubeconfig.clone())));
         let host = Arc::new(HostFiles {
             machine: machine.clone(),
@@ -79,7 +88,10 @@ impl Runtime {
         });
         host.write_out();
         self.watcher(context)?.watch(&host.folder.0)?;
-        self.hosts.folders.lock().insert(host.folder.0.path().to_owned(), Arc::downgrade(&host));
+        self.hosts
+            .folders
+            .lock()
+            .insert(host.folder.0.path().to_owned(), Arc::downgrade(&host));
 
         let mut changes = machine.disk_changes();
         let weak = Arc::downgrade(&host);
@@ -108,7 +120,12 @@ impl Runtime {
         context.spawn("host files", async move {
             while let Ok(changes) = watching.changes().await {
                 for (folder, path) in changes {
-                    let host = runtime.hosts.folders.lock().get(&folder).and_then(Weak::upgrade);
+                    let host = runtime
+                        .hosts
+                        .folders
+                        .lock()
+                        .get(&folder)
+                        .and_then(Weak::upgrade);
                     if let Some(host) = host {
                         host.read_back(&path);
                     }
@@ -128,17 +145,28 @@ impl HostFiles {
     fn write_out(&self) {
         let mut wanted = self.from_boot.clone();
         wanted.extend(self.machine.files_under("/"));
-        wanted.extend(self.machine.sysctls().iter().map(|(name, value)| (sysctl::path_of(name), line(value))));
+        wanted.extend(
+            self.machine
+                .sysctls()
+                .iter()
+                .map(|(name, value)| (sysctl::path_of(name), line(value))),
+        );
         let mut agreed = self.agreed.lock();
         let report = |path: &str, error: io::Error| {
-            self.machine.log("kubestage", &format!("executables cannot be shown {path}: {error}"));
+            self.machine.log(
+                "kubestage",
+                &format!("executables cannot be shown {path}: {error}"),
+            );
         };
         for path in agreed.keys().filter(|path| !wanted.contains_key(*path)) {
             if let Err(error) = self.folder().remove(path) {
                 report(path, error);
             }
         }
-        for (path, file) in wanted.iter().filter(|(path, file)| agreed.get(*path) != Some(file)) {
+        for (path, file) in wanted
+            .iter()
+            .filter(|(path, file)| agreed.get(*path) != Some(file))
+        {
             if let Err(error) = self.folder().write(path, &file.contents[..], file.mode) {
                 report(path, error);
             }
@@ -158,7 +186,9 @@ impl HostFiles {
         };
         // The folder lets its owner read and write every file, so those two bits of the mode mean
         // nothing.
-        if known.is_some_and(|known| known.contents == file.contents && known.mode | 0o600 == file.mode | 0o600) {
+        if known.is_some_and(|known| {
+            known.contents == file.contents && known.mode | 0o600 == file.mode | 0o600
+        }) {
             return;
         }
         match sysctl::name_at(path) {
@@ -182,17 +212,26 @@ impl HostFiles {
         let mut file = self.folder().open(path)?;
         let metadata = file.metadata()?;
         // A path that is located somewhere else leads through a link.
-        if metadata.len() > LARGEST_FILE || self.folder().locate(path)? != self.folder().path().join(&path[1..]) {
+        if metadata.len() > LARGEST_FILE
+            || self.folder().locate(path)? != self.folder().path().join(&path[1..])
+        {
             return Err(io::ErrorKind::Unsupported.into());
         }
         let mut contents = Vec::new();
         file.read_to_end(&mut contents)?;
-        Ok(File { mode: metadata.permissions().mode() & 0o777, contents: contents.into() })
+        Ok(File {
+            mode: metadata.permissions().mode() & 0o777,
+            contents: contents.into(),
+        })
     }
 
     /// Removes a file or a whole folder from the machine.
     fn forget(&self, path: &str) {
-        let under = self.machine.files_under(path).into_iter().map(|(path, _)| path);
+        let under = self
+            .machine
+            .files_under(path)
+            .into_iter()
+            .map(|(path, _)| path);
         for path in under.chain(self.machine.file(path).map(|_| path.to_owned())) {
             self.agreed.lock().remove(&path);
             self.machine.remove_file(&path);
@@ -202,8 +241,7 @@ impl HostFiles {
 
 fn kubeconfig(context: &Context, token: &str) -> String {
     let authority = k8s_openapi::ByteString(context.root_authority.pem().into());
-    let cluster =
-        serde_json::json!({"server": format!("https://{API_ADDRESS}"), "certificate-authority-data": authority});
+    let cluster = serde_json::json!({"server": format!("https://{API_ADDRESS}"), "certificate-authority-data": authority});
     let config = serde_json::json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -54,7 +54,11 @@ pub struct Processes {
 impl Processes {
     /// See the fields.
     pub fn new(supervisor: Supervisor, scratch: PathBuf, directory: PathBuf) -> Self {
-        Self { supervisor, scratch, directory }
+        Self {
+            supervisor,
+            scratch,
+            directory,
+        }
     }
 }
 
@@ -125,7 +129,9 @@ impl Runtime {
             let form = match (&image.program, &image.archive) {
                 (Some(program), _) => Form::Program(program.clone()),
                 (_, Some(archive)) => {
-                    let folder = processes.scratch.join(format!("image-{}", executables.len()));
+                    let folder = processes
+                        .scratch
+                        .join(format!("image-{}", executables.len()));
                     Form::Archive(Image::unpack(archive, &folder).map_err(|error| SpecError {
                         field: "archive",
                         message: format!("cannot use {}: {error}", archive.display()),
@@ -134,7 +140,14 @@ impl Runtime {
                 _ => continue,
             };
             let actor = owner(name);
-            executables.insert(name.clone(), Arc::new(Executable { actor, form, has_started: AtomicBool::new(false) }));
+            executables.insert(
+                name.clone(),
+                Arc::new(Executable {
+                    actor,
+                    form,
+                    has_started: AtomicBool::new(false),
+                }),
+            );
         }
         Ok(Self {
             processes,
@@ -151,7 +164,9 @@ impl Runtime {
 
     /// The executable that exactly this image is mapped to, or else its repository.
     pub(crate) fn executable(&self, image: &str) -> Option<&Arc<Executable>> {
-        self.executables.get(image).or_else(|| self.executables.get(crate::spec::repository(image)))
+        self.executables
+            .get(image)
+            .or_else(|| self.executables.get(crate::spec::repository(image)))
     }
 
     pub fn describe_executables(&self) -> Vec<ExecutableImage> {
@@ -164,14 +179,24 @@ impl Runtime {
     }
 
     /// Connects to `port` of `host`, as seen from the pod at `pod`.
-    pub async fn connect_from(&self, pod: Ipv4Addr, host: Ipv4Addr, port: u16) -> io::Result<Stream> {
-        let interface = self.interface(pod).ok_or(io::ErrorKind::ConnectionRefused)?;
+    pub async fn connect_from(
+        &self,
+        pod: Ipv4Addr,
+        host: Ipv4Addr,
+        port: u16,
+    ) -> io::Result<Stream> {
+        let interface = self
+            .interface(pod)
+            .ok_or(io::ErrorKind::ConnectionRefused)?;
         interface.connect((host, port).into()).await
     }
 
     /// Connects to an executable from another node.
     async fn connect(&self, to: SocketAddrV4) -> Result<Stream, DialError> {
-        if self.machine_at(*to.ip()).is_some_and(|machine| !machine.is_connected()) {
+        if self
+            .machine_at(*to.ip())
+            .is_some_and(|machine| !machine.is_connected())
+        {
             return Err(DialError::NoRoute(to));
         }
         let connected = self.connect_from(*to.ip(), *to.ip(), to.port()).await;
@@ -187,10 +212,15 @@ impl Runtime {
     }
 
     /// The interface at `address`. The first call brings the whole network up.
-    fn attach(self: &Arc<Self>, context: &Context, address: Ipv4Addr) -> Result<Arc<Interface>, Error> {
+    fn attach(
+        self: &Arc<Self>,
+        context: &Context,
+        address: Ipv4Addr,
+    ) -> Result<Arc<Interface>, Error> {
         let fabric = self.fabric.get_or_init(|| {
             let fabric = Fabric::new(&self.processes.supervisor)?;
-            self.serve(&context.shared_view(), &fabric).map_err(|error| Error::Isolation(error.to_string()))?;
+            self.serve(&context.shared_view(), &fabric)
+                .map_err(|error| Error::Isolation(error.to_string()))?;
             Ok(fabric)
         });
         fabric.as_ref().map_err(Clone::clone)?.attach(address)
@@ -198,14 +228,36 @@ impl Runtime {
 
     /// Starts the gateway, the name server and the Services on a new network.
     fn serve(self: &Arc<Self>, context: &Context, fabric: &Fabric) -> Result<(), crate::BoxError> {
-        let names =
-            ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
-        let names: Vec<String> = names.map(String::from).into_iter().chain([API_ADDRESS.to_string()]).collect();
+        let names = [
+            "kubernetes",
+            "kubernetes.default",
+            "kubernetes.default.svc",
+            "kubernetes.default.svc.cluster.local",
+        ];
+        let names: Vec<String> = names
+            .map(String::from)
+            .into_iter()
+            .chain([API_ADDRESS.to_string()])
+            .collect();
         let issued = context.root_authority.issue(&names);
-        let api = self.gateway.clone().serve(fabric.listen(API_ADDRESS, 443)?, &issued.certificate, &issued.key)?;
+        let api = self.gateway.clone().serve(
+            fabric.listen(API_ADDRESS, 443)?,
+            &issued.certificate,
+            &issued.key,
+        )?;
         context.spawn("gateway", api);
-        context.spawn("dns", dns::serve(self.clone(), context.clone(), fabric.listen_for_datagrams(DNS_ADDRESS, 53)?));
-        context.spawn("services", services::serve(self.clone(), context.clone(), fabric.clone()));
+        context.spawn(
+            "dns",
+            dns::serve(
+                self.clone(),
+                context.clone(),
+                fabric.listen_for_datagrams(DNS_ADDRESS, 53)?,
+            ),
+        );
+        context.spawn(
+            "services",
+            services::serve(self.clone(), context.clone(), fabric.clone()),
+        );
 
         // A request to an address where no linked program listens may be for an executable.
         let runtime = Arc::downgrade(self);
@@ -213,7 +265,9 @@ impl Runtime {
             let runtime = runtime.upgrade()?;
             let address: SocketAddrV4 = address.parse().ok()?;
             runtime.interface(*address.ip())?;
-            Some(Box::pin(async move { wire::send(runtime.connect(address).await?, request).await }))
+            Some(Box::pin(async move {
+                wire::send(runtime.connect(address).await?, request).await
+            }))
         });
         Ok(())
     }
@@ -230,7 +284,9 @@ impl Runtime {
     /// A new folder, which is removed with the value.
     fn new_folder(&self, purpose: &str) -> io::Result<Scratch> {
         let number = self.folders.fetch_add(1, Ordering::Relaxed);
-        Ok(Scratch(Arc::new(Folder::create(self.processes.scratch.join(format!("{purpose}-{number}")))?)))
+        Ok(Scratch(Arc::new(Folder::create(
+            self.processes.scratch.join(format!("{purpose}-{number}")),
+        )?)))
     }
 
     /// The root file system of a `program`, which is this machine's. The program and what it is
@@ -238,7 +294,9 @@ impl Runtime {
     fn machine_root(&self, program: &std::path::Path) -> Root {
         let mut keep = vec![self.processes.directory.clone(), program.to_owned()];
         keep.extend(program.canonicalize());
-        keep.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+        keep.extend(std::env::split_paths(
+            &std::env::var_os("PATH").unwrap_or_default(),
+        ));
         Root::Machine { keep }
     }
 }

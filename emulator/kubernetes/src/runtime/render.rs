@@ -44,7 +44,10 @@ impl RenderCommand {
     /// The entrypoint of `image`, with `args`. It is used only if a scenario maps that image to an
     /// executable.
     pub fn of_image(image: impl Into<String>, args: Vec<String>) -> Self {
-        Self { image: Some(image.into()), words: args }
+        Self {
+            image: Some(image.into()),
+            words: args,
+        }
     }
 }
 
@@ -60,7 +63,9 @@ impl Runtime {
     /// Whether `hook` is for this run: one that is for an image needs that image to be an
     /// executable.
     pub fn can_run(&self, hook: &RenderCommand) -> bool {
-        hook.image.as_ref().is_none_or(|image| self.executable(image).is_some())
+        hook.image
+            .as_ref()
+            .is_none_or(|image| self.executable(image).is_some())
     }
 
     /// Runs `hook` on the installer's files, and gives the manifests that it wrote.
@@ -75,17 +80,31 @@ impl Runtime {
         let output = Folder::create(scratch.0.path().join("output"))?;
         let host = Folder::create(scratch.0.path().join("host"))?;
         write_manifests(&input, day0.files)?;
-        let system = System::start(day0.hardware, Deployment::stock(day0.distribution.clone()), "".into());
+        let system = System::start(
+            day0.hardware,
+            Deployment::stock(day0.distribution.clone()),
+            "".into(),
+        );
         for (path, text) in kernel::files("bootstrap", day0.hardware, &system) {
             host.write(path, format!("{text}\n").as_bytes(), 0o644)?;
         }
 
         let (command, mut sandbox) = self.prepare(hook, day0)?;
         sandbox.mounts = host_files::kernel_mounts(&host, false)?;
-        sandbox.mounts.push(Mount::read_only(input.path(), INPUT).writable(true));
-        sandbox.mounts.push(Mount::read_only(output.path(), OUTPUT).writable(true));
-        let interface = self.attach(context, BOOTSTRAP_ADDRESS).map_err(|error| self.note(error))?;
-        let started = self.processes.supervisor.spawn_isolated("a render", command, sandbox, interface).await;
+        sandbox
+            .mounts
+            .push(Mount::read_only(input.path(), INPUT).writable(true));
+        sandbox
+            .mounts
+            .push(Mount::read_only(output.path(), OUTPUT).writable(true));
+        let interface = self
+            .attach(context, BOOTSTRAP_ADDRESS)
+            .map_err(|error| self.note(error))?;
+        let started = self
+            .processes
+            .supervisor
+            .spawn_isolated("a render", command, sandbox, interface)
+            .await;
         let mut process = started.map_err(|error| self.note(error))?;
 
         let mut last_lines = VecDeque::new();
@@ -100,14 +119,27 @@ impl Runtime {
             Ok(code) => format!("it exited with {code}"),
             Err(_) => "it did not end within 10m".to_owned(),
         };
-        Err(last_lines.into_iter().fold(failure, |text, line| text + &line).into())
+        Err(last_lines
+            .into_iter()
+            .fold(failure, |text, line| text + &line)
+            .into())
     }
 
     /// The command of `hook` with its variables expanded, and a sandbox without mounts.
-    fn prepare(&self, hook: &RenderCommand, day0: &RenderInput<'_>) -> Result<(Command, Sandbox), BoxError> {
-        let variables = [("INPUT", INPUT), ("OUTPUT", OUTPUT), ("RELEASE_VERSION", day0.distribution.release())];
+    fn prepare(
+        &self,
+        hook: &RenderCommand,
+        day0: &RenderInput<'_>,
+    ) -> Result<(Command, Sandbox), BoxError> {
+        let variables = [
+            ("INPUT", INPUT),
+            ("OUTPUT", OUTPUT),
+            ("RELEASE_VERSION", day0.distribution.release()),
+        ];
         let expand = |word: &String| {
-            variables.iter().fold(word.clone(), |word, (name, value)| word.replace(&format!("$({name})"), value))
+            variables.iter().fold(word.clone(), |word, (name, value)| {
+                word.replace(&format!("$({name})"), value)
+            })
         };
         let words: Vec<String> = hook.words.iter().map(expand).collect();
         let on_machine = |program: &Path, args: &[String]| {
@@ -116,10 +148,14 @@ impl Runtime {
             command.directory = Some(self.processes.directory.clone());
             (command, self.machine_root(program))
         };
-        let (mut command, root) = match hook.image.as_ref().and_then(|image| self.executable(image)) {
+        let (mut command, root) = match hook.image.as_ref().and_then(|image| self.executable(image))
+        {
             Some(executable) => match &executable.form {
                 Form::Program(program) => on_machine(program, &words),
-                Form::Archive(image) => (image_command(image, &[], &words)?, self.root_of(executable, true)),
+                Form::Archive(image) => (
+                    image_command(image, &[], &words)?,
+                    self.root_of(executable, true),
+                ),
             },
             None => {
                 let (program, args) = words.split_first().ok_or("the command is empty")?;
@@ -143,8 +179,11 @@ fn write_manifests(folder: &Folder, files: &[ManifestFile]) -> Result<(), BoxErr
     let mut documents: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for file in files {
         for object in file.objects()? {
-            let text =
-                if file.name.ends_with(".json") { format!("{object:#}\n") } else { serde_saphyr::to_string(&object)? };
+            let text = if file.name.ends_with(".json") {
+                format!("{object:#}\n")
+            } else {
+                serde_saphyr::to_string(&object)?
+            };
             documents.entry(&file.name).or_default().push(text);
         }
     }
@@ -162,10 +201,16 @@ fn read_manifests(folder: &Folder, under: &Path) -> Result<Vec<ManifestFile>, Bo
     for (path, is_folder) in entries {
         if is_folder {
             files.extend(read_manifests(folder, &path)?);
-        } else if path.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|it| extension == *it)) {
+        } else if path
+            .extension()
+            .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|it| extension == *it))
+        {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let text = folder.open(&path).and_then(std::io::read_to_string);
-            files.push(ManifestFile::new(&*name, text.map_err(|error| format!("{name}: {error}"))?));
+            files.push(ManifestFile::new(
+                &*name,
+                text.map_err(|error| format!("{name}: {error}"))?,
+            ));
         }
     }
     Ok(files)

@@ -81,7 +81,9 @@ pub(super) async fn serve(runtime: Arc<Runtime>, context: Context, fabric: Fabri
                     // The listener is in this interface's namespace, which must outlive its
                     // executables.
                     let _ = &shared_interface;
-                    runtime.clone().carry(cluster.clone(), destination.clone(), stream, peer)
+                    runtime
+                        .clone()
+                        .carry(cluster.clone(), destination.clone(), stream, peer)
                 });
                 listeners.insert(key, TaskGuard(context.spawn("service", task)));
             }
@@ -99,7 +101,10 @@ impl Runtime {
     /// The address of the mock at `host`, such as `bmc.mock`.
     pub(super) fn mock_address(&self, host: &str) -> Ipv4Addr {
         let mut mocks = self.mocks.lock();
-        let index = mocks.iter().position(|known| known == host).unwrap_or(mocks.len());
+        let index = mocks
+            .iter()
+            .position(|known| known == host)
+            .unwrap_or(mocks.len());
         if index == mocks.len() {
             mocks.push(host.to_owned());
         }
@@ -109,19 +114,34 @@ impl Runtime {
     fn destinations(&self, context: &Context) -> BTreeSet<(SocketAddrV4, Destination)> {
         let mut found = BTreeSet::new();
         for address in context.network.addresses() {
-            let socket = address.parse().unwrap_or_else(|_| SocketAddrV4::new(self.mock_address(&address), 80));
+            let socket = address
+                .parse()
+                .unwrap_or_else(|_| SocketAddrV4::new(self.mock_address(&address), 80));
             let shared = self.interface(*socket.ip()).is_some();
             found.insert((socket, Destination::Emulated { address, shared }));
         }
         for service in context.informer::<Service>().list() {
             let Some(spec) = &service.spec else { continue };
-            let Some(address) = spec.cluster_ip.as_ref().and_then(|address| address.parse().ok()) else { continue };
-            let ports = spec.ports.iter().flatten().filter_map(|port| u16::try_from(port.port).ok());
+            let Some(address) = spec
+                .cluster_ip
+                .as_ref()
+                .and_then(|address| address.parse().ok())
+            else {
+                continue;
+            };
+            let ports = spec
+                .ports
+                .iter()
+                .flatten()
+                .filter_map(|port| u16::try_from(port.port).ok());
             if address == API_ADDRESS {
                 continue;
             }
             for port in ports.filter(|port| endpoint(context, &service.key(), *port).is_some()) {
-                found.insert((SocketAddrV4::new(address, port), Destination::Service(service.key(), port)));
+                found.insert((
+                    SocketAddrV4::new(address, port),
+                    Destination::Service(service.key(), port),
+                ));
             }
         }
         found
@@ -135,20 +155,28 @@ impl Runtime {
         mut stream: Stream,
         peer: IpAddr,
     ) -> Result<(), BoxError> {
-        let source = if let IpAddr::V4(peer) = peer { self.machine_at(peer) } else { None };
+        let source = if let IpAddr::V4(peer) = peer {
+            self.machine_at(peer)
+        } else {
+            None
+        };
         let reachable = move || match &source {
             Some(machine) if !machine.is_connected() => Err("network is unreachable"),
             _ => Ok(()),
         };
         reachable()?;
         let address = match destination {
-            Destination::Service(key, port) => endpoint(&context, &key, port).ok_or("no endpoints")?,
+            Destination::Service(key, port) => {
+                endpoint(&context, &key, port).ok_or("no endpoints")?
+            }
             Destination::Emulated { address, .. } => address,
         };
         if !context.network.serves(&address) {
             // No linked program or mock listens there, so the address is another executable's.
             let mut pod = self.connect(address.parse()?).await?;
-            return Ok(tokio::io::copy_bidirectional(&mut stream, &mut pod).await.map(drop)?);
+            return Ok(tokio::io::copy_bidirectional(&mut stream, &mut pod)
+                .await
+                .map(drop)?);
         }
         let service = tower::service_fn(move |request| {
             let network = context.network.clone();

@@ -25,17 +25,28 @@ pub(super) struct Domains(BTreeMap<String, BTreeMap<String, i64>>);
 impl Domains {
     fn add(&mut self, key: &str, node: &Node, amount: i64) {
         if let Some(value) = node.label(key) {
-            *self.0.entry(key.to_owned()).or_default().entry(value.to_owned()).or_default() += amount;
+            *self
+                .0
+                .entry(key.to_owned())
+                .or_default()
+                .entry(value.to_owned())
+                .or_default() += amount;
         }
     }
 
     fn has(&self, key: &str, node: &Node) -> bool {
-        self.0.get(key).zip(node.label(key)).is_some_and(|(values, value)| values.contains_key(value))
+        self.0
+            .get(key)
+            .zip(node.label(key))
+            .is_some_and(|(values, value)| values.contains_key(value))
     }
 
     /// The sum over every domain that the node is in.
     pub fn total(&self, node: &Node) -> i64 {
-        self.0.iter().filter_map(|(key, values)| values.get(node.label(key)?)).sum()
+        self.0
+            .iter()
+            .filter_map(|(key, values)| values.get(node.label(key)?))
+            .sum()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -51,18 +62,38 @@ struct Terms<'a> {
 }
 
 fn affinity_terms(pod: &Pod) -> Terms<'_> {
-    let terms = pod.pod_spec().affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref());
+    let terms = pod
+        .pod_spec()
+        .affinity
+        .as_ref()
+        .and_then(|affinity| affinity.pod_affinity.as_ref());
     terms.map_or_else(Terms::default, |terms| Terms {
-        required: terms.required_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
-        preferred: terms.preferred_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
+        required: terms
+            .required_during_scheduling_ignored_during_execution
+            .as_deref()
+            .unwrap_or_default(),
+        preferred: terms
+            .preferred_during_scheduling_ignored_during_execution
+            .as_deref()
+            .unwrap_or_default(),
     })
 }
 
 fn anti_affinity_terms(pod: &Pod) -> Terms<'_> {
-    let terms = pod.pod_spec().affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref());
+    let terms = pod
+        .pod_spec()
+        .affinity
+        .as_ref()
+        .and_then(|affinity| affinity.pod_anti_affinity.as_ref());
     terms.map_or_else(Terms::default, |terms| Terms {
-        required: terms.required_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
-        preferred: terms.preferred_during_scheduling_ignored_during_execution.as_deref().unwrap_or_default(),
+        required: terms
+            .required_during_scheduling_ignored_during_execution
+            .as_deref()
+            .unwrap_or_default(),
+        preferred: terms
+            .preferred_during_scheduling_ignored_during_execution
+            .as_deref()
+            .unwrap_or_default(),
     })
 }
 
@@ -72,15 +103,33 @@ fn covers(cache: &Cache, term: &PodAffinityTerm, owner: &Pod, other: &Pod) -> bo
     let listed = term.namespaces.as_deref().unwrap_or_default();
     let is_in_scope = listed.iter().any(|name| name == namespace)
         || match &term.namespace_selector {
-            Some(selector) => labels::matches(selector, cache.namespaces.get(namespace).unwrap_or(&Labels::new())),
+            Some(selector) => labels::matches(
+                selector,
+                cache.namespaces.get(namespace).unwrap_or(&Labels::new()),
+            ),
             None => listed.is_empty() && namespace == owner.namespace_str(),
         };
     // A key that the owner itself lacks is ignored.
-    let agrees = |key: &String| owner.label(key).map(|value| other.label(key) == Some(value));
+    let agrees = |key: &String| {
+        owner
+            .label(key)
+            .map(|value| other.label(key) == Some(value))
+    };
     is_in_scope
-        && term.label_selector.as_ref().is_some_and(|selector| labels::matches(selector, other.label_map()))
-        && term.match_label_keys.iter().flatten().all(|key| agrees(key) != Some(false))
-        && term.mismatch_label_keys.iter().flatten().all(|key| agrees(key) != Some(true))
+        && term
+            .label_selector
+            .as_ref()
+            .is_some_and(|selector| labels::matches(selector, other.label_map()))
+        && term
+            .match_label_keys
+            .iter()
+            .flatten()
+            .all(|key| agrees(key) != Some(false))
+        && term
+            .mismatch_label_keys
+            .iter()
+            .flatten()
+            .all(|key| agrees(key) != Some(true))
 }
 
 /// Where the required terms let one pod go.
@@ -103,7 +152,11 @@ impl<'a> Rules<'a> {
         let mut wanted = Domains::default();
         let mut avoided = Domains::default();
         let mut forbidden = Domains::default();
-        let satisfies_all = |other| wanted_terms.iter().all(|term| covers(cache, term, pod, other));
+        let satisfies_all = |other| {
+            wanted_terms
+                .iter()
+                .all(|term| covers(cache, term, pod, other))
+        };
         if !wanted_terms.is_empty() || !avoided_terms.is_empty() {
             for (node, other) in cache.pods() {
                 if satisfies_all(other) {
@@ -111,22 +164,36 @@ impl<'a> Rules<'a> {
                         wanted.add(&term.topology_key, node, 1);
                     }
                 }
-                for term in avoided_terms.iter().filter(|term| covers(cache, term, pod, other)) {
+                for term in avoided_terms
+                    .iter()
+                    .filter(|term| covers(cache, term, pod, other))
+                {
                     avoided.add(&term.topology_key, node, 1);
                 }
             }
         }
         for (node, other) in cache.pods_with_affinity() {
-            for term in anti_affinity_terms(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
+            for term in anti_affinity_terms(other)
+                .required
+                .iter()
+                .filter(|term| covers(cache, term, other, pod))
+            {
                 forbidden.add(&term.topology_key, node, 1);
             }
         }
-        Self { may_be_first: wanted.is_empty() && satisfies_all(pod), wanted_terms, wanted, avoided, forbidden }
+        Self {
+            may_be_first: wanted.is_empty() && satisfies_all(pod),
+            wanted_terms,
+            wanted,
+            avoided,
+            forbidden,
+        }
     }
 
     pub fn check(&self, node: &Node) -> Option<Reason> {
         let met = |term: &PodAffinityTerm| {
-            self.wanted.has(&term.topology_key, node) || (self.may_be_first && node.label(&term.topology_key).is_some())
+            self.wanted.has(&term.topology_key, node)
+                || (self.may_be_first && node.label(&term.topology_key).is_some())
         };
         if !self.wanted_terms.iter().all(met) {
             Some(Reason::PodAffinity)
@@ -146,8 +213,16 @@ pub(super) fn preferences(cache: &Cache, pod: &Pod) -> Domains {
     let mut weights = Domains::default();
     let mut weigh = |node: &Node, owner: &Pod, other: &Pod| {
         for (terms, sign) in [(affinity_terms(owner), 1), (anti_affinity_terms(owner), -1)] {
-            for term in terms.preferred.iter().filter(|term| covers(cache, &term.pod_affinity_term, owner, other)) {
-                weights.add(&term.pod_affinity_term.topology_key, node, sign * i64::from(term.weight));
+            for term in terms
+                .preferred
+                .iter()
+                .filter(|term| covers(cache, &term.pod_affinity_term, owner, other))
+            {
+                weights.add(
+                    &term.pod_affinity_term.topology_key,
+                    node,
+                    sign * i64::from(term.weight),
+                );
             }
         }
     };
@@ -161,7 +236,11 @@ pub(super) fn preferences(cache: &Cache, pod: &Pod) -> Domains {
     }
     // Another pod's required affinity for this one counts as a preference of weight 1.
     for (node, other) in cache.pods_with_affinity() {
-        for term in affinity_terms(other).required.iter().filter(|term| covers(cache, term, other, pod)) {
+        for term in affinity_terms(other)
+            .required
+            .iter()
+            .filter(|term| covers(cache, term, other, pod))
+        {
             weights.add(&term.topology_key, node, 1);
         }
     }

@@ -30,18 +30,26 @@ pub(super) struct PodInfo {
 
 impl PodInfo {
     pub fn new(pod: Arc<Pod>) -> Self {
-        Self { request: Resources::of_pod(pod.pod_spec()), ports: HostPort::of(pod.pod_spec()), pod }
+        Self {
+            request: Resources::of_pod(pod.pod_spec()),
+            ports: HostPort::of(pod.pod_spec()),
+            pod,
+        }
     }
 
     /// The UID of the controller whose other pods it is spread away from by default.
     pub fn workload(&self) -> Option<&str> {
         let owner = meta::controller(&self.pod.metadata)?;
-        ["ReplicaSet", "StatefulSet", "ReplicationController"].contains(&owner.kind.as_str()).then_some(&owner.uid)
+        ["ReplicaSet", "StatefulSet", "ReplicationController"]
+            .contains(&owner.kind.as_str())
+            .then_some(&owner.uid)
     }
 
     pub fn has_pod_affinity(&self) -> bool {
         let affinity = self.pod.pod_spec().affinity.as_ref();
-        affinity.is_some_and(|affinity| affinity.pod_affinity.is_some() || affinity.pod_anti_affinity.is_some())
+        affinity.is_some_and(|affinity| {
+            affinity.pod_affinity.is_some() || affinity.pod_anti_affinity.is_some()
+        })
     }
 }
 
@@ -110,7 +118,10 @@ pub(super) struct Cache {
 
 impl NodeInfo {
     fn view(&self) -> Option<NodeView<'_>> {
-        Some(NodeView { node: self.node.as_deref()?, node_info: self })
+        Some(NodeView {
+            node: self.node.as_deref()?,
+            node_info: self,
+        })
     }
 }
 
@@ -132,12 +143,20 @@ impl Cache {
         use std::ops::Bound::{Excluded, Included, Unbounded};
         let later = (Excluded(name), Unbounded);
         let earlier = (Unbounded, Included(name));
-        let node_infos = self.node_infos.range::<str, _>(later).chain(self.node_infos.range::<str, _>(earlier));
+        let node_infos = self
+            .node_infos
+            .range::<str, _>(later)
+            .chain(self.node_infos.range::<str, _>(earlier));
         node_infos.filter_map(|(_, node_info)| node_info.view())
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (&Node, &Pod)> {
-        self.nodes().flat_map(|view| view.node_info.pod_infos.values().map(move |pod_info| (view.node, &*pod_info.pod)))
+        self.nodes().flat_map(|view| {
+            view.node_info
+                .pod_infos
+                .values()
+                .map(move |pod_info| (view.node, &*pod_info.pod))
+        })
     }
 
     pub fn pods_with_affinity(&self) -> impl Iterator<Item = (&Node, &Pod)> {
@@ -153,11 +172,17 @@ impl Cache {
 
     pub fn set_node(&mut self, name: &str, node: Option<Arc<Node>>) {
         let node_info = self.node_infos.entry(name.to_owned()).or_default();
-        self.node_count = self.node_count + usize::from(node.is_some()) - usize::from(node_info.node.is_some());
-        node_info.allocatable =
-            Resources::of(node.as_ref().and_then(|node| node.status.as_ref()?.allocatable.as_ref()));
+        self.node_count =
+            self.node_count + usize::from(node.is_some()) - usize::from(node_info.node.is_some());
+        node_info.allocatable = Resources::of(
+            node.as_ref()
+                .and_then(|node| node.status.as_ref()?.allocatable.as_ref()),
+        );
         node_info.max_pods = node_info.allocatable.get("pods").try_into().unwrap_or(0);
-        node_info.zone = node.as_ref().and_then(|node| node.label(ZONE_LABEL)).map(str::to_owned);
+        node_info.zone = node
+            .as_ref()
+            .and_then(|node| node.label(ZONE_LABEL))
+            .map(str::to_owned);
         node_info.node = node;
         self.remove_if_empty(name);
     }
@@ -166,7 +191,10 @@ impl Cache {
     pub fn place(&mut self, pod_info: PodInfo, node: &str) {
         let key = pod_info.pod.key();
         // Most changes of a pod are to its status.
-        if let Some(known) = self.node_infos.get_mut(node).and_then(|node_info| node_info.pod_infos.get_mut(&key))
+        if let Some(known) = self
+            .node_infos
+            .get_mut(node)
+            .and_then(|node_info| node_info.pod_infos.get_mut(&key))
             && known.pod.uid_str() == pod_info.pod.uid_str()
             && known.request == pod_info.request
             && known.workload() == pod_info.workload()
@@ -178,8 +206,10 @@ impl Cache {
         self.nominate(&key, None);
         let node_info = self.node_infos.entry(node.to_owned()).or_default();
         node_info.used.add(&pod_info.request);
-        let workload_zone =
-            pod_info.workload().zip(node_info.zone.as_ref()).map(|(workload, zone)| format!("{workload}/{zone}"));
+        let workload_zone = pod_info
+            .workload()
+            .zip(node_info.zone.as_ref())
+            .map(|(workload, zone)| format!("{workload}/{zone}"));
         if let Some(workload) = pod_info.workload() {
             node_info.workloads.add(workload, 1);
         }
@@ -190,12 +220,21 @@ impl Cache {
         if pod_info.has_pod_affinity() {
             self.with_affinity.insert(key.clone());
         }
-        self.locations.insert(key.clone(), Location { node: node.to_owned(), workload_zone });
+        self.locations.insert(
+            key.clone(),
+            Location {
+                node: node.to_owned(),
+                workload_zone,
+            },
+        );
         node_info.pod_infos.insert(key, pod_info);
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<PodInfo> {
-        let Location { node, workload_zone } = self.locations.remove(key)?;
+        let Location {
+            node,
+            workload_zone,
+        } = self.locations.remove(key)?;
         let node_info = self.node_infos.get_mut(&node)?;
         let pod_info = node_info.pod_infos.remove(key)?;
         node_info.used.subtract(&pod_info.request);
@@ -224,7 +263,11 @@ impl Cache {
     /// Holds room on a node for a pod that has preempted others there. With `None` the pod gives
     /// that up.
     pub fn nominate(&mut self, pod: &Key, to: Option<(&str, PodInfo)>) {
-        if let Some(node_info) = self.nominations.remove(pod).and_then(|node| self.node_infos.get_mut(&node)) {
+        if let Some(node_info) = self
+            .nominations
+            .remove(pod)
+            .and_then(|node| self.node_infos.get_mut(&node))
+        {
             node_info.nominated.remove(pod);
         }
         if let Some((node, pod_info)) = to
@@ -236,7 +279,10 @@ impl Cache {
     }
 
     fn remove_if_empty(&mut self, name: &str) {
-        if self.node_infos.get(name).is_some_and(|node_info| node_info.node.is_none() && node_info.pod_infos.is_empty())
+        if self
+            .node_infos
+            .get(name)
+            .is_some_and(|node_info| node_info.node.is_none() && node_info.pod_infos.is_empty())
         {
             self.node_infos.remove(name);
         }

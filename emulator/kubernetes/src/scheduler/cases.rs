@@ -67,7 +67,11 @@ fn decide(case: &Case, version: Version, seed: u64) -> Decision {
             planner.cache.place(PodInfo::new(pod.clone()), node);
         }
     }
-    planner.decide(&Candidate { pod_info: PodInfo::new(case.pod.clone()), volumes: Ok(Vec::new()), version })
+    planner.decide(&Candidate {
+        pod_info: PodInfo::new(case.pod.clone()),
+        volumes: Ok(Vec::new()),
+        version,
+    })
 }
 
 fn verdict(case: &Case, version: Version) -> Verdict {
@@ -90,7 +94,10 @@ fn real_schedulers_are_matched_except_where_a_difference_is_marked() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases");
     let mut cases: Vec<Case> = read(&folder.join("scheduler-random.json"));
     cases.extend(read(&folder.join("scheduler.json")));
-    let files: Vec<_> = fs::read_dir(folder.join("verdicts")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let files: Vec<_> = fs::read_dir(folder.join("verdicts"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(!files.is_empty());
 
     let mut failures = Vec::new();
@@ -99,15 +106,32 @@ fn real_schedulers_are_matched_except_where_a_difference_is_marked() {
         let (minor, patch) = name.strip_prefix("1.").unwrap().split_once('.').unwrap();
         let version = Version::new(minor.parse().unwrap(), patch.parse().unwrap());
         let verdicts: Vec<Recorded> = read(&file);
-        let due = if version == CURRENT { cases.len() } else { CASES_FOR_ALL_VERSIONS };
+        let due = if version == CURRENT {
+            cases.len()
+        } else {
+            CASES_FOR_ALL_VERSIONS
+        };
         assert_eq!(verdicts.len(), due, "{name} lacks verdicts");
-        for (case, Recorded { case: recorded_name, verdict: real, differs }) in cases.iter().zip(verdicts) {
+        for (
+            case,
+            Recorded {
+                case: recorded_name,
+                verdict: real,
+                differs,
+            },
+        ) in cases.iter().zip(verdicts)
+        {
             assert_eq!(case.name, recorded_name, "in {name}");
             let ours = verdict(case, version);
             match differs {
-                None if ours != real => failures.push(format!("{name} {}: want {real:?}, got {ours:?}", case.name)),
+                None if ours != real => {
+                    failures.push(format!("{name} {}: want {real:?}, got {ours:?}", case.name))
+                }
                 Some(why) if ours == real => {
-                    failures.push(format!("{name} {}: now agrees, so remove its `differs` ({why})", case.name));
+                    failures.push(format!(
+                        "{name} {}: now agrees, so remove its `differs` ({why})",
+                        case.name
+                    ));
                 }
                 _ => {}
             }

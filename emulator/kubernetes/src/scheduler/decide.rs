@@ -31,7 +31,10 @@ const ENOUGH_NODES: usize = 100;
 
 pub(super) enum Decision {
     Bind(String),
-    Refuse { message: String, preemption: Option<Preemption> },
+    Refuse {
+        message: String,
+        preemption: Option<Preemption>,
+    },
 }
 
 pub(super) struct Preemption {
@@ -43,9 +46,15 @@ impl Preemption {
     /// Orders by the highest priority of a victim, then by the sum of their priorities, then by
     /// their number.
     fn harm(&self) -> (Option<i64>, i64, usize) {
-        let priorities = || self.victims.iter().map(|victim| i64::from(victim.priority()));
+        let priorities = || {
+            self.victims
+                .iter()
+                .map(|victim| i64::from(victim.priority()))
+        };
         // Each priority is shifted to be positive, so that one more victim never lowers the sum.
-        let sum = priorities().map(|priority| priority - i64::from(i32::MIN)).sum();
+        let sum = priorities()
+            .map(|priority| priority - i64::from(i32::MIN))
+            .sum();
         (priorities().max(), sum, self.victims.len())
     }
 }
@@ -72,7 +81,11 @@ pub(super) struct Planner {
 
 impl Planner {
     pub fn new(rng: fastrand::Rng) -> Self {
-        Self { cache: Cache::default(), rng, last_visited: String::new() }
+        Self {
+            cache: Cache::default(),
+            rng,
+            last_visited: String::new(),
+        }
     }
 
     pub fn decide(&mut self, candidate: &Candidate) -> Decision {
@@ -81,7 +94,10 @@ impl Planner {
         let pod = &candidate.pod_info.pod;
         let nodes = cache.node_count();
         if nodes == 0 {
-            return Decision::Refuse { message: "no nodes available to schedule pods".to_owned(), preemption: None };
+            return Decision::Refuse {
+                message: "no nodes available to schedule pods".to_owned(),
+                preemption: None,
+            };
         }
         let named = filter::named_nodes(pod.pod_spec());
         if let Some(why) = prefilter(candidate, named.as_ref()) {
@@ -89,19 +105,34 @@ impl Planner {
             if version.is(Fact::TriesToDeallocateClaims) {
                 // The prefilter of the plugin for resource claims has not run. That plugin then
                 // misses its state, and its error ends the message.
-                return Decision::Refuse { message: sentence + " not found", preemption: None };
+                return Decision::Refuse {
+                    message: sentence + " not found",
+                    preemption: None,
+                };
             }
             return self.refuse(candidate, sentence, Vec::new());
         }
 
         let filters = Filters::new(cache, candidate);
         let fits = |view: &NodeView<'_>| filters.check(*view).is_empty();
-        if let Some(view) = cache.nomination(&pod.key()).and_then(|node| cache.node(node)).filter(fits) {
+        if let Some(view) = cache
+            .nomination(&pod.key())
+            .and_then(|node| cache.node(node))
+            .filter(fits)
+        {
             return Decision::Bind(view.node.name_str().to_owned());
         }
         let feasible: Vec<_> = match &named {
-            Some(names) => names.iter().filter_map(|name| cache.node(name)).filter(fits).collect(),
-            None => cache.nodes_after(&self.last_visited).filter(fits).take(ENOUGH_NODES).collect(),
+            Some(names) => names
+                .iter()
+                .filter_map(|name| cache.node(name))
+                .filter(fits)
+                .collect(),
+            None => cache
+                .nodes_after(&self.last_visited)
+                .filter(fits)
+                .take(ENOUGH_NODES)
+                .collect(),
         };
         if named.is_none()
             && let Some(last) = feasible.last()
@@ -134,9 +165,17 @@ impl Planner {
         self.refuse(candidate, histogram.sentence(nodes, version), resolvable)
     }
 
-    fn refuse(&mut self, candidate: &Candidate, sentence: String, resolvable: Vec<String>) -> Decision {
+    fn refuse(
+        &mut self,
+        candidate: &Candidate,
+        sentence: String,
+        resolvable: Vec<String>,
+    ) -> Decision {
         match self.preempt(candidate, resolvable) {
-            Ok(preemption) => Decision::Refuse { message: sentence, preemption: Some(preemption) },
+            Ok(preemption) => Decision::Refuse {
+                message: sentence,
+                preemption: Some(preemption),
+            },
             Err(why) => Decision::Refuse {
                 message: sentence + &wording::tail(&why.to_string(), candidate.version),
                 preemption: None,
@@ -145,12 +184,19 @@ impl Planner {
     }
 
     /// Picks the node on which evicting pods of lower priority does the least harm.
-    fn preempt(&mut self, candidate: &Candidate, resolvable: Vec<String>) -> Result<Preemption, NoPreemption> {
+    fn preempt(
+        &mut self,
+        candidate: &Candidate,
+        resolvable: Vec<String>,
+    ) -> Result<Preemption, NoPreemption> {
         let pod = &candidate.pod_info.pod;
         if pod.pod_spec().preemption_policy.as_deref() == Some("Never") {
             return Err(NoPreemption::NotAllowed);
         }
-        let nominated = self.cache.nomination(&pod.key()).filter(|node| resolvable.iter().any(|name| name == node));
+        let nominated = self
+            .cache
+            .nomination(&pod.key())
+            .filter(|node| resolvable.iter().any(|name| name == node));
         let mut pod_infos = nominated
             .and_then(|node| self.cache.node(node))
             .into_iter()
@@ -165,14 +211,17 @@ impl Planner {
         for node in resolvable {
             match self.victims(candidate, &node) {
                 Ok(victims) => options.push(Preemption { node, victims }),
-                Err(reasons) => reasons.into_iter().for_each(|reason| histogram.add(reason, 1)),
+                Err(reasons) => reasons
+                    .into_iter()
+                    .for_each(|reason| histogram.add(reason, 1)),
             }
             if options.len() == ENOUGH_NODES {
                 break;
             }
         }
         let least_harmful = options.into_iter().min_by_key(Preemption::harm);
-        least_harmful.ok_or_else(|| NoPreemption::NoNode(histogram.sentence(nodes, candidate.version)))
+        least_harmful
+            .ok_or_else(|| NoPreemption::NoNode(histogram.sentence(nodes, candidate.version)))
     }
 
     /// The pods that must leave `node` for the candidate to fit, or why it would not fit even
@@ -188,14 +237,24 @@ impl Planner {
         if cache.lowest_priority() >= Some(priority) {
             return Err(vec![Reason::NoVictims]);
         }
-        let pod_infos = cache.node(node).into_iter().flat_map(|view| view.node_info.pod_infos.values());
-        let mut lesser: Vec<_> = pod_infos.filter(|pod_info| pod_info.pod.priority() < priority).cloned().collect();
+        let pod_infos = cache
+            .node(node)
+            .into_iter()
+            .flat_map(|view| view.node_info.pod_infos.values());
+        let mut lesser: Vec<_> = pod_infos
+            .filter(|pod_info| pod_info.pod.priority() < priority)
+            .cloned()
+            .collect();
         if lesser.is_empty() {
             return Err(vec![Reason::NoVictims]);
         }
         lesser.sort_by_key(|pod_info| (Reverse(pod_info.pod.priority()), pod_info.pod.created()));
-        let check =
-            |cache: &Cache| cache.node(node).map(|view| Filters::new(cache, candidate).check(view)).unwrap_or_default();
+        let check = |cache: &Cache| {
+            cache
+                .node(node)
+                .map(|view| Filters::new(cache, candidate).check(view))
+                .unwrap_or_default()
+        };
         for pod_info in &lesser {
             cache.remove(&pod_info.pod.key());
         }
@@ -210,7 +269,11 @@ impl Planner {
         for pod_info in &victims {
             cache.place(pod_info.clone(), node);
         }
-        if reasons.is_empty() { Ok(victims.into_iter().map(|pod_info| pod_info.pod).collect()) } else { Err(reasons) }
+        if reasons.is_empty() {
+            Ok(victims.into_iter().map(|pod_info| pod_info.pod).collect())
+        } else {
+            Err(reasons)
+        }
     }
 }
 

@@ -48,7 +48,12 @@ impl<'a> Filters<'a> {
         if candidate.version.is(Fact::HasSpreadConstraints) {
             spreads = Spread::all(cache, pod, "DoNotSchedule", candidate.version);
         }
-        Self { candidate, spec: pod.pod_spec(), spreads, affinity: Rules::new(cache, pod) }
+        Self {
+            candidate,
+            spec: pod.pod_spec(),
+            spreads,
+            affinity: Rules::new(cache, pod),
+        }
     }
 
     /// Why the pod does not fit on a node. The list is empty if it fits.
@@ -56,16 +61,32 @@ impl<'a> Filters<'a> {
         type Filter<'a> = fn(&Filters<'a>, NodeView<'_>) -> Vec<Reason>;
         let version = self.candidate.version;
         let first: [Filter<'a>; 5] = if version.is(Fact::FiltersTaintsFirst) {
-            [Self::cordon, Self::taints, Self::node_affinity, Self::ports, Self::resources]
+            [
+                Self::cordon,
+                Self::taints,
+                Self::node_affinity,
+                Self::ports,
+                Self::resources,
+            ]
         } else {
-            [Self::cordon, Self::resources, Self::ports, Self::node_affinity, Self::taints]
+            [
+                Self::cordon,
+                Self::resources,
+                Self::ports,
+                Self::node_affinity,
+                Self::taints,
+            ]
         };
-        let filters = first.into_iter().chain([Self::volumes, Self::spread, Self::pod_affinity]);
+        let filters = first
+            .into_iter()
+            .chain([Self::volumes, Self::spread, Self::pod_affinity]);
         let mut verdicts = filters.map(|filter| filter(self, view));
         if version.is(Fact::FiltersGoOnAfterAFailure) {
             verdicts.flatten().collect()
         } else {
-            verdicts.find(|reasons| !reasons.is_empty()).unwrap_or_default()
+            verdicts
+                .find(|reasons| !reasons.is_empty())
+                .unwrap_or_default()
         }
     }
 
@@ -73,15 +94,21 @@ impl<'a> Filters<'a> {
         if !view.node.is_cordoned() {
             return Vec::new();
         }
-        let taint =
-            Taint { key: "node.kubernetes.io/unschedulable".into(), effect: "NoSchedule".into(), ..Taint::default() };
+        let taint = Taint {
+            key: "node.kubernetes.io/unschedulable".into(),
+            effect: "NoSchedule".into(),
+            ..Taint::default()
+        };
         require(placement::is_tolerated(self.spec, &taint), Reason::Cordoned)
     }
 
     fn taints(&self, view: NodeView<'_>) -> Vec<Reason> {
         let first = placement::untolerated(self.spec, view.node, placement::BARRING).take(1);
         first
-            .map(|taint| Reason::Taint { key: taint.key.clone(), value: taint.value.clone().unwrap_or_default() })
+            .map(|taint| Reason::Taint {
+                key: taint.key.clone(),
+                value: taint.value.clone().unwrap_or_default(),
+            })
             .collect()
     }
 
@@ -90,17 +117,31 @@ impl<'a> Filters<'a> {
     }
 
     /// The pods that are nominated for this node, and that the candidate must leave room for.
-    fn nominated_pods<'s>(&'s self, view: NodeView<'s>) -> impl Iterator<Item = &'s PodInfo> + Clone {
+    fn nominated_pods<'s>(
+        &'s self,
+        view: NodeView<'s>,
+    ) -> impl Iterator<Item = &'s PodInfo> + Clone {
         let pod = &self.candidate.pod_info.pod;
         let nominated = view.node_info.nominated.values();
-        nominated
-            .filter(|nominated| nominated.pod.priority() >= pod.priority() && nominated.pod.uid_str() != pod.uid_str())
+        nominated.filter(|nominated| {
+            nominated.pod.priority() >= pod.priority() && nominated.pod.uid_str() != pod.uid_str()
+        })
     }
 
     fn ports(&self, view: NodeView<'_>) -> Vec<Reason> {
-        let taken =
-            || view.node_info.pod_infos.values().chain(self.nominated_pods(view)).flat_map(|pod_info| &pod_info.ports);
-        let clash = self.candidate.pod_info.ports.iter().any(|port| taken().any(|other| other.clashes(port)));
+        let taken = || {
+            view.node_info
+                .pod_infos
+                .values()
+                .chain(self.nominated_pods(view))
+                .flat_map(|pod_info| &pod_info.ports)
+        };
+        let clash = self
+            .candidate
+            .pod_info
+            .ports
+            .iter()
+            .any(|port| taken().any(|other| other.clashes(port)));
         require(!clash, Reason::Ports)
     }
 
@@ -111,34 +152,55 @@ impl<'a> Filters<'a> {
             used.to_mut().add(&nominated.request);
             pods += 1;
         }
-        let shortages = self.candidate.pod_info.request.shortages(&used, &view.node_info.allocatable).map(|shortage| {
-            Reason::Insufficient {
+        let shortages = self
+            .candidate
+            .pod_info
+            .request
+            .shortages(&used, &view.node_info.allocatable)
+            .map(|shortage| Reason::Insufficient {
                 resource: shortage.name.to_owned(),
                 beyond_allocatable: shortage.requested > shortage.capacity,
-            }
-        });
+            });
         let mut reasons = require(pods < view.node_info.max_pods, Reason::TooManyPods);
         reasons.extend(shortages);
         let request = &self.candidate.pod_info.request;
         let asks_for_something = || request.iter().any(|(_, amount)| amount > 0);
-        if self.candidate.version.is(Fact::RefusesForOverdrawnResources) && asks_for_something() {
-            let overdrawn =
-                |name: &&str| request.get(name) == 0 && used.get(name) > view.node_info.allocatable.get(name);
-            let names = ["cpu", "memory", "ephemeral-storage"].into_iter().filter(overdrawn);
-            reasons.extend(
-                names.map(|name| Reason::Insufficient { resource: name.to_owned(), beyond_allocatable: false }),
-            );
+        if self
+            .candidate
+            .version
+            .is(Fact::RefusesForOverdrawnResources)
+            && asks_for_something()
+        {
+            let overdrawn = |name: &&str| {
+                request.get(name) == 0 && used.get(name) > view.node_info.allocatable.get(name)
+            };
+            let names = ["cpu", "memory", "ephemeral-storage"]
+                .into_iter()
+                .filter(overdrawn);
+            reasons.extend(names.map(|name| Reason::Insufficient {
+                resource: name.to_owned(),
+                beyond_allocatable: false,
+            }));
         }
         reasons
     }
 
     fn volumes(&self, view: NodeView<'_>) -> Vec<Reason> {
-        let reachable = self.candidate.volumes.iter().flatten().all(|from| placement::selects(from, view.node));
+        let reachable = self
+            .candidate
+            .volumes
+            .iter()
+            .flatten()
+            .all(|from| placement::selects(from, view.node));
         require(reachable, Reason::VolumeAffinity)
     }
 
     fn spread(&self, view: NodeView<'_>) -> Vec<Reason> {
-        Vec::from_iter(self.spreads.iter().find_map(|spread| spread.check(view.node)))
+        Vec::from_iter(
+            self.spreads
+                .iter()
+                .find_map(|spread| spread.check(view.node)),
+        )
     }
 
     fn pod_affinity(&self, view: NodeView<'_>) -> Vec<Reason> {
@@ -156,9 +218,18 @@ pub(super) fn named_nodes(spec: &PodSpec) -> Option<BTreeSet<&str>> {
     let terms = &placement::required_node_affinity(spec)?.node_selector_terms;
     let mut names = BTreeSet::new();
     for term in terms {
-        let lists =
-            term.match_fields.iter().flatten().filter(|rule| rule.key == "metadata.name" && rule.operator == "In");
-        let lists = lists.map(|rule| rule.values.iter().flatten().map(String::as_str).collect::<BTreeSet<_>>());
+        let lists = term
+            .match_fields
+            .iter()
+            .flatten()
+            .filter(|rule| rule.key == "metadata.name" && rule.operator == "In");
+        let lists = lists.map(|rule| {
+            rule.values
+                .iter()
+                .flatten()
+                .map(String::as_str)
+                .collect::<BTreeSet<_>>()
+        });
         // A node must meet all rules of one term, and any of the terms.
         names.extend(lists.reduce(|so_far, next| &so_far & &next)?);
     }

@@ -82,8 +82,18 @@ impl SchedulingQueue {
         if self.entries.contains_key(&key) {
             return self.move_to_backoff(&key);
         }
-        let place = Place::InFlight { cluster_changed: false };
-        self.entries.insert(key.clone(), Entry { priority, failures: 0, backoff_ends: Instant::now(), place });
+        let place = Place::InFlight {
+            cluster_changed: false,
+        };
+        self.entries.insert(
+            key.clone(),
+            Entry {
+                priority,
+                failures: 0,
+                backoff_ends: Instant::now(),
+                place,
+            },
+        );
         self.activate(key);
     }
 
@@ -105,8 +115,15 @@ impl SchedulingQueue {
                 self.activate(key);
             }
         }
-        let (_, key) = self.active.pop_first().ok_or_else(|| self.delayed.first().map(|(until, _)| *until))?;
-        self.entries.entry(key.clone()).and_modify(|entry| entry.place = Place::InFlight { cluster_changed: false });
+        let (_, key) = self
+            .active
+            .pop_first()
+            .ok_or_else(|| self.delayed.first().map(|(until, _)| *until))?;
+        self.entries.entry(key.clone()).and_modify(|entry| {
+            entry.place = Place::InFlight {
+                cluster_changed: false,
+            }
+        });
         Ok(key)
     }
 
@@ -115,9 +132,16 @@ impl SchedulingQueue {
     pub fn add_unschedulable(&mut self, key: Key, depends_on_pods: bool, limit: Duration) {
         let overdue = Instant::now() + limit;
         let first = (overdue - self.started).as_secs() / FLUSH_SECONDS;
-        let flush = (first..).map(|number| self.flush(number)).find(|flush| *flush > overdue).unwrap_or(overdue);
-        let Some(entry) = self.entries.get_mut(&key) else { return };
-        let Place::InFlight { cluster_changed } = entry.place else { return };
+        let flush = (first..)
+            .map(|number| self.flush(number))
+            .find(|flush| *flush > overdue)
+            .unwrap_or(overdue);
+        let Some(entry) = self.entries.get_mut(&key) else {
+            return;
+        };
+        let Place::InFlight { cluster_changed } = entry.place else {
+            return;
+        };
         entry.backoff_ends = Instant::now() + BACKOFF.after(entry.failures);
         entry.failures += 1;
         entry.place = Place::Delayed(flush);
@@ -132,10 +156,16 @@ impl SchedulingQueue {
     /// Lets a pod be tried again as soon as its backoff allows.
     pub fn move_to_backoff(&mut self, key: &Key) {
         self.remove_unschedulable(key);
-        let Some(entry) = self.entries.get_mut(key) else { return };
+        let Some(entry) = self.entries.get_mut(key) else {
+            return;
+        };
         match entry.place {
             Place::Active(_) => {}
-            Place::InFlight { .. } => entry.place = Place::InFlight { cluster_changed: true },
+            Place::InFlight { .. } => {
+                entry.place = Place::InFlight {
+                    cluster_changed: true,
+                }
+            }
             Place::Delayed(until) => {
                 self.delayed.remove(&(until, key.clone()));
                 entry.place = Place::Delayed(entry.backoff_ends);
@@ -146,7 +176,12 @@ impl SchedulingQueue {
 
     /// Brings forward the unschedulable pods that a change may have `helped`.
     pub fn requeue(&mut self, helped: impl Fn(&Key) -> bool) {
-        let keys: Vec<_> = self.unschedulable.keys().filter(|key| helped(key)).cloned().collect();
+        let keys: Vec<_> = self
+            .unschedulable
+            .keys()
+            .filter(|key| helped(key))
+            .cloned()
+            .collect();
         for key in &keys {
             self.move_to_backoff(key);
         }
@@ -169,7 +204,8 @@ impl SchedulingQueue {
 
     /// When the flush of this number runs.
     fn flush(&self, number: u64) -> Instant {
-        let late = Duration::from_millis(self.seed.derive(number.to_le_bytes()).value() % FLUSH_JITTER_MS);
+        let late =
+            Duration::from_millis(self.seed.derive(number.to_le_bytes()).value() % FLUSH_JITTER_MS);
         self.started + Duration::from_secs(number * FLUSH_SECONDS) + late
     }
 
@@ -181,7 +217,9 @@ impl SchedulingQueue {
     }
 
     fn activate(&mut self, key: Key) {
-        let Some(entry) = self.entries.get_mut(&key) else { return };
+        let Some(entry) = self.entries.get_mut(&key) else {
+            return;
+        };
         self.arrivals += 1;
         let rank = (Reverse(entry.priority), self.arrivals);
         entry.place = Place::Active(rank);

@@ -34,8 +34,14 @@ impl<'a> Spread<'a> {
     /// The pod's constraints whose `whenUnsatisfiable` is `action`.
     pub fn all(cache: &Cache, pod: &'a Pod, action: &str, version: Version) -> Vec<Self> {
         let constraints = pod.pod_spec().topology_spread_constraints.iter().flatten();
-        let constraints: Vec<_> = constraints.filter(|constraint| constraint.when_unsatisfiable == action).collect();
-        let has_all_keys = |node: &Node| constraints.iter().all(|each| node.label(&each.topology_key).is_some());
+        let constraints: Vec<_> = constraints
+            .filter(|constraint| constraint.when_unsatisfiable == action)
+            .collect();
+        let has_all_keys = |node: &Node| {
+            constraints
+                .iter()
+                .all(|each| node.label(&each.topology_key).is_some())
+        };
         let spread = |constraint| {
             Self::new(cache, pod, constraint, |node| {
                 has_all_keys(node) && passes_policies(constraint, pod, node, version)
@@ -52,7 +58,13 @@ impl<'a> Spread<'a> {
         eligible: impl Fn(&Node) -> bool,
     ) -> Self {
         let selector = constraint.label_selector.as_ref();
-        let own_keys = || constraint.match_label_keys.iter().flatten().filter(|key| pod.label(key).is_some());
+        let own_keys = || {
+            constraint
+                .match_label_keys
+                .iter()
+                .flatten()
+                .filter(|key| pod.label(key).is_some())
+        };
         let matches = |other: &Pod| {
             selector.is_some_and(|selector| labels::matches(selector, other.label_map()))
                 && own_keys().all(|key| other.label(key) == pod.label(key))
@@ -60,23 +72,44 @@ impl<'a> Spread<'a> {
         // A selector that asks for nothing counts no pod.
         let is_selective = own_keys().next().is_some() || selector.is_some_and(has_requirements);
         let is_peer = |other: &&Pod| {
-            is_selective && other.namespace_str() == pod.namespace_str() && !other.is_deleting() && matches(other)
+            is_selective
+                && other.namespace_str() == pod.namespace_str()
+                && !other.is_deleting()
+                && matches(other)
         };
 
         let mut counts = BTreeMap::new();
         for view in cache.nodes().filter(|view| eligible(view.node)) {
-            let peers = view.node_info.pod_infos.values().map(|pod_info| &*pod_info.pod).filter(is_peer);
-            let domain = view.node.label(&constraint.topology_key).unwrap_or_default();
+            let peers = view
+                .node_info
+                .pod_infos
+                .values()
+                .map(|pod_info| &*pod_info.pod)
+                .filter(is_peer);
+            let domain = view
+                .node
+                .label(&constraint.topology_key)
+                .unwrap_or_default();
             *counts.entry(domain.to_owned()).or_default() += peers.count() as i64;
         }
         let has_enough_domains = counts.len() as i64 >= constraint.min_domains.unwrap_or(1).into();
-        let least = if has_enough_domains { counts.values().copied().min().unwrap_or(0) } else { 0 };
-        Self { constraint, counts, least, counts_itself: matches(pod) }
+        let least = if has_enough_domains {
+            counts.values().copied().min().unwrap_or(0)
+        } else {
+            0
+        };
+        Self {
+            constraint,
+            counts,
+            least,
+            counts_itself: matches(pod),
+        }
     }
 
     /// The matching pods in the node's domain, or `None` if the node lacks the topology key.
     pub fn count(&self, node: &Node) -> Option<i64> {
-        node.label(&self.constraint.topology_key).map(|domain| self.counts.get(domain).copied().unwrap_or_default())
+        node.label(&self.constraint.topology_key)
+            .map(|domain| self.counts.get(domain).copied().unwrap_or_default())
     }
 
     pub fn domains(&self) -> usize {
@@ -84,7 +117,9 @@ impl<'a> Spread<'a> {
     }
 
     pub fn check(&self, node: &Node) -> Option<Reason> {
-        let Some(count) = self.count(node) else { return Some(Reason::SpreadLabel) };
+        let Some(count) = self.count(node) else {
+            return Some(Reason::SpreadLabel);
+        };
         let skew = count + i64::from(self.counts_itself) - self.least;
         (skew > self.constraint.max_skew.into()).then_some(Reason::Skew)
     }
@@ -92,7 +127,12 @@ impl<'a> Spread<'a> {
 
 /// Whether a node counts under the constraint's `nodeAffinityPolicy` and `nodeTaintsPolicy`. By
 /// default the pod's node affinity is honoured, and taints are not.
-fn passes_policies(constraint: &TopologySpreadConstraint, pod: &Pod, node: &Node, version: Version) -> bool {
+fn passes_policies(
+    constraint: &TopologySpreadConstraint,
+    pod: &Pod,
+    node: &Node,
+    version: Version,
+) -> bool {
     let honours = |policy: &Option<String>, default| match policy {
         Some(policy) if version.is(Fact::SpreadHasNodePolicies) => policy == "Honor",
         _ => default,
@@ -102,10 +142,18 @@ fn passes_policies(constraint: &TopologySpreadConstraint, pod: &Pod, node: &Node
         return false;
     }
     !honours(&constraint.node_taints_policy, false)
-        || placement::untolerated(spec, node, placement::BARRING).next().is_none()
+        || placement::untolerated(spec, node, placement::BARRING)
+            .next()
+            .is_none()
 }
 
 fn has_requirements(selector: &LabelSelector) -> bool {
-    selector.match_labels.as_ref().is_some_and(|labels| !labels.is_empty())
-        || selector.match_expressions.as_ref().is_some_and(|terms| !terms.is_empty())
+    selector
+        .match_labels
+        .as_ref()
+        .is_some_and(|labels| !labels.is_empty())
+        || selector
+            .match_expressions
+            .as_ref()
+            .is_some_and(|terms| !terms.is_empty())
 }

@@ -33,14 +33,25 @@ pub(super) enum VolumeError {
 }
 
 /// The node affinities of the pod's volumes.
-pub(super) fn node_affinities(context: &Context, pod: &Pod) -> Result<Vec<NodeSelector>, VolumeError> {
+pub(super) fn node_affinities(
+    context: &Context,
+    pod: &Pod,
+) -> Result<Vec<NodeSelector>, VolumeError> {
     let mut selectors = Vec::new();
     for volume in pod.pod_spec().volumes.iter().flatten() {
-        let Some(name) = pod::claim_name(pod, volume) else { continue };
+        let Some(name) = pod::claim_name(pod, volume) else {
+            continue;
+        };
         let is_ephemeral = volume.ephemeral.is_some();
-        let claim = context.informer::<PersistentVolumeClaim>().get(&Key::new(pod.namespace_str(), &name));
+        let claim = context
+            .informer::<PersistentVolumeClaim>()
+            .get(&Key::new(pod.namespace_str(), &name));
         let Some(claim) = claim else {
-            return Err(if is_ephemeral { VolumeError::NoEphemeralClaim(name) } else { VolumeError::NoClaim(name) });
+            return Err(if is_ephemeral {
+                VolumeError::NoEphemeralClaim(name)
+            } else {
+                VolumeError::NoClaim(name)
+            });
         };
         if is_ephemeral {
             pod::check_owns_claim(pod, &claim)?;
@@ -49,9 +60,18 @@ pub(super) fn node_affinities(context: &Context, pod: &Pod) -> Result<Vec<NodeSe
             return Err(VolumeError::ClaimIsTerminating(name));
         }
         let bound = claim.annotation(BIND_COMPLETED).and(claim.spec.as_ref());
-        let volume = bound.and_then(|spec| context.informer::<PersistentVolume>().named(spec.volume_name.as_ref()?));
+        let volume = bound.and_then(|spec| {
+            context
+                .informer::<PersistentVolume>()
+                .named(spec.volume_name.as_ref()?)
+        });
         let volume = volume.ok_or(VolumeError::Unbound)?;
-        selectors.extend(volume.spec.as_ref().and_then(|spec| spec.node_affinity.as_ref()?.required.clone()));
+        selectors.extend(
+            volume
+                .spec
+                .as_ref()
+                .and_then(|spec| spec.node_affinity.as_ref()?.required.clone()),
+        );
     }
     Ok(selectors)
 }

@@ -41,10 +41,14 @@ impl Reason {
     /// Whether removing other pods could not help.
     pub fn is_unresolvable(&self, version: Version) -> bool {
         match self {
-            Self::Ports | Self::TooManyPods | Self::Skew | Self::PodAntiAffinity | Self::ExistingAntiAffinity => false,
-            Self::Insufficient { beyond_allocatable, .. } => {
-                *beyond_allocatable && version.is(Fact::TooSmallNodeIsFinal)
-            }
+            Self::Ports
+            | Self::TooManyPods
+            | Self::Skew
+            | Self::PodAntiAffinity
+            | Self::ExistingAntiAffinity => false,
+            Self::Insufficient {
+                beyond_allocatable, ..
+            } => *beyond_allocatable && version.is(Fact::TooSmallNodeIsFinal),
             _ => true,
         }
     }
@@ -54,7 +58,9 @@ impl Reason {
             Self::NotNamed if !version.is(Fact::CountsUnnamedNodes) => return Vec::new(),
             Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
             Self::Cordoned => "node(s) were unschedulable",
-            Self::Taint { .. } if version.is(Fact::TaintReasonHidesTheTaint) => "node(s) had untolerated taint(s)",
+            Self::Taint { .. } if version.is(Fact::TaintReasonHidesTheTaint) => {
+                "node(s) had untolerated taint(s)"
+            }
             Self::Taint { key, value } if version.is(Fact::TaintReasonSaysUntolerated) => {
                 &format!("node(s) had untolerated taint {{{key}: {value}}}")
             }
@@ -80,21 +86,33 @@ impl Reason {
             Self::SpreadLabel if version.is(Fact::SpreadReasonNamesMissingLabel) => {
                 "node(s) didn't match pod topology spread constraints (missing required label)"
             }
-            Self::SpreadLabel | Self::Skew => "node(s) didn't match pod topology spread constraints",
+            Self::SpreadLabel | Self::Skew => {
+                "node(s) didn't match pod topology spread constraints"
+            }
             Self::PodAffinity => "node(s) didn't match pod affinity rules",
             Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
-            Self::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
+            Self::ExistingAntiAffinity => {
+                "node(s) didn't satisfy existing pods anti-affinity rules"
+            }
             Self::PreemptionUseless => "Preemption is not helpful for scheduling",
             Self::NoVictims => "No preemption victims found for incoming pod",
         };
-        let between_pods = matches!(self, Self::PodAffinity | Self::PodAntiAffinity | Self::ExistingAntiAffinity);
+        let between_pods = matches!(
+            self,
+            Self::PodAffinity | Self::PodAntiAffinity | Self::ExistingAntiAffinity
+        );
         let general = if version.is(Fact::GeneralReasonSaysRules) {
             "node(s) didn't match pod affinity/anti-affinity rules"
         } else {
             "node(s) didn't match pod affinity/anti-affinity"
         };
-        let heading = (between_pods && version.is(Fact::PodAffinityHasGeneralReason)).then_some(general);
-        heading.into_iter().chain([text]).map(str::to_owned).collect()
+        let heading =
+            (between_pods && version.is(Fact::PodAffinityHasGeneralReason)).then_some(general);
+        heading
+            .into_iter()
+            .chain([text])
+            .map(str::to_owned)
+            .collect()
     }
 }
 
@@ -118,7 +136,10 @@ impl Histogram {
                 *counts.entry(text).or_default() += count;
             }
         }
-        let mut entries: Vec<_> = counts.iter().map(|(text, count)| format!("{count} {text}")).collect();
+        let mut entries: Vec<_> = counts
+            .iter()
+            .map(|(text, count)| format!("{count} {text}"))
+            .collect();
         entries.sort();
         sentence(nodes, &entries.join(", "))
     }
@@ -137,7 +158,15 @@ pub(super) fn tail(preemption: &str, version: Version) -> String {
     if !version.is(Fact::ExplainsPreemption) {
         return String::new();
     }
-    let claims = if version.is(Fact::TriesToDeallocateClaims) { " no new claims to deallocate," } else { "" };
-    let stop = if version.is(Fact::PreemptionEndsInTwoStops) { "." } else { "" };
+    let claims = if version.is(Fact::TriesToDeallocateClaims) {
+        " no new claims to deallocate,"
+    } else {
+        ""
+    };
+    let stop = if version.is(Fact::PreemptionEndsInTwoStops) {
+        "."
+    } else {
+        ""
+    };
     format!("{claims} preemption: {preemption}{stop}")
 }

@@ -132,7 +132,12 @@ pub struct Device {
 impl Device {
     /// `count` devices of the resource `name`.
     pub fn new(name: impl Into<String>, count: u32, numa_node: Option<u32>) -> Self {
-        Self { name: name.into(), count, numa_node, registers_after: None }
+        Self {
+            name: name.into(),
+            count,
+            numa_node,
+            registers_after: None,
+        }
     }
 
     pub(crate) fn plugin_delay(&self) -> std::time::Duration {
@@ -143,7 +148,13 @@ impl Device {
 impl Hardware {
     /// Checks that such a machine can exist.
     pub fn validate(&self) -> Result<(), SpecError> {
-        let Self { cpus, numa_nodes: numa, threads_per_core: threads, memory, .. } = *self;
+        let Self {
+            cpus,
+            numa_nodes: numa,
+            threads_per_core: threads,
+            memory,
+            ..
+        } = *self;
         let sockets = self.socket_count();
         for (field, value, most) in [
             ("cpus", cpus, MAX_CPUS),
@@ -151,33 +162,67 @@ impl Hardware {
             ("sockets", sockets, 64),
             ("threadsPerCore", threads, 8),
         ] {
-            require((1..=most).contains(&value), field, || format!("{field} is {value}, but must be 1 to {most}"))?;
+            require((1..=most).contains(&value), field, || {
+                format!("{field} is {value}, but must be 1 to {most}")
+            })?;
         }
-        require(self.cpu_vendor.is_none() || self.architecture == Architecture::Amd64, "cpuVendor", || {
-            format!("cpuVendor is for amd64, but the architecture is {}", self.architecture.name())
+        require(
+            self.cpu_vendor.is_none() || self.architecture == Architecture::Amd64,
+            "cpuVendor",
+            || {
+                format!(
+                    "cpuVendor is for amd64, but the architecture is {}",
+                    self.architecture.name()
+                )
+            },
+        )?;
+        require(cpus % threads == 0, "cpus", || {
+            format!("{cpus} CPUs do not make whole cores of {threads} threads")
         })?;
-        require(cpus % threads == 0, "cpus", || format!("{cpus} CPUs do not make whole cores of {threads} threads"))?;
-        require(sockets.is_multiple_of(numa) || numa.is_multiple_of(sockets), "sockets", || {
-            format!("{sockets} sockets cannot hold {numa} NUMA nodes: one count must be a multiple of the other")
-        })?;
+        require(
+            sockets.is_multiple_of(numa) || numa.is_multiple_of(sockets),
+            "sockets",
+            || {
+                format!(
+                    "{sockets} sockets cannot hold {numa} NUMA nodes: one count must be a multiple of the other"
+                )
+            },
+        )?;
         let cores = cpus / threads;
-        for (field, count, what) in [("numaNodes", numa, "NUMA nodes"), ("sockets", sockets, "sockets")] {
+        for (field, count, what) in [
+            ("numaNodes", numa, "NUMA nodes"),
+            ("sockets", sockets, "sockets"),
+        ] {
             require(cores % count == 0, field, || {
-                format!("{cores} cores ({cpus} CPUs, {threads} a core) cannot be shared evenly among {count} {what}")
+                format!(
+                    "{cores} cores ({cpus} CPUs, {threads} a core) cannot be shared evenly among {count} {what}"
+                )
             })?;
         }
         require(memory.0 / u64::from(numa) >= 1 << 30, "memory", || {
             format!("memory is {memory}, but each NUMA node needs at least 1Gi")
         })?;
-        for Device { name, count, numa_node, .. } in &self.devices {
-            let extended = name.contains('/') && !name.contains("kubernetes.io/") && is_qualified_name(name);
-            require(extended, "devices", || format!("`{name}` is not a resource name like example.com/nic"))?;
+        for Device {
+            name,
+            count,
+            numa_node,
+            ..
+        } in &self.devices
+        {
+            let extended =
+                name.contains('/') && !name.contains("kubernetes.io/") && is_qualified_name(name);
+            require(extended, "devices", || {
+                format!("`{name}` is not a resource name like example.com/nic")
+            })?;
             require((1..=MAX_DEVICES).contains(count), "devices", || {
                 format!("the count of {name} is {count}, but must be 1 to {MAX_DEVICES}")
             })?;
             let node = numa_node.unwrap_or_default();
             require(node < numa, "devices", || {
-                format!("{name} is on NUMA node {node}, but the machine's last NUMA node is {}", numa - 1)
+                format!(
+                    "{name} is on NUMA node {node}, but the machine's last NUMA node is {}",
+                    numa - 1
+                )
             })?;
         }
         Ok(())
@@ -229,9 +274,16 @@ impl<'de> Deserialize<'de> for ByteSize {
             serde_json::Value::String(text) => text,
             other => other.to_string(),
         };
-        let bytes = text.parse::<Quantity>().ok().and_then(|size| u64::try_from(size.value()).ok());
+        let bytes = text
+            .parse::<Quantity>()
+            .ok()
+            .and_then(|size| u64::try_from(size.value()).ok());
         let size = bytes.filter(|bytes| *bytes <= Self::MAX).map(Self);
-        size.ok_or_else(|| de::Error::custom(format!("`{text}` is not a size; write it like 512Mi or 16Gi")))
+        size.ok_or_else(|| {
+            de::Error::custom(format!(
+                "`{text}` is not a size; write it like 512Mi or 16Gi"
+            ))
+        })
     }
 }
 
@@ -251,26 +303,51 @@ mod tests {
 
     fn complaint(yaml: &str) -> String {
         let parsed = serde_saphyr::from_str::<Hardware>(yaml).map_err(|error| error.to_string());
-        parsed.and_then(|hardware| hardware.validate().map_err(|error| error.to_string())).err().unwrap_or_default()
+        parsed
+            .and_then(|hardware| hardware.validate().map_err(|error| error.to_string()))
+            .err()
+            .unwrap_or_default()
     }
 
     #[test]
     fn impossible_shapes_are_explained() {
         for (yaml, expected) in [
             ("cpus: 0", "cpus is 0, but must be 1 to 8192"),
-            ("{architecture: arm64, cpuVendor: amd}", "cpuVendor is for amd64"),
+            (
+                "{architecture: arm64, cpuVendor: amd}",
+                "cpuVendor is for amd64",
+            ),
             ("numaNodes: 0", "numaNodes is 0"),
-            ("{cpus: 5, threadsPerCore: 2}", "5 CPUs do not make whole cores of 2 threads"),
-            ("{cpus: 6, threadsPerCore: 2, numaNodes: 2}", "3 cores (6 CPUs, 2 a core) cannot be shared evenly"),
-            ("{cpus: 12, sockets: 3, numaNodes: 2}", "3 sockets cannot hold 2 NUMA nodes"),
+            (
+                "{cpus: 5, threadsPerCore: 2}",
+                "5 CPUs do not make whole cores of 2 threads",
+            ),
+            (
+                "{cpus: 6, threadsPerCore: 2, numaNodes: 2}",
+                "3 cores (6 CPUs, 2 a core) cannot be shared evenly",
+            ),
+            (
+                "{cpus: 12, sockets: 3, numaNodes: 2}",
+                "3 sockets cannot hold 2 NUMA nodes",
+            ),
             ("memory: 16", "each NUMA node needs at least 1Gi"),
             ("memory: 16GB", "`16GB` is not a size"),
             ("memory: -1Gi", "`-1Gi` is not a size"),
             ("devices: [{name: nic}]", "`nic` is not a resource name"),
-            ("devices: [{name: a.io/nic, numaNode: 1}]", "the machine's last NUMA node is 0"),
+            (
+                "devices: [{name: a.io/nic, numaNode: 1}]",
+                "the machine's last NUMA node is 0",
+            ),
         ] {
-            assert!(complaint(yaml).contains(expected), "{yaml}: {}", complaint(yaml));
+            assert!(
+                complaint(yaml).contains(expected),
+                "{yaml}: {}",
+                complaint(yaml)
+            );
         }
-        assert_eq!(complaint("{cpus: 32, sockets: 2, numaNodes: 4, threadsPerCore: 2}"), "");
+        assert_eq!(
+            complaint("{cpus: 32, sockets: 2, numaNodes: 4, threadsPerCore: 2}"),
+            ""
+        );
     }
 }

@@ -77,7 +77,9 @@ pub struct Call {
 /// `image` without its tag and digest.
 pub(crate) fn repository(image: &str) -> &str {
     let name = image.split_once('@').map_or(image, |(name, _)| name);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+    name.rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .map_or(name, |(repository, _)| repository)
 }
 
 impl ImageBehaviour {
@@ -99,23 +101,43 @@ impl ImageBehaviour {
 
     /// Checks that its keys go together, and that its calls can be made.
     pub fn validate(&self) -> Result<(), SpecError> {
-        require(self.program.is_none() || self.archive.is_none(), "archive", || {
-            "an image is a `program` or an `archive`, not both".to_owned()
-        })?;
-        let script = Self { program: None, archive: None, pull: None, pull_error: None, ..self.clone() };
-        let field = if self.archive.is_some() { "archive" } else { "program" };
-        require(!self.is_executable() || script == Self::default(), field, || {
-            format!("only `pull` and `pullError` can stand beside `{field}`: the process decides the rest")
-        })?;
+        require(
+            self.program.is_none() || self.archive.is_none(),
+            "archive",
+            || "an image is a `program` or an `archive`, not both".to_owned(),
+        )?;
+        let script = Self {
+            program: None,
+            archive: None,
+            pull: None,
+            pull_error: None,
+            ..self.clone()
+        };
+        let field = if self.archive.is_some() {
+            "archive"
+        } else {
+            "program"
+        };
+        require(
+            !self.is_executable() || script == Self::default(),
+            field,
+            || {
+                format!(
+                    "only `pull` and `pullError` can stand beside `{field}`: the process decides the rest"
+                )
+            },
+        )?;
         for call in &self.calls {
             let url = &call.url;
             let request = call.request().map_err(|error| SpecError {
                 field: "calls",
                 message: format!("the call to `{url}` cannot be made: {error}"),
             })?;
-            require(matches!(request.uri().scheme_str(), Some("http" | "https")), "calls", || {
-                format!("`{url}` is not a URL like http://bmc.mock/redfish/v1")
-            })?;
+            require(
+                matches!(request.uri().scheme_str(), Some("http" | "https")),
+                "calls",
+                || format!("`{url}` is not a URL like http://bmc.mock/redfish/v1"),
+            )?;
         }
         Ok(())
     }
@@ -124,21 +146,36 @@ impl ImageBehaviour {
 impl Call {
     /// A GET of `url`.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { url: url.into(), method: None, headers: BTreeMap::new(), body: None }
+        Self {
+            url: url.into(),
+            method: None,
+            headers: BTreeMap::new(),
+            body: None,
+        }
     }
 
     pub(crate) fn request(&self) -> http::Result<http::Request<Body>> {
-        let method = self.method.as_deref().unwrap_or(if self.body.is_some() { "POST" } else { "GET" });
-        let mut request = http::Request::builder().method(method.to_ascii_uppercase().as_str()).uri(&self.url);
+        let method =
+            self.method
+                .as_deref()
+                .unwrap_or(if self.body.is_some() { "POST" } else { "GET" });
+        let mut request = http::Request::builder()
+            .method(method.to_ascii_uppercase().as_str())
+            .uri(&self.url);
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
-        let typed = self.headers.keys().any(|name| name.eq_ignore_ascii_case("content-type"));
+        let typed = self
+            .headers
+            .keys()
+            .any(|name| name.eq_ignore_ascii_case("content-type"));
         match &self.body {
             None => request.body(Body::empty()),
             Some(Value::String(text)) => request.body(text.clone().into()),
             Some(json) if typed => request.body(json.to_string().into()),
-            Some(json) => request.header("content-type", "application/json").body(json.to_string().into()),
+            Some(json) => request
+                .header("content-type", "application/json")
+                .body(json.to_string().into()),
         }
     }
 }
@@ -147,7 +184,12 @@ impl Call {
 mod tests {
     #[test]
     fn a_registry_port_is_not_a_tag() {
-        for image in ["host:5000/app", "host:5000/app:1", "host:5000/app@sha256:ab", "host:5000/app:1@sha256:ab"] {
+        for image in [
+            "host:5000/app",
+            "host:5000/app:1",
+            "host:5000/app@sha256:ab",
+            "host:5000/app:1@sha256:ab",
+        ] {
             assert_eq!(super::repository(image), "host:5000/app");
         }
     }

@@ -63,16 +63,27 @@ impl KubeletSettings {
     /// starts.
     pub(super) fn validate(&self) -> Result<(), SpecError> {
         for field in self.0.keys().map(String::as_str) {
-            require(MODELLED.contains(&field) || HEADER.contains(&field), "kubelet", || {
-                format!("`{field}` is misspelt or not modelled; the kubelet's settings are {}", MODELLED.join(", "))
-            })?;
+            require(
+                MODELLED.contains(&field) || HEADER.contains(&field),
+                "kubelet",
+                || {
+                    format!(
+                        "`{field}` is misspelt or not modelled; the kubelet's settings are {}",
+                        MODELLED.join(", ")
+                    )
+                },
+            )?;
         }
-        let extra = KubeletConfiguration::parse(&self.document()).and_then(|config| ExtraFields::of(&config));
+        let extra = KubeletConfiguration::parse(&self.document())
+            .and_then(|config| ExtraFields::of(&config));
         let extra = extra.map_err(|error| SpecError::new("kubelet", error.to_string()))?;
         let gates = Gate::ALL.map(Gate::name);
         for gate in extra.feature_gates.keys() {
             require(gates.contains(&gate.as_str()), "kubelet", || {
-                format!("the feature gate `{gate}` is misspelt or not modelled; the kubelet's are {}", gates.join(", "))
+                format!(
+                    "the feature gate `{gate}` is misspelt or not modelled; the kubelet's are {}",
+                    gates.join(", ")
+                )
             })?;
         }
         Ok(())
@@ -86,7 +97,9 @@ impl JsonSchema for KubeletSettings {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let fields = MODELLED.into_iter().chain(HEADER);
-        let properties: Map<String, Value> = fields.map(|field| (field.to_owned(), Value::Bool(true))).collect();
+        let properties: Map<String, Value> = fields
+            .map(|field| (field.to_owned(), Value::Bool(true)))
+            .collect();
         json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
     }
 }

@@ -37,11 +37,21 @@ impl Layout {
             socket: core * hardware.socket_count() / cores,
             numa: core * hardware.numa_nodes / cores,
         };
-        Self((0..hardware.cpus).map(|cpu| (cpu, place(cpu % cores))).collect())
+        Self(
+            (0..hardware.cpus)
+                .map(|cpu| (cpu, place(cpu % cores)))
+                .collect(),
+        )
     }
 
     pub fn keep_only(&self, cpus: &CpuSet) -> Self {
-        Self(self.0.iter().filter(|(cpu, _)| cpus.contains(**cpu)).map(|(cpu, place)| (*cpu, *place)).collect())
+        Self(
+            self.0
+                .iter()
+                .filter(|(cpu, _)| cpus.contains(**cpu))
+                .map(|(cpu, place)| (*cpu, *place))
+                .collect(),
+        )
     }
 
     /// The first CPU of each core.
@@ -66,11 +76,18 @@ impl Layout {
     }
 
     pub fn cpus_where(&self, wanted: impl Fn(&Cpu) -> bool) -> CpuSet {
-        self.0.iter().filter(|(_, place)| wanted(place)).map(|(cpu, _)| *cpu).collect()
+        self.0
+            .iter()
+            .filter(|(_, place)| wanted(place))
+            .map(|(cpu, _)| *cpu)
+            .collect()
     }
 
     /// The cores, sockets or NUMA nodes that `cpus` lie in.
     pub fn units(&self, cpus: &CpuSet, unit: fn(&Cpu) -> u32) -> CpuSet {
-        cpus.iter().filter_map(|cpu| self.0.get(&cpu)).map(unit).collect()
+        cpus.iter()
+            .filter_map(|cpu| self.0.get(&cpu))
+            .map(unit)
+            .collect()
     }
 }

@@ -38,7 +38,10 @@ pub struct SpecError {
 impl SpecError {
     #[doc(hidden)]
     pub fn new(field: &'static str, message: impl Into<String>) -> Self {
-        Self { field, message: message.into() }
+        Self {
+            field,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn name_taken(name: &str) -> Self {
@@ -47,8 +50,19 @@ impl SpecError {
 }
 
 /// Fails with `message` about `field`, unless the condition `holds`.
-fn require(holds: bool, field: &'static str, message: impl FnOnce() -> String) -> Result<(), SpecError> {
-    if holds { Ok(()) } else { Err(SpecError { field, message: message() }) }
+fn require(
+    holds: bool,
+    field: &'static str,
+    message: impl FnOnce() -> String,
+) -> Result<(), SpecError> {
+    if holds {
+        Ok(())
+    } else {
+        Err(SpecError {
+            field,
+            message: message(),
+        })
+    }
 }
 
 /// Whether `key` has the form of a label key or a resource name.
@@ -63,11 +77,16 @@ fn is_qualified_name(key: &str) -> bool {
 
 /// Whether `part` is one or more small letters, digits and dashes.
 fn has_only_dns_letters(part: &str) -> bool {
-    !part.is_empty() && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+    !part.is_empty()
+        && part
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
 fn is_label_value(value: &str) -> bool {
     value.len() <= 63
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && value
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         && value.trim_matches(['-', '_', '.']) == value
 }

@@ -13,7 +13,10 @@ use k8s_openapi::api::core::v1::Taint;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Hardware, KubeletSettings, SpecError, has_only_dns_letters, is_label_value, is_qualified_name, require};
+use super::{
+    Hardware, KubeletSettings, SpecError, has_only_dns_letters, is_label_value, is_qualified_name,
+    require,
+};
 
 /// The limit keeps the nodes' pod networks, of 512 addresses each, inside the cluster's range.
 const MAX_NODES: u64 = 10_000;
@@ -41,7 +44,10 @@ impl Topology {
             Self::None => Vec::new(),
             Self::Sno => vec![NodeGroup::new(Role::Master, 1)],
             Self::Compact => vec![NodeGroup::new(Role::Master, 3)],
-            Self::Standard => vec![NodeGroup::new(Role::Master, 3), NodeGroup::new(Role::Worker, 3)],
+            Self::Standard => vec![
+                NodeGroup::new(Role::Master, 3),
+                NodeGroup::new(Role::Worker, 3),
+            ],
         }
     }
 }
@@ -55,7 +61,9 @@ impl FromStr for Topology {
 }
 
 /// What a machine is installed as. A custom role is a label on a worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Role {
@@ -130,12 +138,19 @@ impl NodeGroup {
     pub fn named(role: Role, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let names: Vec<String> = names.into_iter().map(Into::into).collect();
         let count = names.len().try_into().unwrap_or(u32::MAX);
-        Self { names, ..Self::new(role, count) }
+        Self {
+            names,
+            ..Self::new(role, count)
+        }
     }
 
     /// How many machines it has.
     pub fn size(&self) -> u32 {
-        if self.names.is_empty() { self.count } else { self.names.len().try_into().unwrap_or(u32::MAX) }
+        if self.names.is_empty() {
+            self.count
+        } else {
+            self.names.len().try_into().unwrap_or(u32::MAX)
+        }
     }
 
     /// Checks that these machines can exist and register.
@@ -143,9 +158,17 @@ impl NodeGroup {
         if self.is_restored {
             return Ok(());
         }
-        require(self.count == one() || self.count == self.size(), "count", || {
-            format!("the count is {}, but there are {} names", self.count, self.size())
-        })?;
+        require(
+            self.count == one() || self.count == self.size(),
+            "count",
+            || {
+                format!(
+                    "the count is {}, but there are {} names",
+                    self.count,
+                    self.size()
+                )
+            },
+        )?;
         let mut seen = BTreeSet::new();
         for name in &self.names {
             require(is_node_name(name), "names", || {
@@ -153,22 +176,45 @@ impl NodeGroup {
                     "`{name}` is not a node's name: at most 63 small letters and digits, with `-` or `.` between them"
                 )
             })?;
-            require(seen.insert(name), "names", || format!("`{name}` is given twice"))?;
+            require(seen.insert(name), "names", || {
+                format!("`{name}` is given twice")
+            })?;
         }
         self.kubelet.validate()?;
-        let labels = self.labels.iter().map(|(key, value)| ("labels", key, value));
-        for (field, key, value) in labels.chain(self.taints.iter().map(|taint| ("taints", &taint.key, &taint.value))) {
-            require(is_qualified_name(key), field, || format!("`{key}` is not a key like example.com/zone"))?;
+        let labels = self
+            .labels
+            .iter()
+            .map(|(key, value)| ("labels", key, value));
+        for (field, key, value) in labels.chain(
+            self.taints
+                .iter()
+                .map(|taint| ("taints", &taint.key, &taint.value)),
+        ) {
+            require(is_qualified_name(key), field, || {
+                format!("`{key}` is not a key like example.com/zone")
+            })?;
             require(is_label_value(value), field, || {
-                format!("`{value}` is not a value: at most 63 letters and digits, with `-`, `_` or `.` between them")
+                format!(
+                    "`{value}` is not a value: at most 63 letters and digits, with `-`, `_` or `.` between them"
+                )
             })?;
         }
         for (index, NodeTaint { key, effect, .. }) in self.taints.iter().enumerate() {
-            require(["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect.as_str()), "taints", || {
-                format!("the effect of taint `{key}` is `{effect}`, not NoSchedule, PreferNoSchedule or NoExecute")
+            require(
+                ["NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect.as_str()),
+                "taints",
+                || {
+                    format!(
+                        "the effect of taint `{key}` is `{effect}`, not NoSchedule, PreferNoSchedule or NoExecute"
+                    )
+                },
+            )?;
+            let repeated = self.taints[..index]
+                .iter()
+                .any(|other| other.key == *key && other.effect == *effect);
+            require(!repeated, "taints", || {
+                format!("taint `{key}:{effect}` is given twice")
             })?;
-            let repeated = self.taints[..index].iter().any(|other| other.key == *key && other.effect == *effect);
-            require(!repeated, "taints", || format!("taint `{key}:{effect}` is given twice"))?;
         }
         self.hardware.validate()
     }
@@ -190,7 +236,9 @@ impl NodeGroup {
     /// Checks how many machines a cluster has over its whole life.
     #[doc(hidden)]
     pub fn validate_total(total: u64) -> Result<(), SpecError> {
-        require(total <= MAX_NODES, "count", || format!("there are {total}, and the limit is {MAX_NODES} nodes"))
+        require(total <= MAX_NODES, "count", || {
+            format!("there are {total}, and the limit is {MAX_NODES} nodes")
+        })
     }
 
     /// The names of the groups' machines, in order. Those without a given name are numbered from 0
@@ -222,7 +270,9 @@ impl Namer {
         let next = self.next_numbers.entry(group.role).or_default();
         let first = *next;
         *next += group.count;
-        (first..*next).map(|number| format!("{}-{number}", group.role.name())).collect()
+        (first..*next)
+            .map(|number| format!("{}-{number}", group.role.name()))
+            .collect()
     }
 }
 
@@ -242,10 +292,15 @@ impl FromStr for NodeTaint {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (pair, effect) =
-            text.rsplit_once(':').ok_or_else(|| format!("`{text}` is not a taint like key=value:NoSchedule"))?;
+        let (pair, effect) = text
+            .rsplit_once(':')
+            .ok_or_else(|| format!("`{text}` is not a taint like key=value:NoSchedule"))?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        Ok(Self { key: key.into(), value: value.into(), effect: effect.into() })
+        Ok(Self {
+            key: key.into(),
+            value: value.into(),
+            effect: effect.into(),
+        })
     }
 }
 
@@ -285,7 +340,8 @@ impl<'de> Deserialize<'de> for NodeTaint {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<NodeTaint, A::Error> {
-                let Fields { key, value, effect } = Fields::deserialize(de::value::MapAccessDeserializer::new(map))?;
+                let Fields { key, value, effect } =
+                    Fields::deserialize(de::value::MapAccessDeserializer::new(map))?;
                 Ok(NodeTaint { key, value, effect })
             }
         }
@@ -334,8 +390,16 @@ mod tests {
 
     #[test]
     fn given_names_take_no_numbers_and_may_not_clash_with_them() {
-        let groups = ["{role: worker}", "{role: worker, names: [a, b.example.com]}", "{role: worker}"].map(group);
-        assert_eq!(NodeGroup::names(&groups), ["worker-0", "a", "b.example.com", "worker-1"]);
+        let groups = [
+            "{role: worker}",
+            "{role: worker, names: [a, b.example.com]}",
+            "{role: worker}",
+        ]
+        .map(group);
+        assert_eq!(
+            NodeGroup::names(&groups),
+            ["worker-0", "a", "b.example.com", "worker-1"]
+        );
         NodeGroup::validate_all(&groups).unwrap();
         let clashing = ["{role: worker}", "{role: master, names: [worker-0]}"].map(group);
         assert_eq!(
@@ -350,23 +414,44 @@ mod tests {
             ("names: [A]", "`A` is not a node's name"),
             ("names: [a.-b]", "`a.-b` is not a node's name"),
             ("names: [a, a]", "`a` is given twice"),
-            ("names: [a, b], count: 3", "the count is 3, but there are 2 names"),
-            ("kubelet: {maxPod: 3}", "`maxPod` is misspelt or not modelled"),
-            ("kubelet: {featureGates: {MemoryQoS: true}}", "the feature gate `MemoryQoS` is misspelt or not modelled"),
+            (
+                "names: [a, b], count: 3",
+                "the count is 3, but there are 2 names",
+            ),
+            (
+                "kubelet: {maxPod: 3}",
+                "`maxPod` is misspelt or not modelled",
+            ),
+            (
+                "kubelet: {featureGates: {MemoryQoS: true}}",
+                "the feature gate `MemoryQoS` is misspelt or not modelled",
+            ),
             ("kubelet: {maxPods: many}", "maxPods: invalid type"),
         ] {
-            let error = group(&format!("{{role: worker, {fields}}}")).validate().unwrap_err();
+            let error = group(&format!("{{role: worker, {fields}}}"))
+                .validate()
+                .unwrap_err();
             assert!(error.message.contains(expected), "{fields}: {error}");
         }
     }
 
     #[test]
     fn what_the_api_server_would_refuse_at_registration_is_refused_at_once() {
-        for fields in
-            ["taints: ['a:Never']", "taints: ['a:NoExecute', 'a=b:NoExecute']", "labels: {'a b': c}", "labels: {a: -b}"]
-        {
-            assert!(group(&format!("{{role: worker, {fields}}}")).validate().is_err(), "{fields}");
+        for fields in [
+            "taints: ['a:Never']",
+            "taints: ['a:NoExecute', 'a=b:NoExecute']",
+            "labels: {'a b': c}",
+            "labels: {a: -b}",
+        ] {
+            assert!(
+                group(&format!("{{role: worker, {fields}}}"))
+                    .validate()
+                    .is_err(),
+                "{fields}"
+            );
         }
-        group("{role: worker, labels: {node-role.kubernetes.io/worker-cnf: ''}}").validate().unwrap();
+        group("{role: worker, labels: {node-role.kubernetes.io/worker-cnf: ''}}")
+            .validate()
+            .unwrap();
     }
 }

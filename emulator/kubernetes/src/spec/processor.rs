@@ -1,6 +1,7 @@
 //! The make of a machine's processors, and how a kernel describes them.
 //!
-//! Each make is one recent server model: an Ice Lake Xeon, a third-generation EPYC, or a Neoverse N1.
+//! Each make is one recent server model: an Ice Lake Xeon, a third-generation EPYC, or a Neoverse
+//! N1.
 
 use std::collections::BTreeMap;
 
@@ -25,10 +26,12 @@ const INTEL: &str = "vendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 106\
     flags\t\t: fpu tsc lm sse sse2 pse pdpe1gb constant_tsc vmx\n";
 const AMD: &str = "vendor_id\t: AuthenticAMD\ncpu family\t: 25\nmodel\t\t: 1\nmodel name\t: AMD EPYC\n\
     flags\t\t: fpu tsc lm sse sse2 pse pdpe1gb constant_tsc svm\n";
-const ARM: &str = "Features\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd0c\n";
+const ARM: &str =
+    "Features\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd0c\n";
 
 impl Hardware {
-    /// The files under `/proc` and `/sys` that say what kind of processors the `online` CPUs are, by path.
+    /// The files under `/proc` and `/sys` that say what kind of processors the `online` CPUs are,
+    /// by path.
     pub fn processor_files(&self, online: &CpuSet) -> BTreeMap<String, String> {
         let description = match (self.architecture, self.cpu_vendor) {
             (Architecture::Amd64, Some(CpuVendor::Amd)) => AMD,
@@ -37,11 +40,20 @@ impl Hardware {
             (Architecture::Ppc64le, _) => "cpu\t\t: POWER9\n",
             (Architecture::S390x, _) => "vendor_id\t: IBM/S390\n",
         };
-        let cpuinfo = online.iter().map(|cpu| format!("processor\t: {cpu}\n{description}")).collect::<Vec<_>>();
+        let cpuinfo = online
+            .iter()
+            .map(|cpu| format!("processor\t: {cpu}\n{description}"))
+            .collect::<Vec<_>>();
         let mut files = BTreeMap::from([("/proc/cpuinfo".to_owned(), cpuinfo.join("\n"))]);
         if description == INTEL {
-            files.insert("/sys/devices/cpu/caps/pmu_name".to_owned(), "icelake".to_owned());
-            files.insert("/sys/devices/system/cpu/intel_pstate/max_perf_pct".to_owned(), "100".to_owned());
+            files.insert(
+                "/sys/devices/cpu/caps/pmu_name".to_owned(),
+                "icelake".to_owned(),
+            );
+            files.insert(
+                "/sys/devices/system/cpu/intel_pstate/max_perf_pct".to_owned(),
+                "100".to_owned(),
+            );
         }
         files
     }

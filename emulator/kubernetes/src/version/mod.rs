@@ -1,7 +1,8 @@
 //! Versions of Kubernetes, and how they differ.
 //!
-//! A fake is given a [`Version`] and asks it about a [`Fact`], as in `version.is(Fact::SpreadHasNodePolicies)`. A version
-//! cannot be compared with a number, so that every difference has a name, a range of versions and a source in one table.
+//! A fake is given a [`Version`] and asks it about a [`Fact`], as in
+//! `version.is(Fact::SpreadHasNodePolicies)`. A version cannot be compared with a number, so that
+//! every difference has a name, a range of versions and a source in one table.
 
 mod fact;
 
@@ -54,6 +55,9 @@ mod tests {
     #[test]
     fn a_fact_that_ends_holds_for_every_patch_of_its_last_minor() {
         let holds = |minor, patch| Version::new(minor, patch).is(Fact::FiltersGoOnAfterAFailure);
-        assert_eq!([holds(23, 17), holds(24, 0), holds(24, 17), holds(25, 0)], [false, true, true, false]);
+        assert_eq!(
+            [holds(23, 17), holds(24, 0), holds(24, 17), holds(25, 0)],
+            [false, true, true, false]
+        );
     }
 }

@@ -13,8 +13,17 @@ use crate::{Condition, Other, is_default};
 
 /// A ClusterOperator has no settings.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "ClusterOperator", shortname = "co")]
-#[kube(status = "ClusterOperatorStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "ClusterOperator",
+    shortname = "co"
+)]
+#[kube(
+    status = "ClusterOperatorStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "What an operator tells the cluster about its health and version.")]
 #[kube(printcolumn(
     name = "Version",
@@ -64,14 +73,24 @@ pub struct ClusterOperatorStatus {
 impl ClusterOperatorStatus {
     /// The version of an operand, or of `operator`.
     pub fn version(&self, name: &str) -> Option<&str> {
-        self.versions.iter().find(|operand| operand.name == name).map(|operand| operand.version.as_str())
+        self.versions
+            .iter()
+            .find(|operand| operand.name == name)
+            .map(|operand| operand.version.as_str())
     }
 
     /// Records the version of an operand, or of `operator`.
     pub fn set_version(&mut self, name: &str, version: &str) {
-        match self.versions.iter_mut().find(|operand| operand.name == name) {
+        match self
+            .versions
+            .iter_mut()
+            .find(|operand| operand.name == name)
+        {
             Some(operand) => operand.version = version.into(),
-            None => self.versions.push(OperandVersion { name: name.into(), version: version.into() }),
+            None => self.versions.push(OperandVersion {
+                name: name.into(),
+                version: version.into(),
+            }),
         }
     }
 }

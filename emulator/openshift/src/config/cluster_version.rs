@@ -14,8 +14,17 @@ use crate::{Condition, Other, is_default};
 
 /// The release that the cluster should run, and where it looks for updates.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "ClusterVersion", status = "ClusterVersionStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "The release that the cluster runs, and its updates.")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "ClusterVersion",
+    status = "ClusterVersionStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "The release that the cluster runs, and its updates."
+)]
 #[kube(printcolumn(
     name = "Version",
     type_ = "string",

@@ -13,8 +13,17 @@ use crate::{Other, is_default};
 
 /// Which optional features are asked for.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "FeatureGate", status = "FeatureGateStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "The optional features of the cluster.")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "FeatureGate",
+    status = "FeatureGateStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "The optional features of the cluster."
+)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FeatureGateSpec {
     /// Empty, `TechPreviewNoUpgrade`, `DevPreviewNoUpgrade` or `CustomNoUpgrade`.

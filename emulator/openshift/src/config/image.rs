@@ -14,8 +14,18 @@ use crate::is_default;
 
 /// Settings for images and their registries. The kind is `Image`.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "Image", root = "ImageConfig", status = "OpenStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "Settings for images and their registries.")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "Image",
+    root = "ImageConfig",
+    status = "OpenStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "Settings for images and their registries."
+)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ImageConfigSpec {

@@ -13,8 +13,17 @@ use crate::{Other, is_default};
 
 /// What the cluster runs on.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "Infrastructure", status = "InfrastructureStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "What the cluster runs on.")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "Infrastructure",
+    status = "InfrastructureStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "What the cluster runs on."
+)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InfrastructureSpec {
     /// The platform that was asked for.

@@ -14,8 +14,18 @@ use crate::{Other, is_default};
 
 /// Settings for all nodes. The kind is `Node`, like the core one.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "Node", root = "NodeConfig", status = "OpenStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "Settings for all nodes.")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "Node",
+    root = "NodeConfig",
+    status = "OpenStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "Settings for all nodes."
+)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeConfigSpec {
     /// The cgroup version that nodes boot with.

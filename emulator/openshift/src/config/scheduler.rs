@@ -14,8 +14,17 @@ use crate::{Other, is_default};
 
 /// Settings of the default scheduler.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "config.openshift.io", version = "v1", kind = "Scheduler", status = "OpenStatus")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "Settings of the default scheduler.")]
+#[kube(
+    group = "config.openshift.io",
+    version = "v1",
+    kind = "Scheduler",
+    status = "OpenStatus"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "Settings of the default scheduler."
+)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SchedulerSpec {
     /// A ConfigMap in `openshift-config` with a scheduler policy. Kubernetes 1.23 removed policies.

@@ -22,15 +22,32 @@ use crate::{Condition, Labels, Other, ignition, is_default, names};
 
 /// A piece of a node's configuration.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "machineconfiguration.openshift.io", version = "v1", kind = "MachineConfig", shortname = "mc")]
-#[kube(derive = "Default", derive = "PartialEq", doc = "A piece of the configuration of a pool's nodes.")]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "MachineConfig",
+    shortname = "mc"
+)]
+#[kube(
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "A piece of the configuration of a pool's nodes."
+)]
 #[kube(printcolumn(
     name = "GeneratedByController",
     type_ = "string",
     json_path = r".metadata.annotations.machineconfiguration\.openshift\.io/generated-by-controller-version"
 ))]
-#[kube(printcolumn(name = "IgnitionVersion", type_ = "string", json_path = ".spec.config.ignition.version"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "IgnitionVersion",
+    type_ = "string",
+    json_path = ".spec.config.ignition.version"
+))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineConfigSpec {
     /// An Ignition config. The render controller validates it, not the API server.
@@ -55,7 +72,10 @@ pub struct MachineConfigSpec {
     #[serde(rename = "osImageURL", skip_serializing_if = "is_default")]
     pub os_image_url: String,
     /// The image that the extensions come from.
-    #[serde(rename = "baseOSExtensionsContainerImage", skip_serializing_if = "is_default")]
+    #[serde(
+        rename = "baseOSExtensionsContainerImage",
+        skip_serializing_if = "is_default"
+    )]
     pub base_os_extensions_container_image: String,
 }
 
@@ -67,16 +87,31 @@ fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Strin
 impl MachineConfigSpec {
     /// The embedded Ignition config, which is empty if there is none.
     pub fn ignition(&self) -> Result<ignition::Config, ignition::Error> {
-        self.config.as_ref().map_or_else(|| Ok(ignition::Config::default()), ignition::Config::parse)
+        self.config
+            .as_ref()
+            .map_or_else(|| Ok(ignition::Config::default()), ignition::Config::parse)
     }
 }
 
 /// Which MachineConfigs go on which nodes, and how fast.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "machineconfiguration.openshift.io", version = "v1", kind = "MachineConfigPool", shortname = "mcp")]
-#[kube(status = "MachineConfigPoolStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "MachineConfigPool",
+    shortname = "mcp"
+)]
+#[kube(
+    status = "MachineConfigPoolStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "A group of nodes that share their configuration.")]
-#[kube(printcolumn(name = "Config", type_ = "string", json_path = ".status.configuration.name"))]
+#[kube(printcolumn(
+    name = "Config",
+    type_ = "string",
+    json_path = ".status.configuration.name"
+))]
 #[kube(printcolumn(
     name = "Updated",
     type_ = "string",
@@ -92,11 +127,31 @@ impl MachineConfigSpec {
     type_ = "string",
     json_path = r#".status.conditions[?(@.type=="Degraded")].status"#
 ))]
-#[kube(printcolumn(name = "MachineCount", type_ = "number", json_path = ".status.machineCount"))]
-#[kube(printcolumn(name = "ReadyMachineCount", type_ = "number", json_path = ".status.readyMachineCount"))]
-#[kube(printcolumn(name = "UpdatedMachineCount", type_ = "number", json_path = ".status.updatedMachineCount"))]
-#[kube(printcolumn(name = "DegradedMachineCount", type_ = "number", json_path = ".status.degradedMachineCount"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "MachineCount",
+    type_ = "number",
+    json_path = ".status.machineCount"
+))]
+#[kube(printcolumn(
+    name = "ReadyMachineCount",
+    type_ = "number",
+    json_path = ".status.readyMachineCount"
+))]
+#[kube(printcolumn(
+    name = "UpdatedMachineCount",
+    type_ = "number",
+    json_path = ".status.updatedMachineCount"
+))]
+#[kube(printcolumn(
+    name = "DegradedMachineCount",
+    type_ = "number",
+    json_path = ".status.degradedMachineCount"
+))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineConfigPoolSpec {
     /// The MachineConfigs to merge.
@@ -161,19 +216,30 @@ pub struct MachineConfigPoolStatus {
 /// Whether a selector takes a set of labels. In this API an absent, empty or malformed selector
 /// takes nothing.
 pub fn selects(selector: Option<&LabelSelector>, labels: &Labels) -> bool {
-    let Some(selector) = selector else { return false };
+    let Some(selector) = selector else {
+        return false;
+    };
     // Every pass of the node controller asks this of each pool and node, and most pools only name
     // labels.
     if selector.match_expressions.is_none() {
-        let Some(required) = &selector.match_labels else { return false };
-        return !required.is_empty() && required.iter().all(|(key, value)| labels.get(key) == Some(value));
+        let Some(required) = &selector.match_labels else {
+            return false;
+        };
+        return !required.is_empty()
+            && required
+                .iter()
+                .all(|(key, value)| labels.get(key) == Some(value));
     }
-    Selector::try_from(selector.clone()).is_ok_and(|selector| !selector.selects_all() && selector.matches(labels))
+    Selector::try_from(selector.clone())
+        .is_ok_and(|selector| !selector.selects_all() && selector.matches(labels))
 }
 
 /// A selector that asks for all of these labels.
 pub fn match_labels(labels: Labels) -> LabelSelector {
-    LabelSelector { match_labels: Some(labels), ..LabelSelector::default() }
+    LabelSelector {
+        match_labels: Some(labels),
+        ..LabelSelector::default()
+    }
 }
 
 /// A node matches this many custom pools, and so belongs to none.
@@ -184,18 +250,28 @@ pub struct SeveralCustomPools(pub usize);
 impl MachineConfigPool {
     /// The pools `master` and `worker`, which every cluster has.
     pub fn built_in() -> [Self; 2] {
-        [("master", names::MASTER_ROLE), ("worker", names::WORKER_ROLE)].map(|(name, node_role)| {
+        [
+            ("master", names::MASTER_ROLE),
+            ("worker", names::WORKER_ROLE),
+        ]
+        .map(|(name, node_role)| {
             let label = |key: &str, value: &str| Labels::from([(key.to_owned(), value.to_owned())]);
             let spec = MachineConfigPoolSpec {
-                machine_config_selector: Some(match_labels(label(names::MACHINE_CONFIG_ROLE, name))),
+                machine_config_selector: Some(match_labels(label(
+                    names::MACHINE_CONFIG_ROLE,
+                    name,
+                ))),
                 node_selector: Some(match_labels(label(node_role, ""))),
                 ..MachineConfigPoolSpec::default()
             };
             let mut pool = Self::new(name, spec);
-            pool.labels_mut().insert(format!("{}{name}", names::POOL_LABEL_PREFIX), String::new());
-            pool.labels_mut().insert(names::BUILT_IN_POOL.into(), String::new());
+            pool.labels_mut()
+                .insert(format!("{}{name}", names::POOL_LABEL_PREFIX), String::new());
+            pool.labels_mut()
+                .insert(names::BUILT_IN_POOL.into(), String::new());
             if name == "master" {
-                pool.labels_mut().insert(names::REQUIRED_FOR_UPGRADE.into(), String::new());
+                pool.labels_mut()
+                    .insert(names::REQUIRED_FOR_UPGRADE.into(), String::new());
             }
             pool
         })
@@ -217,7 +293,10 @@ impl MachineConfigPool {
         pools: impl IntoIterator<Item = &'a Self>,
         labels: &Labels,
     ) -> Result<Vec<&'a Self>, SeveralCustomPools> {
-        if labels.get("kubernetes.io/os").is_some_and(|os| os == "windows") {
+        if labels
+            .get("kubernetes.io/os")
+            .is_some_and(|os| os == "windows")
+        {
             return Ok(Vec::new());
         }
         let mut master = None;
@@ -233,14 +312,22 @@ impl MachineConfigPool {
         match (master, custom.as_slice()) {
             (_, [_, _, ..]) => Err(SeveralCustomPools(custom.len())),
             (Some(master), []) => Ok(vec![master]),
-            _ => Ok(master.or(custom.first().copied()).into_iter().chain(worker).collect()),
+            _ => Ok(master
+                .or(custom.first().copied())
+                .into_iter()
+                .chain(worker)
+                .collect()),
         }
     }
 }
 
 /// Kubelet settings for the nodes of some pools.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "machineconfiguration.openshift.io", version = "v1", kind = "KubeletConfig")]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "KubeletConfig"
+)]
 #[kube(status = "GeneratorStatus", derive = "Default", derive = "PartialEq")]
 #[kube(doc = "Kubelet settings for the nodes of some pools.")]
 #[serde(default, rename_all = "camelCase")]
@@ -278,8 +365,17 @@ pub struct GeneratorStatus {
 
 /// CRI-O settings for the nodes of some pools.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "machineconfiguration.openshift.io", version = "v1", kind = "ContainerRuntimeConfig")]
-#[kube(shortname = "ctrcfg", status = "GeneratorStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "machineconfiguration.openshift.io",
+    version = "v1",
+    kind = "ContainerRuntimeConfig"
+)]
+#[kube(
+    shortname = "ctrcfg",
+    status = "GeneratorStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "CRI-O settings for the nodes of some pools.")]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerRuntimeConfigSpec {

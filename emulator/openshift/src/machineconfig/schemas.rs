@@ -13,7 +13,12 @@ pub(super) fn ignition(_: &mut SchemaGenerator) -> Schema {
 
 pub(super) fn tls_security_profile(_: &mut SchemaGenerator) -> Schema {
     let empty = json_schema!({"type": "object", "nullable": true});
-    let versions = ["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"];
+    let versions = [
+        "VersionTLS10",
+        "VersionTLS11",
+        "VersionTLS12",
+        "VersionTLS13",
+    ];
     json_schema!({
         "type": "object",
         "properties": {
@@ -43,10 +48,18 @@ fn quantity(_: &mut SchemaGenerator) -> Schema {
 #[expect(dead_code, reason = "only its schema is used")]
 pub(super) struct Sizes {
     /// The most that a container's log may hold. A negative size is no limit.
-    #[schemars(schema_with = "quantity", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(
+        schema_with = "quantity",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     log_size_max: Option<String>,
     /// The most that a container may write to its own layer.
-    #[schemars(schema_with = "quantity", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(
+        schema_with = "quantity",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     overlay_size: Option<String>,
 }
 

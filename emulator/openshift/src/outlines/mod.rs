@@ -25,10 +25,12 @@ pub const STOCK_OBJECT: &str = "release.openshift.io/create-only";
 /// Outlines by API group, and then by kind.
 type Groups = BTreeMap<String, BTreeMap<String, Outline>>;
 
-static STOCK: LazyLock<Groups> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("stock.yaml")).expect("a test reads this file"));
-static OPERATORS: LazyLock<BTreeMap<String, Groups>> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("operators.yaml")).expect("a test reads this file"));
+static STOCK: LazyLock<Groups> = LazyLock::new(|| {
+    serde_saphyr::from_str(include_str!("stock.yaml")).expect("a test reads this file")
+});
+static OPERATORS: LazyLock<BTreeMap<String, Groups>> = LazyLock::new(|| {
+    serde_saphyr::from_str(include_str!("operators.yaml")).expect("a test reads this file")
+});
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -65,49 +67,97 @@ pub fn of_package(package: &str) -> Option<Vec<CustomResourceDefinition>> {
 
 /// Each API group of a known operator, with the operator's package.
 pub fn operator_groups() -> impl Iterator<Item = (&'static str, &'static str)> {
-    OPERATORS.iter().flat_map(|(package, groups)| groups.keys().map(|group| (group.as_str(), package.as_str())))
+    OPERATORS.iter().flat_map(|(package, groups)| {
+        groups
+            .keys()
+            .map(|group| (group.as_str(), package.as_str()))
+    })
 }
 
 /// The package of the known operator that has this kind.
 pub fn package_of(group: &str, kind: &str) -> Option<&'static str> {
-    let has_it = |groups: &Groups| groups.get(group).is_some_and(|kinds| kinds.contains_key(kind));
-    OPERATORS.iter().find(|(_, groups)| has_it(groups)).map(|(package, _)| package.as_str())
+    let has_it = |groups: &Groups| {
+        groups
+            .get(group)
+            .is_some_and(|kinds| kinds.contains_key(kind))
+    };
+    OPERATORS
+        .iter()
+        .find(|(_, groups)| has_it(groups))
+        .map(|(package, _)| package.as_str())
 }
 
 /// The CRD of a kind of which nothing is known but these names. Its objects may have any field.
-pub fn open(group: &str, kind: &str, versions: Vec<String>, is_namespaced: bool) -> CustomResourceDefinition {
+pub fn open(
+    group: &str,
+    kind: &str,
+    versions: Vec<String>,
+    is_namespaced: bool,
+) -> CustomResourceDefinition {
     let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "", kind)).plural;
     let scope = (!is_namespaced).then(|| "Cluster".to_owned());
-    let outline = Outline { versions, scope, plural: Some(plural), ..Outline::default() };
-    let schema = JSONSchemaProps { type_: Some("object".to_owned()), nullable: None, ..anything() };
+    let outline = Outline {
+        versions,
+        scope,
+        plural: Some(plural),
+        ..Outline::default()
+    };
+    let schema = JSONSchemaProps {
+        type_: Some("object".to_owned()),
+        nullable: None,
+        ..anything()
+    };
     outline.crd(group, kind, &schema)
 }
 
 fn crds(groups: &Groups) -> impl Iterator<Item = CustomResourceDefinition> {
-    groups.iter().flat_map(|(group, kinds)| kinds.iter().map(|(kind, it)| it.crd(group, kind, &it.schema())))
+    groups.iter().flat_map(|(group, kinds)| {
+        kinds
+            .iter()
+            .map(|(kind, it)| it.crd(group, kind, &it.schema()))
+    })
 }
 
 impl Outline {
     fn crd(&self, group: &str, kind: &str, schema: &JSONSchemaProps) -> CustomResourceDefinition {
         let singular = kind.to_lowercase();
-        let plural = self.plural.clone().unwrap_or_else(|| format!("{singular}s"));
-        let names = if self.versions.is_empty() { &["v1".to_owned()][..] } else { &self.versions };
+        let plural = self
+            .plural
+            .clone()
+            .unwrap_or_else(|| format!("{singular}s"));
+        let names = if self.versions.is_empty() {
+            &["v1".to_owned()][..]
+        } else {
+            &self.versions
+        };
         let status = CustomResourceSubresourceStatus(serde_json::json!({}));
         // A fake writes a modelled kind's objects whole, with their status, so that kind gets no
         // status subresource.
-        let subresources = (!self.modelled).then_some(CustomResourceSubresources { status: Some(status), scale: None });
-        let versions = names.iter().enumerate().map(|(index, name)| CustomResourceDefinitionVersion {
-            name: name.clone(),
-            served: true,
-            storage: index == 0,
-            schema: Some(CustomResourceValidation { open_api_v3_schema: Some(schema.clone()) }),
-            subresources: subresources.clone(),
-            ..Default::default()
+        let subresources = (!self.modelled).then_some(CustomResourceSubresources {
+            status: Some(status),
+            scale: None,
         });
+        let versions =
+            names
+                .iter()
+                .enumerate()
+                .map(|(index, name)| CustomResourceDefinitionVersion {
+                    name: name.clone(),
+                    served: true,
+                    storage: index == 0,
+                    schema: Some(CustomResourceValidation {
+                        open_api_v3_schema: Some(schema.clone()),
+                    }),
+                    subresources: subresources.clone(),
+                    ..Default::default()
+                });
         let mut annotations = BTreeMap::from([(ANNOTATION.to_owned(), "true".to_owned())]);
         if group.ends_with(".k8s.io") {
             // The API server takes no CRD in Kubernetes' own groups without this.
-            annotations.insert("api-approved.kubernetes.io".to_owned(), "unapproved, an outline".to_owned());
+            annotations.insert(
+                "api-approved.kubernetes.io".to_owned(),
+                "unapproved, an outline".to_owned(),
+            );
         }
         CustomResourceDefinition {
             metadata: ObjectMeta {
@@ -117,7 +167,10 @@ impl Outline {
             },
             spec: CustomResourceDefinitionSpec {
                 group: group.to_owned(),
-                scope: self.scope.clone().unwrap_or_else(|| "Namespaced".to_owned()),
+                scope: self
+                    .scope
+                    .clone()
+                    .unwrap_or_else(|| "Namespaced".to_owned()),
                 names: CustomResourceDefinitionNames {
                     kind: kind.to_owned(),
                     plural,
@@ -133,7 +186,10 @@ impl Outline {
     }
 
     fn schema(&self) -> JSONSchemaProps {
-        let mut root = JSONSchemaProps { nullable: None, ..object_with(&self.beside_spec) };
+        let mut root = JSONSchemaProps {
+            nullable: None,
+            ..object_with(&self.beside_spec)
+        };
         let fields = root.properties.get_or_insert_default();
         fields.insert("spec".to_owned(), self.spec_schema());
         fields.insert("status".to_owned(), anything());
@@ -142,7 +198,9 @@ impl Outline {
     }
 
     fn spec_schema(&self) -> JSONSchemaProps {
-        let Some(names) = &self.spec else { return anything() };
+        let Some(names) = &self.spec else {
+            return anything();
+        };
         let mut spec = object_with(names);
         spec.required = Some(self.required.clone()).filter(|required| !required.is_empty());
         for (field, inner) in &self.inside {
@@ -150,7 +208,9 @@ impl Outline {
                 Some(name) => (name, list_of(object_with(inner))),
                 None => (field.as_str(), object_with(inner)),
             };
-            spec.properties.get_or_insert_default().insert(name.to_owned(), schema);
+            spec.properties
+                .get_or_insert_default()
+                .insert(name.to_owned(), schema);
         }
         spec
     }
@@ -159,21 +219,38 @@ impl Outline {
 /// A schema that takes any value. That includes `null`, because real manifests leave many values
 /// empty.
 fn anything() -> JSONSchemaProps {
-    JSONSchemaProps { x_kubernetes_preserve_unknown_fields: Some(true), nullable: Some(true), ..Default::default() }
+    JSONSchemaProps {
+        x_kubernetes_preserve_unknown_fields: Some(true),
+        nullable: Some(true),
+        ..Default::default()
+    }
 }
 
 fn of_type(name: &str) -> JSONSchemaProps {
-    JSONSchemaProps { type_: Some(name.to_owned()), nullable: Some(true), ..Default::default() }
+    JSONSchemaProps {
+        type_: Some(name.to_owned()),
+        nullable: Some(true),
+        ..Default::default()
+    }
 }
 
 fn object_with(fields: &[String]) -> JSONSchemaProps {
-    let properties = fields.iter().map(|name| (name.clone(), anything())).collect();
-    JSONSchemaProps { properties: Some(properties), ..of_type("object") }
+    let properties = fields
+        .iter()
+        .map(|name| (name.clone(), anything()))
+        .collect();
+    JSONSchemaProps {
+        properties: Some(properties),
+        ..of_type("object")
+    }
 }
 
 fn list_of(item: JSONSchemaProps) -> JSONSchemaProps {
     let items = JSONSchemaPropsOrArray::Schema(Box::new(item));
-    JSONSchemaProps { items: Some(items), ..of_type("array") }
+    JSONSchemaProps {
+        items: Some(items),
+        ..of_type("array")
+    }
 }
 
 #[cfg(test)]
@@ -182,11 +259,21 @@ mod tests {
 
     #[test]
     fn what_an_outline_requires_or_describes_is_a_field_of_its_spec() {
-        let outlines = OPERATORS.values().chain([&*STOCK]).flat_map(BTreeMap::values).flatten();
+        let outlines = OPERATORS
+            .values()
+            .chain([&*STOCK])
+            .flat_map(BTreeMap::values)
+            .flatten();
         for (kind, outline) in outlines {
-            let described = outline.inside.keys().map(|field| field.trim_end_matches("[]"));
+            let described = outline
+                .inside
+                .keys()
+                .map(|field| field.trim_end_matches("[]"));
             for field in described.chain(outline.required.iter().map(String::as_str)) {
-                assert!(outline.spec.iter().flatten().any(|name| name == field), "{kind} has no {field}");
+                assert!(
+                    outline.spec.iter().flatten().any(|name| name == field),
+                    "{kind} has no {field}"
+                );
             }
         }
     }

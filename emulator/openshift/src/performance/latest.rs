@@ -1,6 +1,7 @@
 //! The PerformanceProfile with every field of the newest release.
 //!
-//! The spec here dereferences to [the spec of 4.15](super::PerformanceProfileSpec), and the CRD is made from it.
+//! The spec here dereferences to [the spec of 4.15](super::PerformanceProfileSpec), and the CRD is
+//! made from it.
 
 use std::ops::Deref;
 
@@ -13,8 +14,16 @@ use crate::is_default;
 
 /// Low-latency tuning for the nodes of one pool.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "performance.openshift.io", version = "v2", kind = "PerformanceProfile")]
-#[kube(status = "PerformanceProfileStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "performance.openshift.io",
+    version = "v2",
+    kind = "PerformanceProfile"
+)]
+#[kube(
+    status = "PerformanceProfileStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "Low-latency tuning for the nodes of one pool.")]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -40,8 +49,15 @@ impl Deref for PerformanceProfileSpec {
 
 impl From<super::PerformanceProfile> for PerformanceProfile {
     fn from(profile: super::PerformanceProfile) -> Self {
-        let spec = PerformanceProfileSpec { common: profile.spec, ..PerformanceProfileSpec::default() };
-        Self { metadata: profile.metadata, spec, status: profile.status }
+        let spec = PerformanceProfileSpec {
+            common: profile.spec,
+            ..PerformanceProfileSpec::default()
+        };
+        Self {
+            metadata: profile.metadata,
+            spec,
+            status: profile.status,
+        }
     }
 }
 

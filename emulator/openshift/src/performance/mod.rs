@@ -19,8 +19,16 @@ use crate::{Condition, Labels, is_default};
 
 /// Low-latency tuning for the nodes of one pool.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "performance.openshift.io", version = "v2", kind = "PerformanceProfile")]
-#[kube(status = "PerformanceProfileStatus", derive = "Default", derive = "PartialEq")]
+#[kube(
+    group = "performance.openshift.io",
+    version = "v2",
+    kind = "PerformanceProfile"
+)]
+#[kube(
+    status = "PerformanceProfileStatus",
+    derive = "Default",
+    derive = "PartialEq"
+)]
 #[kube(doc = "Low-latency tuning for the nodes of one pool.")]
 #[serde(rename_all = "camelCase")]
 pub struct PerformanceProfileSpec {

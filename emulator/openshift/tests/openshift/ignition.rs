@@ -14,14 +14,16 @@ fn data_urls_decode_in_each_encoding() {
         json!({"source": "data:text/plain;charset=utf-8;base64,YSBi"}),
         json!({"source": "data:;base64,H4sIAAAAAAAAA0tUSAIA01xsgAMAAAA=", "compression": "gzip"}),
     ] {
-        let config = Config::parse(&with_file(json!({"path": "/etc/a", "contents": contents}))).unwrap();
+        let config =
+            Config::parse(&with_file(json!({"path": "/etc/a", "contents": contents}))).unwrap();
         assert_eq!(config.file("/etc/a").unwrap().text().unwrap(), "a b");
     }
 }
 
 #[test]
 fn unknown_sections_survive_a_round_trip() {
-    let document = json!({"ignition": {"version": "3.4.0"}, "storage": {"disks": [{"device": "/dev/sdb"}]}});
+    let document =
+        json!({"ignition": {"version": "3.4.0"}, "storage": {"disks": [{"device": "/dev/sdb"}]}});
     assert_eq!(Config::parse(&document).unwrap().to_value(), document);
 }
 
@@ -40,7 +42,15 @@ fn version_two_reads_like_version_three() {
 #[test]
 fn errors_name_the_file_or_field() {
     let error = |document: Value| Config::parse(&document).unwrap_err().to_string();
-    assert_eq!(error(with_file(json!({"path": "etc/a"}))), r#"file "etc/a": path not absolute"#);
-    assert!(error(with_file(json!({"path": "/a", "mode": "0644"}))).starts_with("storage.files[0].mode: "));
-    assert!(error(json!({"ignition": {"version": "9.0.0"}})).starts_with(r#"unknown version "9.0.0""#));
+    assert_eq!(
+        error(with_file(json!({"path": "etc/a"}))),
+        r#"file "etc/a": path not absolute"#
+    );
+    assert!(
+        error(with_file(json!({"path": "/a", "mode": "0644"})))
+            .starts_with("storage.files[0].mode: ")
+    );
+    assert!(
+        error(json!({"ignition": {"version": "9.0.0"}})).starts_with(r#"unknown version "9.0.0""#)
+    );
 }

@@ -41,7 +41,8 @@ pub(super) fn unpack(file: File, root: &Folder) -> io::Result<()> {
     let mut added = HashSet::new();
     for entry in archive.entries()? {
         // The tar crate's own message would quote the raw bytes that it took for a header.
-        let mut entry = entry.map_err(|error| io::Error::new(error.kind(), "it is not a tar, or it is cut short"))?;
+        let mut entry = entry
+            .map_err(|error| io::Error::new(error.kind(), "it is not a tar, or it is cut short"))?;
         let path = within(&entry.path()?)?;
         apply(&mut entry, &path, root, &added).during(path.display())?;
         added.extend(path.ancestors().map(Path::to_owned));
@@ -53,16 +54,27 @@ pub(super) fn unpack(file: File, root: &Folder) -> io::Result<()> {
 /// Makes `path` absolute, and refuses one that has `..` in it.
 fn within(path: &Path) -> io::Result<PathBuf> {
     if path.components().any(|part| part == Component::ParentDir) {
-        return Err(io::Error::other(format!("the entry {path:?} leads out of its folder")));
+        return Err(io::Error::other(format!(
+            "the entry {path:?} leads out of its folder"
+        )));
     }
     Ok(Path::new("/").join(path).components().collect())
 }
 
 /// Adds one entry of the tar to `root`, or removes what it whites out.
-fn apply(entry: &mut Entry<'_, impl Read>, path: &Path, root: &Folder, added: &HashSet<PathBuf>) -> io::Result<()> {
+fn apply(
+    entry: &mut Entry<'_, impl Read>,
+    path: &Path,
+    root: &Folder,
+    added: &HashSet<PathBuf>,
+) -> io::Result<()> {
     // The entry for the root itself has neither a parent nor a name.
-    let Some(parent) = path.parent() else { return Ok(()) };
-    let Some(name) = path.file_name() else { return Ok(()) };
+    let Some(parent) = path.parent() else {
+        return Ok(());
+    };
+    let Some(name) = path.file_name() else {
+        return Ok(());
+    };
     if name == OPAQUE {
         root.make_folders(parent)?;
         return remove_older(root, parent, added);
@@ -84,7 +96,11 @@ fn apply(entry: &mut Entry<'_, impl Read>, path: &Path, root: &Folder, added: &H
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
             let mode = entry.header().mode()?;
             let written = root.write(path, &mut *entry, mode)?;
-            if written < entry.size() { Err(io::Error::other("it is cut short")) } else { Ok(()) }
+            if written < entry.size() {
+                Err(io::Error::other("it is cut short"))
+            } else {
+                Ok(())
+            }
         }
         // Devices and named pipes are left out, as a sandbox has its own `/dev`.
         _ => Ok(()),

@@ -51,7 +51,9 @@ pub enum ImageError {
     #[error("{0}")]
     Archive(io::Error),
     /// It is a tar of something else.
-    #[error("it has neither manifest.json nor index.json, so it is not from `docker save` nor in OCI layout")]
+    #[error(
+        "it has neither manifest.json nor index.json, so it is not from `docker save` nor in OCI layout"
+    )]
     NoManifest,
     /// A file in it is missing or broken.
     #[error("{path} in it: {cause}")]
@@ -87,24 +89,43 @@ impl Image {
     /// with the same files.
     pub fn unpack(archive: &Path, into: &Path) -> Result<Self, ImageError> {
         let root = Folder::create(into).map_err(ImageError::Archive)?;
-        let opened = tempfile::tempdir_in(into.parent().unwrap_or(into)).map_err(ImageError::Archive)?;
-        let layout = Folder::create(if archive.is_dir() { archive } else { opened.path() });
+        let opened =
+            tempfile::tempdir_in(into.parent().unwrap_or(into)).map_err(ImageError::Archive)?;
+        let layout = Folder::create(if archive.is_dir() {
+            archive
+        } else {
+            opened.path()
+        });
         let layout = layout.map_err(ImageError::Archive)?;
         if !archive.is_dir() {
-            File::open(archive).and_then(|file| layer::unpack(file, &layout)).map_err(ImageError::Archive)?;
+            File::open(archive)
+                .and_then(|file| layer::unpack(file, &layout))
+                .map_err(ImageError::Archive)?;
         }
         let (parts, config) = choose(&layout)?;
         for path in parts.layers {
-            let unpacked = layout.open(&path).and_then(|file| layer::unpack(file, &root));
+            let unpacked = layout
+                .open(&path)
+                .and_then(|file| layer::unpack(file, &root));
             unpacked.map_err(|cause| ImageError::Part { path, cause })?;
         }
-        let variables = config.env().iter().flatten().filter_map(|variable| variable.split_once('='));
+        let variables = config
+            .env()
+            .iter()
+            .flatten()
+            .filter_map(|variable| variable.split_once('='));
         Ok(Self {
             root,
             entrypoint: config.entrypoint().clone().unwrap_or_default(),
             cmd: config.cmd().clone().unwrap_or_default(),
-            env: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
-            directory: config.working_dir().as_ref().filter(|directory| !directory.is_empty()).map(PathBuf::from),
+            env: variables
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+            directory: config
+                .working_dir()
+                .as_ref()
+                .filter(|directory| !directory.is_empty())
+                .map(PathBuf::from),
             user: config.user().clone().filter(|user| !user.is_empty()),
         })
     }
@@ -114,21 +135,30 @@ impl Image {
         let named = self.user.as_deref().unwrap_or("0");
         let (user, group) = match named.split_once(':') {
             Some((user, group)) => (user, self.id_of("/etc/group", group)?),
-            None => (named, self.look_up("/etc/passwd", named, GROUP_COLUMN).unwrap_or(0)),
+            None => (
+                named,
+                self.look_up("/etc/passwd", named, GROUP_COLUMN)
+                    .unwrap_or(0),
+            ),
         };
         Ok((self.id_of("/etc/passwd", user)?, group))
     }
 
     /// The ID of a user or group, which may be given as that number already.
     fn id_of(&self, file: &str, name: &str) -> io::Result<u32> {
-        let found = name.parse().ok().or_else(|| self.look_up(file, name, ID_COLUMN));
+        let found = name
+            .parse()
+            .ok()
+            .or_else(|| self.look_up(file, name, ID_COLUMN));
         found.ok_or_else(|| io::Error::other(format!("the image's {file} has no {name:?}")))
     }
 
     /// The number in `column` of the row that has `name` as its name or its ID.
     fn look_up(&self, file: &str, name: &str, column: usize) -> Option<u32> {
         let table = io::read_to_string(self.root.open(file).ok()?).ok()?;
-        let mut rows = table.lines().map(|line| line.split(':').collect::<Vec<_>>());
+        let mut rows = table
+            .lines()
+            .map(|line| line.split(':').collect::<Vec<_>>());
         let row = rows.find(|row| row[0] == name || row.get(ID_COLUMN) == Some(&name))?;
         row.get(column)?.parse().ok()
     }
@@ -147,12 +177,20 @@ fn choose(layout: &Folder) -> Result<(Parts, Config), ImageError> {
     images.dedup();
     let mut runnable = Vec::new();
     for parts in images {
-        let Configuration { architecture, os, config } = read(layout, &parts.config)?;
-        if architecture.is_none_or(|arch| arch == Arch::default()) && os.is_none_or(|os| os == Os::Linux) {
+        let Configuration {
+            architecture,
+            os,
+            config,
+        } = read(layout, &parts.config)?;
+        if architecture.is_none_or(|arch| arch == Arch::default())
+            && os.is_none_or(|os| os == Os::Linux)
+        {
             runnable.push((parts, config.unwrap_or_default()));
         }
     }
-    let [only] = runnable.try_into().map_err(|all: Vec<_>| ImageError::NotOne(all.len()))?;
+    let [only] = runnable
+        .try_into()
+        .map_err(|all: Vec<_>| ImageError::NotOne(all.len()))?;
     Ok(only)
 }
 
@@ -161,16 +199,24 @@ fn choose(layout: &Folder) -> Result<(Parts, Config), ImageError> {
 fn listed(layout: &Folder, index: &ImageIndex, depth: u32) -> Result<Vec<Parts>, ImageError> {
     let mut images = Vec::new();
     for entry in index.manifests() {
-        if entry.platform().as_ref().is_some_and(|platform| *platform.architecture() != Arch::default()) {
+        if entry
+            .platform()
+            .as_ref()
+            .is_some_and(|platform| *platform.architecture() != Arch::default())
+        {
             continue;
         }
         let media_type = entry.media_type().to_string();
-        if depth > 0 && (media_type.contains("image.index") || media_type.contains("manifest.list")) {
+        if depth > 0 && (media_type.contains("image.index") || media_type.contains("manifest.list"))
+        {
             images.extend(listed(layout, &read(layout, &blob(entry))?, depth - 1)?);
         } else {
             let manifest: ImageManifest = read(layout, &blob(entry))?;
             let layers = manifest.layers().iter().map(blob).collect();
-            images.push(Parts { config: blob(manifest.config()), layers });
+            images.push(Parts {
+                config: blob(manifest.config()),
+                layers,
+            });
         }
     }
     Ok(images)
@@ -178,10 +224,19 @@ fn listed(layout: &Folder, index: &ImageIndex, depth: u32) -> Result<Vec<Parts>,
 
 /// The path at which an OCI layout keeps a part: under its digest.
 fn blob(descriptor: &Descriptor) -> String {
-    format!("blobs/{}/{}", descriptor.digest().algorithm(), descriptor.digest().digest())
+    format!(
+        "blobs/{}/{}",
+        descriptor.digest().algorithm(),
+        descriptor.digest().digest()
+    )
 }
 
 fn read<T: DeserializeOwned>(layout: &Folder, path: &str) -> Result<T, ImageError> {
-    let parsed = layout.read(path).and_then(|json| Ok(serde_json::from_slice(&json)?));
-    parsed.map_err(|cause| ImageError::Part { path: path.to_owned(), cause })
+    let parsed = layout
+        .read(path)
+        .and_then(|json| Ok(serde_json::from_slice(&json)?));
+    parsed.map_err(|cause| ImageError::Part {
+        path: path.to_owned(),
+        cause,
+    })
 }

@@ -43,7 +43,10 @@ impl Folder {
     pub fn create(path: impl Into<PathBuf>) -> io::Result<Self> {
         let path = path.into();
         fs::create_dir_all(&path).during(path.display())?;
-        Ok(Self { handle: File::open(&path)?, path: path.canonicalize()? })
+        Ok(Self {
+            handle: File::open(&path)?,
+            path: path.canonicalize()?,
+        })
     }
 
     /// Where it is on this machine.
@@ -60,7 +63,11 @@ impl Folder {
     pub fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
         // Opening a named pipe would otherwise wait for a writer.
         let file = File::from(self.open_with(path.as_ref(), OFlags::RDONLY | OFlags::NONBLOCK)?);
-        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a plain file")) }
+        if file.metadata()?.is_file() {
+            Ok(file)
+        } else {
+            Err(io::Error::other("not a plain file"))
+        }
     }
 
     /// Reads a plain file.
@@ -71,7 +78,12 @@ impl Folder {
     }
 
     /// Writes a file in place, so that a mount of it shows the change. Missing folders are made.
-    pub fn write(&self, path: impl AsRef<Path>, mut contents: impl Read, mode: u32) -> io::Result<u64> {
+    pub fn write(
+        &self,
+        path: impl AsRef<Path>,
+        mut contents: impl Read,
+        mode: u32,
+    ) -> io::Result<u64> {
         let path = path.as_ref();
         self.make_folders(path.parent().unwrap_or(path))?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::NONBLOCK;
@@ -119,7 +131,11 @@ impl Folder {
     pub fn remove(&self, path: impl AsRef<Path>) -> io::Result<()> {
         let removed = self.entry(path.as_ref()).and_then(|entry| {
             let is_folder = fs::symlink_metadata(&entry.path)?.is_dir();
-            if is_folder { fs::remove_dir_all(&entry.path) } else { fs::remove_file(&entry.path) }
+            if is_folder {
+                fs::remove_dir_all(&entry.path)
+            } else {
+                fs::remove_file(&entry.path)
+            }
         });
         match removed {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -132,19 +148,32 @@ impl Folder {
     pub fn list(&self, path: impl AsRef<Path>) -> io::Result<Vec<(PathBuf, bool)>> {
         let path = path.as_ref();
         let folder = self.open_with(path, OFlags::PATH | OFlags::DIRECTORY)?;
-        let describe = |entry: fs::DirEntry| Ok((path.join(entry.file_name()), entry.file_type()?.is_dir()));
-        fs::read_dir(path_of(&folder))?.map(|entry| describe(entry?)).collect()
+        let describe =
+            |entry: fs::DirEntry| Ok((path.join(entry.file_name()), entry.file_type()?.is_dir()));
+        fs::read_dir(path_of(&folder))?
+            .map(|entry| describe(entry?))
+            .collect()
     }
 
     fn entry(&self, path: &Path) -> io::Result<Entry> {
         let name: &OsStr = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
-        let parent = self.open_with(path.parent().unwrap_or(path), OFlags::PATH | OFlags::DIRECTORY)?;
-        Ok(Entry { path: path_of(&parent).join(name), _parent: parent })
+        let parent = self.open_with(
+            path.parent().unwrap_or(path),
+            OFlags::PATH | OFlags::DIRECTORY,
+        )?;
+        Ok(Entry {
+            path: path_of(&parent).join(name),
+            _parent: parent,
+        })
     }
 
     fn open_with(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         let path = Path::new("/").join(path);
-        let mode = if flags.contains(OFlags::CREATE) { Mode::RUSR | Mode::WUSR } else { Mode::empty() };
+        let mode = if flags.contains(OFlags::CREATE) {
+            Mode::RUSR | Mode::WUSR
+        } else {
+            Mode::empty()
+        };
         loop {
             let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
             match openat2(&self.handle, &path, flags | OFlags::CLOEXEC, mode, resolve) {

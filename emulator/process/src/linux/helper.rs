@@ -47,7 +47,9 @@ impl Role {
 static BEFORE_MAIN: extern "C" fn() = serve_if_helper;
 
 extern "C" fn serve_if_helper() {
-    let Some(role) = std::env::var_os(ROLE_VARIABLE) else { return };
+    let Some(role) = std::env::var_os(ROLE_VARIABLE) else {
+        return;
+    };
     let served = serve(&role);
     // SAFETY: `_exit` has no preconditions. It skips the exit handlers of a program that never
     // started.
@@ -59,7 +61,11 @@ fn serve(role: &std::ffi::OsStr) -> io::Result<()> {
     // A session of its own keeps the helper from the terminal's Ctrl-C, and from a signal to its
     // parent's process group.
     rustix::process::setsid()?;
-    if role == Role::Holder.name() { crate::linux::fabric::hold(parent) } else { crate::linux::keeper::keep(parent) }
+    if role == Role::Holder.name() {
+        crate::linux::fabric::hold(parent)
+    } else {
+        crate::linux::keeper::keep(parent)
+    }
 }
 
 /// Starts a helper, whose standard output and error go to `output`, and gives the socket to it.
@@ -67,7 +73,10 @@ pub(crate) fn start(role: Role, output: Option<OwnedFd>) -> io::Result<(Child, U
     let (ours, theirs) = UnixStream::pair()?;
     // This path still works after a rebuild has replaced the file.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0(role.name()).env(ROLE_VARIABLE, role.name()).stdin(OwnedFd::from(theirs));
+    command
+        .arg0(role.name())
+        .env(ROLE_VARIABLE, role.name())
+        .stdin(OwnedFd::from(theirs));
     match output {
         Some(output) => command.stdout(output.try_clone()?).stderr(output),
         None => command.stdout(Stdio::null()).stderr(Stdio::null()),

@@ -70,7 +70,11 @@ pub(crate) fn keep(parent: UnixStream) -> io::Result<()> {
 
 /// Forks, and returns once the child has become the program.
 fn start(spec: &LaunchSpec) -> Result<Pid, Error> {
-    let prepared = spec.isolation.as_ref().map(Isolation::prepare).transpose()?;
+    let prepared = spec
+        .isolation
+        .as_ref()
+        .map(Isolation::prepare)
+        .transpose()?;
     let (error_reader, error_writer) = io::pipe().map_err(Error::start)?;
     // SAFETY: a helper has only one thread.
     match unsafe { fork() }.map_err(Error::start)? {
@@ -86,7 +90,8 @@ fn start(spec: &LaunchSpec) -> Result<Pid, Error> {
             // A successful `exec` closes the pipe with nothing in it.
             match helper::receive(&error_reader) {
                 Ok(error) => Err(error),
-                Err(_) => Pid::from_raw(child.as_raw()).ok_or_else(|| Error::start("fork gave no process")),
+                Err(_) => Pid::from_raw(child.as_raw())
+                    .ok_or_else(|| Error::start("fork gave no process")),
             }
         }
     }
@@ -94,17 +99,29 @@ fn start(spec: &LaunchSpec) -> Result<Pid, Error> {
 
 /// Replaces this process with the program. It returns only if that fails.
 fn become_program(spec: &LaunchSpec) -> Result<Infallible, Error> {
-    let Command { program, args, env, unset, directory } = &spec.command;
+    let Command {
+        program,
+        args,
+        env,
+        unset,
+        directory,
+    } = &spec.command;
     let mut command = std::process::Command::new(program);
     command.env_clear();
     if spec.isolation.is_none() {
-        let is_withheld = |name: &OsStr| name == helper::ROLE_VARIABLE || unset.iter().any(|its| name == its.as_str());
+        let is_withheld = |name: &OsStr| {
+            name == helper::ROLE_VARIABLE || unset.iter().any(|its| name == its.as_str())
+        };
         command.envs(std::env::vars_os().filter(|(name, _)| !is_withheld(name)));
     }
-    command.args(args).envs(env).stdin(File::open("/dev/null").map_err(Error::start)?);
+    command
+        .args(args)
+        .envs(env)
+        .stdin(File::open("/dev/null").map_err(Error::start)?);
     if let Some(directory) = directory {
-        std::env::set_current_dir(directory)
-            .map_err(|error| Error::start(format_args!("chdir to {}: {error}", directory.display())))?;
+        std::env::set_current_dir(directory).map_err(|error| {
+            Error::start(format_args!("chdir to {}: {error}", directory.display()))
+        })?;
     }
     // The program dies with its keeper, even if the keeper is killed and cannot clean up.
     process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(Error::start)?;
@@ -113,14 +130,25 @@ fn become_program(spec: &LaunchSpec) -> Result<Infallible, Error> {
         clock::install_filter()?;
     }
     let error = command.exec();
-    Err(Error::start(format_args!("exec {}: {error}", program.display())))
+    Err(Error::start(format_args!(
+        "exec {}: {error}",
+        program.display()
+    )))
 }
 
 /// Waits for the program's exit code. Each byte from the parent asks for a SIGTERM.
 fn watch(program: Pid, mut parent: &UnixStream, deaths: &SignalFd) -> io::Result<i32> {
-    helper::send(parent, &Report::Started { pid: program.as_raw_pid() })?;
+    helper::send(
+        parent,
+        &Report::Started {
+            pid: program.as_raw_pid(),
+        },
+    )?;
     loop {
-        let mut sources = [PollFd::new(parent, PollFlags::IN), PollFd::new(deaths, PollFlags::IN)];
+        let mut sources = [
+            PollFd::new(parent, PollFlags::IN),
+            PollFd::new(deaths, PollFlags::IN),
+        ];
         rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
         let [is_asked_to_stop, has_child_died] = sources.map(|source| !source.revents().is_empty());
         if is_asked_to_stop {
@@ -132,7 +160,9 @@ fn watch(program: Pid, mut parent: &UnixStream, deaths: &SignalFd) -> io::Result
             // Orphans that the keeper has inherited end here too.
             while let Some((pid, status)) = process::wait(WaitOptions::NOHANG)? {
                 if pid == program {
-                    return Ok(status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0)));
+                    return Ok(status
+                        .exit_status()
+                        .unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0)));
                 }
             }
         }
@@ -157,11 +187,17 @@ fn kill_descendants() {
 fn children() -> Vec<Pid> {
     let keeper = std::process::id().to_string();
     let is_child = |pid: &Pid| {
-        let Ok(stat) = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())) else { return false };
+        let Ok(stat) = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())) else {
+            return false;
+        };
         let stat = String::from_utf8_lossy(&stat);
         // After the name, in brackets, come the state and the parent.
-        stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.split(' ').nth(1) == Some(&keeper))
+        stat.rsplit_once(") ")
+            .is_some_and(|(_, rest)| rest.split(' ').nth(1) == Some(&keeper))
     };
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).filter(is_child).collect()
+    entries
+        .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+        .filter(is_child)
+        .collect()
 }

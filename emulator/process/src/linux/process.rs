@@ -61,7 +61,9 @@ impl Process {
                 Ok(self)
             }
             Ok(Report::Failed(error)) => Err(error),
-            Ok(Report::Exited { .. }) | Err(_) => Err(Error::start("its keeper ended before it started")),
+            Ok(Report::Exited { .. }) | Err(_) => {
+                Err(Error::start("its keeper ended before it started"))
+            }
         }
     }
 
@@ -71,7 +73,11 @@ impl Process {
     /// Standard output and error come together. A program whose lines are not taken soon blocks.
     pub async fn follow(&mut self, log: impl FnMut(&str)) -> i32 {
         let report = self.output.follow_until(self.keeper.next(), log).await;
-        let code = if let Ok(Report::Exited { code }) = report { code } else { KILLED };
+        let code = if let Ok(Report::Exited { code }) = report {
+            code
+        } else {
+            KILLED
+        };
         match self.fault.load(Ordering::Relaxed) {
             0 => code,
             signal => 128 + signal,
@@ -129,9 +135,14 @@ impl Handle {
 
     /// Starts `command` in the same sandbox.
     pub async fn exec(&self, command: Command) -> Result<Process, Error> {
-        let interface = self.interface.clone().ok_or_else(|| Error::start("the process has no sandbox"))?;
+        let interface = self
+            .interface
+            .clone()
+            .ok_or_else(|| Error::start("the process has no sandbox"))?;
         let isolation = Isolation::new(&interface, Place::Beside { pid: self.pid });
-        self.supervisor.start(&self.name, command, Some((isolation, interface))).await
+        self.supervisor
+            .start(&self.name, command, Some((isolation, interface)))
+            .await
     }
 }
 
@@ -143,14 +154,20 @@ mod tests {
 
     #[test]
     fn a_keeper_sees_the_end_of_its_socket_while_a_copy_of_it_is_open() {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()
+            .unwrap();
         let _entered = runtime.enter();
         let (ours, mut keepers) = std::os::unix::net::UnixStream::pair().unwrap();
         ours.set_nonblocking(true).unwrap();
         keepers.set_nonblocking(true).unwrap();
         let _copy = ours.try_clone().unwrap();
 
-        drop(KeeperSocket { socket: Arc::new(UnixStream::from_std(ours).unwrap()), received: Vec::new() });
+        drop(KeeperSocket {
+            socket: Arc::new(UnixStream::from_std(ours).unwrap()),
+            received: Vec::new(),
+        });
 
         assert_eq!(keepers.read(&mut [0]).unwrap(), 0);
     }

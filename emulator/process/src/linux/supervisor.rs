@@ -60,14 +60,22 @@ impl Supervisor {
     /// thread that starts it, and pass the runtime's builder to [`attach`](Self::attach). The error
     /// says what the system refuses.
     pub fn on_virtual_time(epoch: SystemTime, scratch: &Path) -> Result<Self, Error> {
-        Ok(Self::new(Time::Virtual(Box::new(Lockstep::new(epoch, scratch)?))))
+        Ok(Self::new(Time::Virtual(Box::new(Lockstep::new(
+            epoch, scratch,
+        )?))))
     }
 
     fn new(time: Time) -> Self {
         // Each thread, connection and mount point takes descriptors. Container runtimes also raise
         // this limit for their containers.
         let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        );
         Self(Arc::new(time))
     }
 
@@ -105,7 +113,8 @@ impl Supervisor {
 
     /// The flag that [`touch`](Self::touch) raises, for a socket or a pipe to keep.
     pub(crate) fn wake_flag(&self) -> WakeFlag {
-        self.lockstep().map_or_else(WakeFlag::default, Lockstep::wake_flag)
+        self.lockstep()
+            .map_or_else(WakeFlag::default, Lockstep::wake_flag)
     }
 
     /// Waits until a program does something that virtual time cannot be exact about.
@@ -130,10 +139,13 @@ impl Supervisor {
         interface: Arc<Interface>,
     ) -> Result<Process, Error> {
         if let Some(lockstep) = self.lockstep() {
-            sandbox.mounts.push(Mount::read_only(lockstep.page_path(), PAGE_IN_SANDBOX).writable(true));
+            sandbox
+                .mounts
+                .push(Mount::read_only(lockstep.page_path(), PAGE_IN_SANDBOX).writable(true));
         }
         let isolation = Isolation::new(&interface, Place::New(sandbox));
-        self.start(name, command, Some((isolation, interface))).await
+        self.start(name, command, Some((isolation, interface)))
+            .await
     }
 
     /// Waits until every program is gone. Call it when the runtime has been dropped and its thread
@@ -156,9 +168,22 @@ impl Supervisor {
         isolation: Option<(Isolation, Arc<Interface>)>,
     ) -> Result<Process, Error> {
         let (isolation, interface) = isolation.unzip();
-        let spec = LaunchSpec { command, isolation, on_virtual_time: self.lockstep().is_some() };
-        let handle = Handle { supervisor: self.clone(), name: name.to_owned(), keeper: Weak::new(), pid: 0, interface };
-        self.start_keeper(&spec, handle).map_err(Error::start)?.started().await
+        let spec = LaunchSpec {
+            command,
+            isolation,
+            on_virtual_time: self.lockstep().is_some(),
+        };
+        let handle = Handle {
+            supervisor: self.clone(),
+            name: name.to_owned(),
+            keeper: Weak::new(),
+            pid: 0,
+            interface,
+        };
+        self.start_keeper(&spec, handle)
+            .map_err(Error::start)?
+            .started()
+            .await
     }
 
     fn start_keeper(&self, spec: &LaunchSpec, mut handle: Handle) -> io::Result<Process> {
@@ -172,14 +197,27 @@ impl Supervisor {
                 keepers.retain_mut(|earlier| matches!(earlier.try_wait(), Ok(None)));
                 keepers.push(keeper);
             }
-            Time::Virtual(lockstep) => lockstep.trace(&keeper, &handle.name, spec.isolation.is_some(), &fault)?,
+            Time::Virtual(lockstep) => {
+                lockstep.trace(&keeper, &handle.name, spec.isolation.is_some(), &fault)?
+            }
         }
         helper::send(&socket, spec)?;
         socket.set_nonblocking(true)?;
-        let keeper = KeeperSocket { socket: Arc::new(UnixStream::from_std(socket)?), received: Vec::new() };
+        let keeper = KeeperSocket {
+            socket: Arc::new(UnixStream::from_std(socket)?),
+            received: Vec::new(),
+        };
         handle.keeper = Arc::downgrade(&keeper.socket);
-        let output = Output::new(pipe::Receiver::from_owned_fd(printed.into())?, self.wake_flag());
-        Ok(Process { keeper, output, handle, fault })
+        let output = Output::new(
+            pipe::Receiver::from_owned_fd(printed.into())?,
+            self.wake_flag(),
+        );
+        Ok(Process {
+            keeper,
+            output,
+            handle,
+            fault,
+        })
     }
 
     fn lockstep(&self) -> Option<&Lockstep> {

@@ -33,11 +33,18 @@ type Change = (PathBuf, PathBuf);
 impl Watcher {
     /// A watcher of nothing yet.
     pub fn new() -> io::Result<Self> {
-        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).during("starting inotify")?;
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
+            .during("starting inotify")?;
         // An `OwnedFd` keeps its one descriptor open for as long as it lives, so this is sound.
-        #[allow(deprecated, reason = "its successor is only in tokio 1.55, which users would all have to move to")]
+        #[allow(
+            deprecated,
+            reason = "its successor is only in tokio 1.55, which users would all have to move to"
+        )]
         let inotify = AsyncFd::new(inotify)?;
-        Ok(Self { inotify, watched: parking_lot::Mutex::default() })
+        Ok(Self {
+            inotify,
+            watched: parking_lot::Mutex::default(),
+        })
     }
 
     /// Watches `folder` for as long as it exists.
@@ -68,10 +75,16 @@ impl Watcher {
             if event.events().contains(ReadFlags::IGNORED) {
                 self.watched.lock().remove(&event.wd());
             }
-            let Some((folder, parent)) = self.watched.lock().get(&event.wd()).cloned() else { continue };
-            let Some(name) = event.file_name() else { continue };
+            let Some((folder, parent)) = self.watched.lock().get(&event.wd()).cloned() else {
+                continue;
+            };
+            let Some(name) = event.file_name() else {
+                continue;
+            };
             let path = parent.join(OsStr::from_bytes(name.to_bytes()));
-            let has_come = event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
+            let has_come = event
+                .events()
+                .intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
             if has_come && event.events().contains(ReadFlags::ISDIR) {
                 // It may be gone again already.
                 let _ = self.watch_under(&folder, &path, &mut changes);
@@ -84,10 +97,22 @@ impl Watcher {
 
     /// Watches `path` and the folders under it, and adds the files that are there already to
     /// `found`.
-    fn watch_under(&self, folder: &Arc<Folder>, path: &Path, found: &mut BTreeSet<Change>) -> io::Result<()> {
-        let events = WatchFlags::MODIFY | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-        let watch = inotify::add_watch(self.inotify.get_ref(), folder.locate(path)?, events | WatchFlags::ATTRIB)?;
-        self.watched.lock().insert(watch, (folder.clone(), path.to_owned()));
+    fn watch_under(
+        &self,
+        folder: &Arc<Folder>,
+        path: &Path,
+        found: &mut BTreeSet<Change>,
+    ) -> io::Result<()> {
+        let events =
+            WatchFlags::MODIFY | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        let watch = inotify::add_watch(
+            self.inotify.get_ref(),
+            folder.locate(path)?,
+            events | WatchFlags::ATTRIB,
+        )?;
+        self.watched
+            .lock()
+            .insert(watch, (folder.clone(), path.to_owned()));
         for (entry, is_folder) in folder.list(path)? {
             if is_folder {
                 self.watch_under(folder, &entry, found)?;

@@ -21,9 +21,14 @@ use crate::linked::ports;
 ///
 /// As for bind(2): `address` is valid for `length` bytes.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn bind(socket: c_int, address: *const libc::sockaddr, length: libc::socklen_t) -> c_int {
+unsafe extern "C" fn bind(
+    socket: c_int,
+    address: *const libc::sockaddr,
+    length: libc::socklen_t,
+) -> c_int {
     let is_ip_address = !address.is_null()
-        && (size_of::<libc::sockaddr_in>()..=size_of::<libc::sockaddr_in6>()).contains(&(length as usize));
+        && (size_of::<libc::sockaddr_in>()..=size_of::<libc::sockaddr_in6>())
+            .contains(&(length as usize));
     if let Some(on_bind) = ports::owner()
         && is_ip_address
         && socket >= 0

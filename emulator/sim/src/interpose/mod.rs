@@ -69,7 +69,11 @@ pub(crate) struct WallClock;
 impl WallClock {
     pub(crate) fn follow_runtime(epoch: Timestamp) -> Self {
         let epoch = epoch.as_duration().unsigned_abs();
-        WALL.set(Some(Wall { epoch, start: Instant::now(), last_read: Duration::ZERO }));
+        WALL.set(Some(Wall {
+            epoch,
+            start: Instant::now(),
+            last_read: Duration::ZERO,
+        }));
         Self
     }
 }
@@ -104,14 +108,21 @@ unsafe extern "C" fn getrandom(buffer: *mut c_void, length: usize, flags: c_uint
 /// As for clock_gettime(2): `time` is valid for writing.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clock_gettime(clock: libc::clockid_t, time: *mut libc::timespec) -> c_int {
-    let simulated = if clock == libc::CLOCK_REALTIME { WALL.get() } else { None };
+    let simulated = if clock == libc::CLOCK_REALTIME {
+        WALL.get()
+    } else {
+        None
+    };
     let Some(wall) = simulated else {
         // SAFETY: the caller's arguments go to libc unchanged.
         return unsafe { system_clock(clock, time) };
     };
     // No two readings are equal, because event recorders build names from nanoseconds.
     let now = (wall.epoch + wall.start.elapsed()).max(wall.last_read + Duration::from_nanos(1));
-    WALL.set(Some(Wall { last_read: now, ..wall }));
+    WALL.set(Some(Wall {
+        last_read: now,
+        ..wall
+    }));
     // SAFETY: the caller vouches for `time`.
     unsafe {
         (*time).tv_sec = now.as_secs() as libc::time_t;

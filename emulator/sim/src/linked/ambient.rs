@@ -35,8 +35,12 @@ pub(super) struct Ambient {
 
 static AMBIENT: LazyLock<Mutex<Ambient>> = LazyLock::new(|| {
     // Without a temporary folder no cluster can be offered, but the developer's is still kept away.
-    let file = tempfile::tempfile().ok().filter(|file| fill(file, NO_CLUSTER).is_ok());
-    let path = file.as_ref().map_or_else(|| "/dev/null".to_owned(), path_of);
+    let file = tempfile::tempfile()
+        .ok()
+        .filter(|file| fill(file, NO_CLUSTER).is_ok());
+    let path = file
+        .as_ref()
+        .map_or_else(|| "/dev/null".to_owned(), path_of);
     // SAFETY: std takes a lock around each use of the environment, so Rust code on other threads is
     // safe. C code that calls getenv in this very moment is not. That is why it is done once, and
     // not for each cluster.
@@ -87,13 +91,23 @@ pub(super) fn claim(kubeconfig: &Arc<str>) -> Option<MutexGuard<'static, Ambient
     });
     // Once one wait has timed out, nobody waits again until the lock has been free.
     static IS_BLOCKED: AtomicBool = AtomicBool::new(false);
-    let timeout = if IS_BLOCKED.load(Ordering::Relaxed) { Duration::ZERO } else { LONGEST_TURN };
+    let timeout = if IS_BLOCKED.load(Ordering::Relaxed) {
+        Duration::ZERO
+    } else {
+        LONGEST_TURN
+    };
     let turn = AMBIENT.try_lock_for(timeout);
     IS_BLOCKED.store(turn.is_none(), Ordering::Relaxed);
     let mut ambient = turn?;
-    let is_in_place = ambient.text.as_ref().is_some_and(|text| Arc::ptr_eq(text, kubeconfig));
+    let is_in_place = ambient
+        .text
+        .as_ref()
+        .is_some_and(|text| Arc::ptr_eq(text, kubeconfig));
     if !is_in_place {
-        let is_written = ambient.file.as_ref().is_some_and(|file| fill(file, kubeconfig).is_ok());
+        let is_written = ambient
+            .file
+            .as_ref()
+            .is_some_and(|file| fill(file, kubeconfig).is_ok());
         ambient.text = is_written.then(|| kubeconfig.clone());
     }
     Some(ambient)

@@ -65,7 +65,13 @@ pub fn wait_for_io() {
             tokio::task::yield_now().await;
         }
     });
-    MONITOR.set(Some(IoMonitor { epoll, nudge, instant: Instant::now(), rounds: 0, next_tick: None }));
+    MONITOR.set(Some(IoMonitor {
+        epoll,
+        nudge,
+        instant: Instant::now(),
+        rounds: 0,
+        next_tick: None,
+    }));
 }
 
 /// Finds the runtime's epoll instance, which tokio does not expose. It registers a new socket, and
@@ -75,7 +81,9 @@ fn find_epoll() -> Option<RawFd> {
     let number = socket.as_raw_fd().to_string();
     let names_socket = |line: &str| line.split_whitespace().take(2).eq(["tfd:", &number]);
     for entry in fs::read_dir("/proc/self/fdinfo").ok()?.flatten() {
-        let Ok(info) = fs::read_to_string(entry.path()) else { continue };
+        let Ok(info) = fs::read_to_string(entry.path()) else {
+            continue;
+        };
         if info.lines().any(names_socket) {
             return entry.file_name().to_str()?.parse().ok();
         }
@@ -99,20 +107,32 @@ pub(crate) fn before_park() {
 /// Serves pending I/O, and says whether the runtime has work again. It is for the park hook of a
 /// runtime whose children keep virtual time themselves.
 pub fn serve_pending_io() -> bool {
-    MONITOR.with_borrow_mut(|monitor| monitor.as_mut().is_some_and(|monitor| monitor.serve(Duration::ZERO)))
+    MONITOR.with_borrow_mut(|monitor| {
+        monitor
+            .as_mut()
+            .is_some_and(|monitor| monitor.serve(Duration::ZERO))
+    })
 }
 
 impl IoMonitor {
     /// Waits up to `timeout` of real time for I/O. If there is some, it makes tokio serve it
     /// without a jump, and returns true.
     fn serve(&mut self, timeout: Duration) -> bool {
-        let mut wanted = libc::pollfd { fd: self.epoll, events: libc::POLLIN, revents: 0 };
+        let mut wanted = libc::pollfd {
+            fd: self.epoll,
+            events: libc::POLLIN,
+            revents: 0,
+        };
         // SAFETY: `wanted` is valid for the call, and is the one entry that the call is told of.
         if unsafe { libc::poll(&mut wanted, 1, timeout.as_millis() as libc::c_int) } <= 0 {
             return false;
         }
         let now = Instant::now();
-        self.rounds = if now > self.instant { 0 } else { self.rounds + 1 };
+        self.rounds = if now > self.instant {
+            0
+        } else {
+            self.rounds + 1
+        };
         self.instant = now;
         if self.rounds > MOST_ROUNDS {
             self.allow_one_tick();
@@ -124,7 +144,11 @@ impl IoMonitor {
 
     /// Sets a timer one tick ahead, so that the clock's next jump goes no further.
     fn allow_one_tick(&mut self) {
-        if self.next_tick.as_ref().is_none_or(|timer| timer.deadline() <= Instant::now()) {
+        if self
+            .next_tick
+            .as_ref()
+            .is_none_or(|timer| timer.deadline() <= Instant::now())
+        {
             let timer = self.next_tick.insert(Box::pin(tokio::time::sleep(TICK)));
             // tokio registers a timer when it is first polled. No task needs to be woken by this
             // one.

@@ -40,10 +40,16 @@ pub struct Process {
 impl Process {
     /// `on_bind` is told each port that the program asks for, with the address at which it really
     /// listens.
-    pub fn new(kubeconfig: String, on_bind: impl Fn(u16, SocketAddr) + Send + Sync + 'static) -> Self {
+    pub fn new(
+        kubeconfig: String,
+        on_bind: impl Fn(u16, SocketAddr) + Send + Sync + 'static,
+    ) -> Self {
         wait_for_io();
         RUNNING.set(RUNNING.get() + 1);
-        Self { kubeconfig: kubeconfig.into(), on_bind: Arc::new(on_bind) }
+        Self {
+            kubeconfig: kubeconfig.into(),
+            on_bind: Arc::new(on_bind),
+        }
     }
 
     /// Runs the program's `main`.

@@ -32,7 +32,10 @@ pub(crate) fn owner() -> Option<Arc<OnBind>> {
         return None;
     }
     // `bind` may be called while the thread's locals are being destroyed.
-    OWNER.try_with(|owner| owner.borrow().as_ref()?.upgrade()).ok().flatten()
+    OWNER
+        .try_with(|owner| owner.borrow().as_ref()?.upgrade())
+        .ok()
+        .flatten()
 }
 
 /// Runs code that is not a linked program, such as a test. It gets exactly the ports that it asks

@@ -62,7 +62,9 @@ pub fn terminate() -> bool {
         return false;
     }
     outside::block_on(async {
-        let Ok(mut heard) = signal(SignalKind::terminate()) else { return };
+        let Ok(mut heard) = signal(SignalKind::terminate()) else {
+            return;
+        };
         // SAFETY: `raise` takes no pointer, and the signal has a handler.
         unsafe { libc::raise(libc::SIGTERM) };
         heard.recv().await;

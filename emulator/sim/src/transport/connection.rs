@@ -19,7 +19,9 @@ use tokio::{runtime::Handle, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, ServiceBuilder, ServiceExt, retry::RetryLayer};
 
-use super::{ApiService, Effect, Identity, RequestKind, Transport, Verb, refused, reset, watch::WatchControl};
+use super::{
+    ApiService, Effect, Identity, RequestKind, Transport, Verb, refused, reset, watch::WatchControl,
+};
 use crate::{
     Body, HttpService, linked,
     renewal::StandingRenewal,
@@ -66,7 +68,12 @@ impl Connection {
             state.links.insert(id, Arc::downgrade(&link));
             id
         };
-        Self { id, link, client: OnceLock::new(), runtime: Handle::current() }
+        Self {
+            id,
+            link,
+            client: OnceLock::new(),
+            runtime: Handle::current(),
+        }
     }
 
     /// The client. Like any built from a kubeconfig, it retries 429, 503 and 504.
@@ -106,14 +113,19 @@ impl Connection {
             closed => closed.insert(TokenRouter::open()?),
         };
         let token = router.admit(HttpService::new(self.service()));
-        let mut document = kubeconfig::document(&router.front().url(), router.front().ca_pem(), &token);
-        document["contexts"][0]["context"]["namespace"] = self.link.identity.namespace.as_str().into();
+        let mut document =
+            kubeconfig::document(&router.front().url(), router.front().ca_pem(), &token);
+        document["contexts"][0]["context"]["namespace"] =
+            self.link.identity.namespace.as_str().into();
         Ok(document.to_string())
     }
 
     /// Sends one request as it is, with no retry. A refused eviction, for one, is a 429 that its
     /// sender wants to see.
-    pub fn send(&self, request: Request<Body>) -> impl Future<Output = Result<Response<Body>, BoxError>> + use<> {
+    pub fn send(
+        &self,
+        request: Request<Body>,
+    ) -> impl Future<Output = Result<Response<Body>, BoxError>> + use<> {
         self.link.clone().send(request)
     }
 
@@ -133,7 +145,11 @@ impl Drop for Connection {
 
 impl Link {
     pub(super) fn watches(&self) -> Vec<Arc<WatchControl>> {
-        self.watches.lock().iter().filter_map(Weak::upgrade).collect()
+        self.watches
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 
     pub(super) fn end_renewal(&self) {
@@ -161,7 +177,10 @@ impl Link {
         self.interrupt();
     }
 
-    pub(super) async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    pub(super) async fn send(
+        self: Arc<Self>,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, BoxError> {
         // A dead process makes no progress. An error would let tasks that outlived it spin on
         // retries.
         if !self.revoked.is_cancelled() {
@@ -174,16 +193,26 @@ impl Link {
     }
 
     /// Adds the identity's headers, and takes the request through the gate.
-    async fn exchange(self: &Arc<Self>, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    async fn exchange(
+        self: &Arc<Self>,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, BoxError> {
         let headers = request.headers_mut();
         // A real process sends its own user agent, from which the server takes the name of its
         // field manager.
-        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_str(&self.identity.actor)?);
-        headers.insert("impersonate-user", HeaderValue::from_str(&self.identity.user)?);
+        headers
+            .entry(header::USER_AGENT)
+            .or_insert(HeaderValue::from_str(&self.identity.actor)?);
+        headers.insert(
+            "impersonate-user",
+            HeaderValue::from_str(&self.identity.user)?,
+        );
         for group in &self.identity.groups {
             headers.append("impersonate-group", HeaderValue::from_str(group)?);
         }
-        let Some(gate) = &self.transport.0.gate else { return self.deliver(request).await };
+        let Some(gate) = &self.transport.0.gate else {
+            return self.deliver(request).await;
+        };
         let method = request.method().clone();
         let uri = request.uri().clone();
         let (sender, receiver) = oneshot::channel();
@@ -191,7 +220,11 @@ impl Link {
         let is_renewal = request.extensions().get::<StandingRenewal>().is_some();
         let node = self.identity.node.as_deref().unwrap_or_default();
         let delivery = async move { _ = sender.send(link.deliver(request).await) };
-        gate.admit([&self.identity.user, node, method.as_str(), uri.path()], is_renewal, delivery.boxed());
+        gate.admit(
+            [&self.identity.user, node, method.as_str(), uri.path()],
+            is_renewal,
+            delivery.boxed(),
+        );
         receiver.await.map_err(|_| reset())?
     }
 
@@ -217,7 +250,9 @@ impl Link {
             Some(Effect::Outage) => return Err(refused()),
             Some(Effect::Status(code)) => return failure(code),
             Some(Effect::Latency(latency)) => tokio::time::sleep(latency).await,
-            Some(Effect::StaleList(version)) => *request.uri_mut() = at_version(request.uri(), version)?,
+            Some(Effect::StaleList(version)) => {
+                *request.uri_mut() = at_version(request.uri(), version)?
+            }
             _ => {}
         }
         let response = self.transport.0.service.clone().oneshot(request).await?;
@@ -251,19 +286,34 @@ impl Link {
 /// The server's refusal with `code`.
 fn failure(code: u16) -> Result<Response<Body>, BoxError> {
     let (reason, message) = match code {
-        409 => {
-            ("Conflict", "the object has been modified; please apply your changes to the latest version and try again")
-        }
-        429 => ("TooManyRequests", "Too many requests, please try again later."),
-        503 => ("ServiceUnavailable", "the server is currently unable to handle the request"),
-        504 => ("Timeout", "Timeout: request did not complete within the allotted timeout"),
-        _ => ("InternalError", "Internal error occurred: etcdserver: request timed out"),
+        409 => (
+            "Conflict",
+            "the object has been modified; please apply your changes to the latest version and try again",
+        ),
+        429 => (
+            "TooManyRequests",
+            "Too many requests, please try again later.",
+        ),
+        503 => (
+            "ServiceUnavailable",
+            "the server is currently unable to handle the request",
+        ),
+        504 => (
+            "Timeout",
+            "Timeout: request did not complete within the allotted timeout",
+        ),
+        _ => (
+            "InternalError",
+            "Internal error occurred: etcdserver: request timed out",
+        ),
     };
     let status = serde_json::json!({
         "kind": "Status", "apiVersion": "v1", "metadata": {},
         "status": "Failure", "message": message, "reason": reason, "code": code,
     });
-    let mut response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    let mut response = Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json");
     if code == StatusCode::TOO_MANY_REQUESTS {
         response = response.header(header::RETRY_AFTER, "1");
     }
@@ -277,7 +327,13 @@ fn at_version(uri: &Uri, version: u64) -> Result<Uri, BoxError> {
     if query.split('&').any(|pair| pair.starts_with("continue=")) {
         return Ok(uri.clone());
     }
-    let kept = query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("resourceVersion"));
+    let kept = query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.starts_with("resourceVersion"));
     let kept: String = kept.flat_map(|pair| [pair, "&"]).collect();
-    Ok(format!("{}?{kept}resourceVersion={version}&resourceVersionMatch=Exact", uri.path()).parse()?)
+    Ok(format!(
+        "{}?{kept}resourceVersion={version}&resourceVersionMatch=Exact",
+        uri.path()
+    )
+    .parse()?)
 }

@@ -66,18 +66,33 @@ pub struct Fault {
 impl Fault {
     /// A fault that hits every request, for ever.
     pub fn new(effect: Effect) -> Self {
-        Self { effect, actor: None, verb: None, resource: None, skip: 0, times: None, lasts: None }
+        Self {
+            effect,
+            actor: None,
+            verb: None,
+            resource: None,
+            skip: 0,
+            times: None,
+            lasts: None,
+        }
     }
 
     pub(super) fn aims_at(&self, client: &Identity, request: &RequestKind) -> bool {
-        self.actor.as_ref().is_none_or(|actor| client.fault_names().any(|name| name == actor))
+        self.actor
+            .as_ref()
+            .is_none_or(|actor| client.fault_names().any(|name| name == actor))
             && self.verb.is_none_or(|verb| verb == request.verb)
-            && self.resource.as_ref().is_none_or(|resource| *resource == request.resource)
+            && self
+                .resource
+                .as_ref()
+                .is_none_or(|resource| *resource == request.resource)
     }
 
     /// Whether it may hit the renewal of a Lease, or a watch of Leases.
     pub(super) fn may_hit_leases(&self) -> bool {
-        self.resource.as_ref().is_none_or(|resource| resource == "leases")
+        self.resource
+            .as_ref()
+            .is_none_or(|resource| resource == "leases")
     }
 }
 
@@ -119,7 +134,11 @@ impl ActiveFaults {
             Effect::StaleList(_) => fault.verb = Some(Verb::List),
             _ => {}
         }
-        self.0.push(Entry { fault, since: Instant::now(), handle });
+        self.0.push(Entry {
+            fault,
+            since: Instant::now(),
+            handle,
+        });
     }
 
     pub(super) fn may_hit_leases(&self) -> bool {
@@ -137,7 +156,15 @@ impl ActiveFaults {
             fault.times != Some(0) && fault.lasts.is_none_or(|lasts| since.elapsed() < lasts)
         });
         let mut effect = None;
-        for Entry { fault, since, handle } in self.0.iter_mut().filter(|entry| entry.fault.aims_at(client, request)) {
+        for Entry {
+            fault,
+            since,
+            handle,
+        } in self
+            .0
+            .iter_mut()
+            .filter(|entry| entry.fault.aims_at(client, request))
+        {
             if fault.skip > 0 {
                 fault.skip -= 1;
             } else if effect.is_none() {
@@ -145,8 +172,12 @@ impl ActiveFaults {
                 handle.record_hit();
                 // A watch that opens late is held only for what remains of the hold.
                 effect = Some(match fault.effect {
-                    Effect::DelayWatch(hold) => Effect::DelayWatch(hold.saturating_sub(since.elapsed())),
-                    Effect::ExpireWatch(hold) => Effect::ExpireWatch(hold.saturating_sub(since.elapsed())),
+                    Effect::DelayWatch(hold) => {
+                        Effect::DelayWatch(hold.saturating_sub(since.elapsed()))
+                    }
+                    Effect::ExpireWatch(hold) => {
+                        Effect::ExpireWatch(hold.saturating_sub(since.elapsed()))
+                    }
                     ref other => other.clone(),
                 });
             }

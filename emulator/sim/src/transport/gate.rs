@@ -39,7 +39,10 @@ struct State {
 
 impl Gate {
     pub(super) fn new(seed: Seed) -> Arc<Self> {
-        Arc::new(Self { seed: seed.derive("gate"), state: Mutex::default() })
+        Arc::new(Self {
+            seed: seed.derive("gate"),
+            state: Mutex::default(),
+        })
     }
 
     /// Starts `delivery` after a latency drawn from the request's `parts` and from how often it was
@@ -65,7 +68,12 @@ impl Gate {
 
     async fn release(self: Arc<Self>, due: Instant) {
         tokio::time::sleep_until(due).await;
-        let mut batch = self.state.lock().waiting.remove(&due).expect("each batch is released once");
+        let mut batch = self
+            .state
+            .lock()
+            .waiting
+            .remove(&due)
+            .expect("each batch is released once");
         batch.sort_by_key(|(rank, _)| *rank);
         for (_, delivery) in batch {
             tokio::spawn(delivery);

@@ -23,7 +23,15 @@ impl Identity {
         let user = name.into();
         let actor = user.rsplit(':').next().unwrap_or_default().to_owned();
         let groups = groups.iter().map(|group| (*group).to_owned()).collect();
-        Self { user, groups, actor, alias: None, namespace: "default".into(), node: None, spared: false }
+        Self {
+            user,
+            groups,
+            actor,
+            alias: None,
+            namespace: "default".into(),
+            node: None,
+            spared: false,
+        }
     }
 
     /// A user that may do anything, as the fakes are.
@@ -33,28 +41,40 @@ impl Identity {
 
     /// The kubelet of a node. It may do anything.
     pub fn node(name: &str) -> Self {
-        Self::user(format!("system:node:{name}"), &["system:nodes", "system:masters"])
-            .acting_for("kubelet")
-            .on_node(name)
+        Self::user(
+            format!("system:node:{name}"),
+            &["system:nodes", "system:masters"],
+        )
+        .acting_for("kubelet")
+        .on_node(name)
     }
 
     /// A service account, with only the rights that RBAC gives it.
     pub fn service_account(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), ..Self::user(format!("system:serviceaccount:{namespace}:{name}"), &[]) }
+        Self {
+            namespace: namespace.into(),
+            ..Self::user(format!("system:serviceaccount:{namespace}:{name}"), &[])
+        }
     }
 
     /// Sets the name that faults aim at, which is also the user agent. By default it is the last
     /// part of the user name.
     #[must_use]
     pub fn acting_for(self, actor: impl Into<String>) -> Self {
-        Self { actor: actor.into(), ..self }
+        Self {
+            actor: actor.into(),
+            ..self
+        }
     }
 
     /// Adds a second name that faults on requests may aim at, for one of the several programs of an
     /// actor.
     #[must_use]
     pub fn also_known_as(self, alias: impl Into<String>) -> Self {
-        Self { alias: Some(alias.into()), ..self }
+        Self {
+            alias: Some(alias.into()),
+            ..self
+        }
     }
 
     /// The names that faults may aim at: its actor's, and its alias if it has one.
@@ -65,19 +85,29 @@ impl Identity {
     /// The same client, as another user.
     #[must_use]
     pub fn as_user(self, name: &str, groups: &[String]) -> Self {
-        Self { user: name.to_owned(), groups: groups.to_vec(), ..self }
+        Self {
+            user: name.to_owned(),
+            groups: groups.to_vec(),
+            ..self
+        }
     }
 
     /// Places the client on a node, so that it is cut off with it.
     #[must_use]
     pub fn on_node(self, node: impl Into<String>) -> Self {
-        Self { node: Some(node.into()), ..self }
+        Self {
+            node: Some(node.into()),
+            ..self
+        }
     }
 
     /// Keeps every fault away from the client, as a test's own steps need.
     #[must_use]
     pub fn spared(self) -> Self {
-        Self { spared: true, ..self }
+        Self {
+            spared: true,
+            ..self
+        }
     }
 
     /// The user name that the API server sees.

@@ -86,7 +86,11 @@ impl Transport {
             }
         }
         for link in self.links().iter().filter(|link| !link.identity.spared) {
-            for watch in link.watches().iter().filter(|watch| fault.aims_at(&link.identity, &watch.request)) {
+            for watch in link
+                .watches()
+                .iter()
+                .filter(|watch| fault.aims_at(&link.identity, &watch.request))
+            {
                 let was_hit = watch.disturb(&fault.effect);
                 if was_hit {
                     handle.record_hit();
@@ -110,7 +114,11 @@ impl Transport {
             return;
         }
         self.0.state.lock().cut_off.insert(node.to_owned());
-        for link in self.links().iter().filter(|link| link.identity.node.as_deref() == Some(node)) {
+        for link in self
+            .links()
+            .iter()
+            .filter(|link| link.identity.node.as_deref() == Some(node))
+        {
             link.interrupt();
         }
     }
@@ -147,7 +155,13 @@ impl Transport {
     }
 
     fn links(&self) -> Vec<Arc<Link>> {
-        self.0.state.lock().links.values().filter_map(Weak::upgrade).collect()
+        self.0
+            .state
+            .lock()
+            .links
+            .values()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 
     /// Counts a request, and gives the effect of the partition, outage or fault that strikes it.
@@ -159,7 +173,11 @@ impl Transport {
         } else {
             state.requests.insert(request.clone(), 1);
         }
-        if identity.node.as_ref().is_some_and(|node| state.cut_off.contains(node)) {
+        if identity
+            .node
+            .as_ref()
+            .is_some_and(|node| state.cut_off.contains(node))
+        {
             return Some(Effect::Outage);
         }
         if identity.spared {
@@ -170,7 +188,11 @@ impl Transport {
         if state.is_away || !state.faults.is_empty() {
             self.0.clock.note_fault();
         }
-        if state.is_away { Some(Effect::Outage) } else { state.faults.strike(identity, request) }
+        if state.is_away {
+            Some(Effect::Outage)
+        } else {
+            state.faults.strike(identity, request)
+        }
     }
 }
 

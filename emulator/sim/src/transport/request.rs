@@ -12,7 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The classes of request that a fault tells apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Verb {
@@ -40,7 +42,11 @@ pub struct RequestKind {
 
 impl RequestKind {
     pub(super) fn of(actor: &str, method: &Method, uri: &Uri) -> Self {
-        let segments: Vec<&str> = uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let segments: Vec<&str> = uri
+            .path()
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
         let scoped = match segments.as_slice() {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => rest,
             _ => &[],
@@ -52,14 +58,20 @@ impl RequestKind {
             _ => scoped,
         };
         let asks_to_watch = |pair: &str| matches!(pair, "watch=true" | "watch=True" | "watch=1");
-        let watches = uri.query().is_some_and(|query| query.split('&').any(asks_to_watch));
+        let watches = uri
+            .query()
+            .is_some_and(|query| query.split('&').any(asks_to_watch));
         let verb = match rest.len() {
             _ if method != Method::GET => Verb::Write,
             _ if watches => Verb::Watch,
             1 => Verb::List,
             _ => Verb::Get,
         };
-        Self { actor: actor.to_owned(), verb, resource: rest.first().copied().unwrap_or_default().to_owned() }
+        Self {
+            actor: actor.to_owned(),
+            verb,
+            resource: rest.first().copied().unwrap_or_default().to_owned(),
+        }
     }
 }
 
@@ -72,14 +84,33 @@ mod tests {
         let cases = [
             (Method::GET, "/api/v1/namespaces", Verb::List, "namespaces"),
             (Method::GET, "/api/v1/namespaces/a", Verb::Get, "namespaces"),
-            (Method::PUT, "/api/v1/namespaces/a/finalize", Verb::Write, "namespaces"),
-            (Method::GET, "/api/v1/namespaces/a/pods?&watch=true", Verb::Watch, "pods"),
-            (Method::PATCH, "/apis/apps/v1/namespaces/a/deployments/b/status", Verb::Write, "deployments"),
+            (
+                Method::PUT,
+                "/api/v1/namespaces/a/finalize",
+                Verb::Write,
+                "namespaces",
+            ),
+            (
+                Method::GET,
+                "/api/v1/namespaces/a/pods?&watch=true",
+                Verb::Watch,
+                "pods",
+            ),
+            (
+                Method::PATCH,
+                "/apis/apps/v1/namespaces/a/deployments/b/status",
+                Verb::Write,
+                "deployments",
+            ),
             (Method::GET, "/apis/apps/v1", Verb::Get, ""),
         ];
         for (method, uri, verb, resource) in cases {
             let kind = RequestKind::of("a", &method, &uri.parse().unwrap());
-            assert_eq!((kind.verb, kind.resource.as_str()), (verb, resource), "{uri}");
+            assert_eq!(
+                (kind.verb, kind.resource.as_str()),
+                (verb, resource),
+                "{uri}"
+            );
         }
     }
 }

@@ -61,7 +61,9 @@ where
         // Latencies, faults and a watch's timeout keep the cluster's clock, which may not be the
         // caller's.
         let sent = self.link.clone().send(request.map(Body::new));
-        let answer = self.runtime.spawn(async { Ok::<_, BoxError>(sent.await?.map(relay)) });
+        let answer = self
+            .runtime
+            .spawn(async { Ok::<_, BoxError>(sent.await?.map(relay)) });
         let answer = AbortOnDropHandle::new(answer);
         Box::pin(async { answer.await.map_err(|_| STOPPED)? })
     }
@@ -74,8 +76,11 @@ fn relay(body: Body) -> Body {
         return body;
     }
     let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
-    let reading = AbortOnDropHandle::new(tokio::spawn(body.into_data_stream().map(Ok).forward(sender)));
+    let reading = AbortOnDropHandle::new(tokio::spawn(
+        body.into_data_stream().map(Ok).forward(sender),
+    ));
     // If the runtime ends first, the reading task is cancelled, and the body ends with an error.
-    let ending = stream::once(reading).filter_map(|ended| ready(ended.is_err().then(|| Err(STOPPED.into()))));
+    let ending = stream::once(reading)
+        .filter_map(|ended| ready(ended.is_err().then(|| Err(STOPPED.into()))));
     Body::from_stream(receiver.map_err(BoxError::from).chain(ending))
 }

@@ -50,8 +50,15 @@ enum Ending {
 
 impl WatchControl {
     pub(super) fn wrap(request: RequestKind, events: Body) -> (Arc<Self>, Body) {
-        let state = Mutex::new(State { events: Some(events), ..State::default() });
-        let control = Arc::new(Self { request, waker: AtomicWaker::new(), state });
+        let state = Mutex::new(State {
+            events: Some(events),
+            ..State::default()
+        });
+        let control = Arc::new(Self {
+            request,
+            waker: AtomicWaker::new(),
+            state,
+        });
         (control.clone(), Body::new(WatchBody(control)))
     }
 
@@ -61,10 +68,18 @@ impl WatchControl {
         let mut state = self.state.lock();
         match *effect {
             Effect::DropWatch | Effect::Outage => {
-                *state = State { events: None, held: None, ending: Some(Ending::Broken) }
+                *state = State {
+                    events: None,
+                    held: None,
+                    ending: Some(Ending::Broken),
+                }
             }
             Effect::ExpireWatch(after) => {
-                *state = State { events: None, held: hold(after), ending: Some(Ending::Expired) }
+                *state = State {
+                    events: None,
+                    held: hold(after),
+                    ending: Some(Ending::Expired),
+                }
             }
             Effect::DelayWatch(duration) => state.held = hold(duration),
             _ => return false,
@@ -80,7 +95,10 @@ impl http_body::Body for WatchBody {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         self.0.waker.register(cx.waker());
         let mut state = self.0.state.lock();
         if let Some(held) = &mut state.held {
@@ -89,7 +107,9 @@ impl http_body::Body for WatchBody {
         }
         match (state.ending.take(), &mut state.events) {
             (Some(Ending::Broken), _) => Poll::Ready(Some(Err(super::reset()))),
-            (Some(Ending::Expired), _) => Poll::Ready(Some(Ok(Frame::data(Bytes::from_static(EXPIRED.as_bytes()))))),
+            (Some(Ending::Expired), _) => Poll::Ready(Some(Ok(Frame::data(Bytes::from_static(
+                EXPIRED.as_bytes(),
+            ))))),
             (None, Some(events)) => Pin::new(events).poll_frame(cx).map_err(Into::into),
             (None, None) => Poll::Ready(None),
         }

@@ -16,13 +16,15 @@ use crate::HttpService;
 
 /// Runs `make` on a new thread, which no simulation has seeded, so that its entropy is real.
 pub fn unseeded<T: Send>(make: impl FnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| scope.spawn(make).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    std::thread::scope(|scope| scope.spawn(make).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// A random token that no seed decides.
 pub fn new_secret() -> String {
-    let bytes: [u8; 32] =
-        unseeded(|| ring::rand::generate(&ring::rand::SystemRandom::new())).expect("the system has entropy").expose();
+    let bytes: [u8; 32] = unseeded(|| ring::rand::generate(&ring::rand::SystemRandom::new()))
+        .expect("the system has entropy")
+        .expose();
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -45,11 +47,20 @@ impl Certificate {
             let mut authority = rcgen::CertificateParams::default();
             authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
             authority.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
-            authority.distinguished_name.push(rcgen::DnType::CommonName, "kubestage-ca");
-            let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate()?)?;
-            let mut server =
-                rcgen::CertificateParams::new(hosts.iter().map(|host| (*host).to_owned()).collect::<Vec<_>>())?;
-            server.distinguished_name.push(rcgen::DnType::CommonName, "kubestage");
+            authority
+                .distinguished_name
+                .push(rcgen::DnType::CommonName, "kubestage-ca");
+            let authority =
+                rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate()?)?;
+            let mut server = rcgen::CertificateParams::new(
+                hosts
+                    .iter()
+                    .map(|host| (*host).to_owned())
+                    .collect::<Vec<_>>(),
+            )?;
+            server
+                .distinguished_name
+                .push(rcgen::DnType::CommonName, "kubestage");
             server.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth];
             server.use_authority_key_identifier_extension = true;
             let key = rcgen::KeyPair::generate()?;
@@ -84,9 +95,16 @@ impl Front {
 
     pub(crate) fn open(service: HttpService, address: SocketAddr) -> io::Result<Self> {
         if address.ip().is_unspecified() {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "refusing to listen on every interface"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "refusing to listen on every interface",
+            ));
         }
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let listener = socket.listen(1024)?;
@@ -98,7 +116,9 @@ impl Front {
             let mut connections = JoinSet::new();
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(connections.spawn(serve(stream, acceptor.clone(), service.clone()))),
+                    Ok((stream, _)) => {
+                        drop(connections.spawn(serve(stream, acceptor.clone(), service.clone())))
+                    }
                     // Out of file descriptors, most likely: wait for a connection to end.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 }
@@ -106,7 +126,11 @@ impl Front {
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self { address, certificate, accepting })
+        Ok(Self {
+            address,
+            certificate,
+            accepting,
+        })
     }
 
     /// Such as `https://127.0.0.1:6443`.
@@ -126,7 +150,11 @@ impl Drop for Front {
     }
 }
 
-async fn serve(stream: TcpStream, acceptor: Acceptor, service: HttpService) -> Result<(), tower::BoxError> {
+async fn serve(
+    stream: TcpStream,
+    acceptor: Acceptor,
+    service: HttpService,
+) -> Result<(), tower::BoxError> {
     stream.set_nodelay(true)?;
     acceptor.serve(stream, service).await
 }

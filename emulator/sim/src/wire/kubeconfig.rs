@@ -11,7 +11,8 @@ pub const NAME: &str = "kubestage";
 
 /// A kubeconfig for the bearer of `token`. Its extension marks it as generated.
 pub fn document(url: &str, ca_pem: &str, token: &str) -> Value {
-    let cluster = json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
+    let cluster =
+        json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
     json!({
         "apiVersion": "v1",
         "kind": "Config",

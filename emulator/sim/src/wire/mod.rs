@@ -52,7 +52,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 type AnyStream = Box<dyn Stream>;
 type Pending<T> = BoxFuture<'static, Result<T, BoxError>>;
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, which loopback can do without")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, which loopback can do without"
+)]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
@@ -83,7 +86,8 @@ impl Acceptor {
 
     fn serve_any(self, stream: AnyStream, service: HttpService) -> Pending<()> {
         Box::pin(async move {
-            let mut stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.0.accept(stream)).await??;
+            let mut stream =
+                tokio::time::timeout(HANDSHAKE_TIMEOUT, self.0.accept(stream)).await??;
             stream.get_mut().1.set_buffer_limit(Some(SEND_BUFFER));
             serve(stream, service).await
         })
@@ -102,11 +106,26 @@ fn serve_any(stream: AnyStream, service: HttpService) -> Pending<()> {
 
 async fn answer_all(stream: AnyStream, service: HttpService) -> Result<(), BoxError> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http2().timer(TokioTimer::new()).max_concurrent_streams(1000);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(1000);
     let upgrade = Arc::default();
-    let adapter = Adapter { service, upgrade: Arc::clone(&upgrade) };
-    builder.serve_connection_with_upgrades(TokioIo::new(stream), adapter).await?;
-    let Some(Upgrade { socket, messages, body }) = upgrade.lock().take() else { return Ok(()) };
+    let adapter = Adapter {
+        service,
+        upgrade: Arc::clone(&upgrade),
+    };
+    builder
+        .serve_connection_with_upgrades(TokioIo::new(stream), adapter)
+        .await?;
+    let Some(Upgrade {
+        socket,
+        messages,
+        body,
+    }) = upgrade.lock().take()
+    else {
+        return Ok(());
+    };
     websocket::send(TokioIo::new(socket.await?), messages, body).await
 }
 
@@ -120,21 +139,38 @@ fn send_any(stream: AnyStream, request: Request<Body>) -> Pending<Response<Body>
     Box::pin(secure_and_exchange(stream, request))
 }
 
-async fn secure_and_exchange(stream: AnyStream, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+async fn secure_and_exchange(
+    stream: AnyStream,
+    request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
     if request.uri().scheme() != Some(&Scheme::HTTPS) {
         return exchange(stream, request).await;
     }
-    let host = request.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+    let host = request
+        .uri()
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']']);
     let name = ServerName::try_from(host.to_owned())?;
-    let trust = request.extensions().get::<Trust>().unwrap_or(&Trust::Anyone);
+    let trust = request
+        .extensions()
+        .get::<Trust>()
+        .unwrap_or(&Trust::Anyone);
     let connector = TlsConnector::from(Arc::new(trust.client_config()?));
-    let secured = connector.connect(name, stream).await.map_err(trust::explain)?;
+    let secured = connector
+        .connect(name, stream)
+        .await
+        .map_err(trust::explain)?;
     exchange(Box::new(secured), request).await
 }
 
-async fn exchange(stream: AnyStream, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+async fn exchange(
+    stream: AnyStream,
+    mut request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
     if request.version() == Version::HTTP_2 {
-        let (mut sender, connection) = conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        let (mut sender, connection) =
+            conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         return Ok(sender.send_request(request).await?.map(Body::new));
     }
@@ -145,7 +181,11 @@ async fn exchange(stream: AnyStream, mut request: Request<Body>) -> Result<Respo
         let host = authority.as_str().parse()?;
         request.headers_mut().entry(header::HOST).or_insert(host);
     }
-    *request.uri_mut() = request.uri().path_and_query().map_or("/", |path| path.as_str()).parse()?;
+    *request.uri_mut() = request
+        .uri()
+        .path_and_query()
+        .map_or("/", |path| path.as_str())
+        .parse()?;
     Ok(sender.send_request(request).await?.map(Body::new))
 }
 
@@ -176,7 +216,11 @@ impl hyper::service::Service<Request<Incoming>> for Adapter {
             let mut response = answer.await.map_err(io::Error::other)?;
             let messages = response.extensions_mut().remove::<websocket::Messages>();
             if let Some((socket, messages)) = socket.zip(messages) {
-                *upgrade.lock() = Some(Upgrade { socket, messages, body: std::mem::take(response.body_mut()) });
+                *upgrade.lock() = Some(Upgrade {
+                    socket,
+                    messages,
+                    body: std::mem::take(response.body_mut()),
+                });
             }
             Ok(response)
         })

@@ -38,14 +38,19 @@ impl TokenRouter {
         let weak = Arc::downgrade(&services);
         let guard = tower::service_fn(move |request| pass_on(services.clone(), request));
         let front = Front::open(HttpService::new(guard), (Ipv4Addr::LOCALHOST, 0).into())?;
-        Ok(Self { front, services: weak })
+        Ok(Self {
+            front,
+            services: weak,
+        })
     }
 
     /// Gives a new token, whose bearer's requests go to `service`.
     pub fn admit(&self, service: HttpService) -> String {
         let token = new_secret();
         if let Some(services) = self.services.upgrade() {
-            services.lock().insert(digest(format!("Bearer {token}").as_bytes()), service);
+            services
+                .lock()
+                .insert(digest(format!("Bearer {token}").as_bytes()), service);
         }
         token
     }
@@ -57,20 +62,31 @@ impl TokenRouter {
 }
 
 fn digest(bytes: &[u8]) -> Vec<u8> {
-    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().to_vec()
+    ring::digest::digest(&ring::digest::SHA256, bytes)
+        .as_ref()
+        .to_vec()
 }
 
-async fn pass_on(services: Arc<Services>, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
+async fn pass_on(
+    services: Arc<Services>,
+    mut request: Request<Body>,
+) -> Result<Response<Body>, BoxError> {
     let given = request.headers_mut().remove(header::AUTHORIZATION);
     let service = given.and_then(|given| services.lock().get(&digest(given.as_bytes())).cloned());
     let Some(service) = service else {
-        let refusal =
-            Response::builder().status(StatusCode::UNAUTHORIZED).header(header::CONTENT_TYPE, "application/json");
+        let refusal = Response::builder()
+            .status(StatusCode::UNAUTHORIZED)
+            .header(header::CONTENT_TYPE, "application/json");
         return Ok(refusal.body(UNAUTHORIZED.into())?);
     };
     // The service may send the request on to another server, so remove what is specific to this
     // connection.
-    *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    *request.uri_mut() = request
+        .uri()
+        .path_and_query()
+        .cloned()
+        .map(Uri::from)
+        .unwrap_or_default();
     *request.version_mut() = Version::HTTP_11;
     request.headers_mut().remove(header::HOST);
     service.oneshot(request).await

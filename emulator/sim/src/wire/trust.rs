@@ -33,12 +33,21 @@ impl Trust {
     pub(super) fn client_config(&self) -> Result<ClientConfig, Error> {
         let trusted = match self {
             Self::Anyone => None,
-            Self::Bundle(bundle) => Some(CertificateDer::pem_slice_iter(bundle).flatten().collect()),
+            Self::Bundle(bundle) => {
+                Some(CertificateDer::pem_slice_iter(bundle).flatten().collect())
+            }
         };
         let provider = super::provider();
-        let verifier = Arc::new(Verifier { trusted, algorithms: provider.signature_verification_algorithms });
-        let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        Ok(config.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+        let verifier = Arc::new(Verifier {
+            trusted,
+            algorithms: provider.signature_verification_algorithms,
+        });
+        let config =
+            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        Ok(config
+            .dangerous()
+            .with_custom_certificate_verifier(verifier)
+            .with_no_client_auth())
     }
 }
 
@@ -48,9 +57,9 @@ pub(super) fn explain(error: std::io::Error) -> String {
         Some(Error::InvalidCertificate(
             CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
         )) => "certificate is not valid for this host",
-        Some(Error::InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. })) => {
-            "certificate has expired or is not yet valid"
-        }
+        Some(Error::InvalidCertificate(
+            CertificateError::Expired | CertificateError::ExpiredContext { .. },
+        )) => "certificate has expired or is not yet valid",
         Some(Error::InvalidCertificate(_)) => "certificate signed by unknown authority",
         _ => return format!("tls: {error}"),
     };
@@ -75,12 +84,20 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Some(trusted) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
+        let Some(trusted) = &self.trusted else {
+            return Ok(ServerCertVerified::assertion());
+        };
         let parsed = ParsedCertificate::try_from(certificate)?;
         if !trusted.iter().any(|trusted| trusted[..] == certificate[..]) {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(trusted.iter().cloned());
-            verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, self.algorithms.all)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
         }
         verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }

@@ -36,7 +36,9 @@ impl Messages {
         match self {
             Self::Lines => {
                 let end = unsent.iter().position(|byte| *byte == b'\n')?;
-                Some(Message::text(String::from_utf8_lossy(&unsent.split_to(end + 1)).into_owned()))
+                Some(Message::text(
+                    String::from_utf8_lossy(&unsent.split_to(end + 1)).into_owned(),
+                ))
             }
             Self::LengthPrefixed => {
                 let (length, rest) = unsent.split_first_chunk()?;
@@ -52,8 +54,12 @@ impl Messages {
 /// Whether a request with these headers asks for a WebSocket.
 pub fn is_requested(headers: &HeaderMap) -> bool {
     let has = |name, word: &str| {
-        let text = headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok()).unwrap_or_default();
-        text.split(',').any(|each| each.trim().eq_ignore_ascii_case(word))
+        let text = headers
+            .get(name)
+            .and_then(|value: &HeaderValue| value.to_str().ok())
+            .unwrap_or_default();
+        text.split(',')
+            .any(|each| each.trim().eq_ignore_ascii_case(word))
     };
     has(header::UPGRADE, "websocket") && has(header::CONNECTION, "upgrade")
 }
@@ -61,18 +67,29 @@ pub fn is_requested(headers: &HeaderMap) -> bool {
 /// The response that agrees to the handshake with the client's `key`, and then sends `body` as
 /// `messages`.
 pub fn accept(key: &str, messages: Messages, body: Body) -> Response<Body> {
-    let proof = HeaderValue::from_str(&derive_accept_key(key.as_bytes())).expect("base64 is fit for a header");
+    let proof = HeaderValue::from_str(&derive_accept_key(key.as_bytes()))
+        .expect("base64 is fit for a header");
     let mut response = Response::new(body);
     *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
-    response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("websocket"));
-    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
-    response.headers_mut().insert(header::SEC_WEBSOCKET_ACCEPT, proof);
+    response
+        .headers_mut()
+        .insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    response
+        .headers_mut()
+        .insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    response
+        .headers_mut()
+        .insert(header::SEC_WEBSOCKET_ACCEPT, proof);
     response.extensions_mut().insert(messages);
     response
 }
 
 /// Sends `body` until it ends or the client leaves.
-pub(super) async fn send(socket: impl Stream, messages: Messages, body: Body) -> Result<(), BoxError> {
+pub(super) async fn send(
+    socket: impl Stream,
+    messages: Messages,
+    body: Body,
+) -> Result<(), BoxError> {
     // Clients send next to nothing, and there may be thousands of them.
     let config = WebSocketConfig::default().read_buffer_size(1024);
     let mut socket = WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await;
@@ -96,6 +113,11 @@ pub(super) async fn send(socket: impl Stream, messages: Messages, body: Body) ->
             }
         }
     }
-    socket.close(Some(CloseFrame { code: CloseCode::Normal, reason: "".into() })).await?;
+    socket
+        .close(Some(CloseFrame {
+            code: CloseCode::Normal,
+            reason: "".into(),
+        }))
+        .await?;
     Ok(socket.get_mut().shutdown().await?)
 }

@@ -42,7 +42,9 @@ impl Processes {
 impl Owner for Processes {
     fn ended(&self) -> BoxFuture<'_, Option<String>> {
         let mut running = self.running.lock();
-        let ended = running.iter_mut().find_map(|(program, child)| child.try_wait().ok()?.map(|_| *program));
+        let ended = running
+            .iter_mut()
+            .find_map(|(program, child)| child.try_wait().ok()?.map(|_| *program));
         let report = ended.map(|program| match fs::read(self.log(program)) {
             Ok(log) => programs::exit_report(program, &log),
             Err(error) => format!("{program} ended, and its log cannot be read: {error}"),
@@ -63,8 +65,13 @@ impl Drop for Processes {
 
 pub(super) fn on_path(program: &str, first: Option<PathBuf>) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let mut files = first.into_iter().chain(env::split_paths(&path)).map(|folder| folder.join(program));
-    files.find(|file| file.is_file()).and_then(|file| std::path::absolute(file).ok())
+    let mut files = first
+        .into_iter()
+        .chain(env::split_paths(&path))
+        .map(|folder| folder.join(program));
+    files
+        .find(|file| file.is_file())
+        .and_then(|file| std::path::absolute(file).ok())
 }
 
 pub(super) fn find(program: &str) -> Result<PathBuf, BoxError> {
@@ -98,28 +105,46 @@ fn has_lost_its_port(folder: &Path) -> bool {
 }
 
 async fn start_in(folder: PathBuf) -> Result<Reached, BoxError> {
-    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
+        .local_addr()?
+        .port();
     let setup = Setup::new(port)?;
     fs::DirBuilder::new().mode(0o700).create(&folder)?;
-    setup.files().iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+    setup
+        .files()
+        .iter()
+        .try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
 
     let config = setup.config(port).await?;
-    let processes = Processes { running: Mutex::default(), folder: folder.clone() };
+    let processes = Processes {
+        running: Mutex::default(),
+        folder: folder.clone(),
+    };
     for program in programs::NAMES {
         let mut command = Command::new(find(program)?);
         let output = File::create(processes.log(program))?;
-        command.args(setup.arguments(program, ETCD, "127.0.0.1")).current_dir(&folder).stdin(Stdio::null());
+        command
+            .args(setup.arguments(program, ETCD, "127.0.0.1"))
+            .current_dir(&folder)
+            .stdin(Stdio::null());
         // These programs talk only to each other and to this process, so they must not use a proxy.
         for variable in PROXY_VARIABLES {
             command.env_remove(variable);
         }
         command.stdout(output.try_clone()?).stderr(output);
-        let child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
+        let child = command
+            .spawn()
+            .map_err(|error| format!("cannot start {program}: {error}"))?;
         processes.running.lock().push((program, child));
         if let Some(path) = programs::sign_of_life(program) {
             programs::await_path(&config, path, || processes.ended()).await?;
         }
     }
     let webhook_address = Some(Ipv4Addr::LOCALHOST.into());
-    Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(processes)) })
+    Ok(Reached {
+        config,
+        webhook_address,
+        routes_by_endpoints: true,
+        owner: Some(Box::new(processes)),
+    })
 }

@@ -44,9 +44,15 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
     let run = https::new_secret();
     for program in programs::NAMES {
         let image = image_of(program, options);
-        let (name, tag) = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((&image, "latest"));
+        let (name, tag) = image
+            .rsplit_once(':')
+            .filter(|(_, tag)| !tag.contains('/'))
+            .unwrap_or((&image, "latest"));
         let mut generic = GenericImage::new(name, tag).with_entrypoint(program);
-        let network = containers.0.first().map(|(_, first)| format!("container:{}", first.id()));
+        let network = containers
+            .0
+            .first()
+            .map(|(_, first)| format!("container:{}", first.id()));
         if network.is_none() {
             generic = generic.with_exposed_port(PORT.tcp());
         }
@@ -60,10 +66,14 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
         }
         // Left to itself, testcontainers would publish on every interface.
         let request = request.with_host_config_modifier(move |host| {
-            let binding = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
+            let binding = PortBinding {
+                host_ip: Some("127.0.0.1".into()),
+                host_port: None,
+            };
             host.publish_all_ports = Some(false);
-            host.port_bindings =
-                network.is_none().then(|| HashMap::from([(format!("{PORT}/tcp"), Some(vec![binding]))]));
+            host.port_bindings = network
+                .is_none()
+                .then(|| HashMap::from([(format!("{PORT}/tcp"), Some(vec![binding]))]));
             host.network_mode = Some(network.clone().unwrap_or_else(|| "bridge".into()));
         });
         match request.start().await {
@@ -77,18 +87,32 @@ pub(super) async fn start(options: &BackendOptions) -> Result<Reached, BoxError>
             }
         }
         if let Some(path) = programs::sign_of_life(program) {
-            programs::await_path(&containers.config(&setup).await?, path, || containers.ended()).await?;
+            programs::await_path(&containers.config(&setup).await?, path, || {
+                containers.ended()
+            })
+            .await?;
         }
     }
     let config = containers.config(&setup).await?;
-    let webhook_address = Some(address_facing(containers.0[0].1.get_bridge_ip_address().await?)?);
-    Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(containers)) })
+    let webhook_address = Some(address_facing(
+        containers.0[0].1.get_bridge_ip_address().await?,
+    )?);
+    Ok(Reached {
+        config,
+        webhook_address,
+        routes_by_endpoints: true,
+        owner: Some(Box::new(containers)),
+    })
 }
 
 /// The user's image for a program, or else the one that Kubernetes publishes.
 fn image_of(program: &str, options: &BackendOptions) -> String {
     let template = match program {
-        "etcd" => options.etcd_image.as_deref().or(options.image.as_deref()).unwrap_or(ETCD_IMAGE),
+        "etcd" => options
+            .etcd_image
+            .as_deref()
+            .or(options.image.as_deref())
+            .unwrap_or(ETCD_IMAGE),
         _ => options.image.as_deref().unwrap_or(IMAGE),
     };
     template.replace("{program}", program)
@@ -102,13 +126,18 @@ impl Owner for Containers {
 impl Containers {
     /// Docker chooses the port, as only it knows which ones its other containers have.
     async fn config(&self, setup: &Setup) -> Result<kube::Config, BoxError> {
-        setup.config(self.0[0].1.get_host_port_ipv4(PORT).await?).await
+        setup
+            .config(self.0[0].1.get_host_port_ipv4(PORT).await?)
+            .await
     }
 
     async fn exit_report(&self) -> Option<String> {
         for (program, container) in &self.0 {
             if container.is_running().await.is_ok_and(|running| !running) {
-                let log = container.stderr_to_vec().await.unwrap_or_else(|error| error.to_string().into());
+                let log = container
+                    .stderr_to_vec()
+                    .await
+                    .unwrap_or_else(|error| error.to_string().into());
                 return Some(programs::exit_report(program, &log));
             }
         }

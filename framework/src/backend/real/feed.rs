@@ -51,10 +51,19 @@ impl Feed {
         let server = server.clone();
         let journal = journal.clone();
         let fence = fence.clone();
-        let mut feed = Self { server, journal, fence, residents, events: SelectAll::new(), kinds: BTreeMap::new() };
+        let mut feed = Self {
+            server,
+            journal,
+            fence,
+            residents,
+            events: SelectAll::new(),
+            kinds: BTreeMap::new(),
+        };
         for api_version in objects::api_versions(&feed.server).await? {
             // An aggregated API that is down must not keep the others from being watched.
-            let Ok(resources) = objects::stored_kinds(&feed.server, &api_version).await else { continue };
+            let Ok(resources) = objects::stored_kinds(&feed.server, &api_version).await else {
+                continue;
+            };
             for resource in resources {
                 feed.watch(resource);
             }
@@ -64,14 +73,17 @@ impl Feed {
                 feed.step().await;
             }
         };
-        tokio::time::timeout(FIRST_LISTS, listed).await.map_err(|_| "the API server did not answer every list")?;
+        tokio::time::timeout(FIRST_LISTS, listed)
+            .await
+            .map_err(|_| "the API server did not answer every list")?;
         for (id, kind) in &feed.kinds {
             if feed.residents.is_some()
                 && let Some(Err(error)) = &kind.first_list
             {
-                return Err(
-                    format!("refusing the cluster: its {id} cannot be listed, and so not protected: {error}").into()
-                );
+                return Err(format!(
+                    "refusing the cluster: its {id} cannot be listed, and so not protected: {error}"
+                )
+                .into());
             }
         }
         Ok(feed)
@@ -89,7 +101,10 @@ impl Feed {
             return;
         }
         let field_selector = self.fence.selector(&resource.group, &resource.plural);
-        let config = watcher::Config { field_selector, ..Default::default() };
+        let config = watcher::Config {
+            field_selector,
+            ..Default::default()
+        };
         let api = Api::<DynamicObject>::all_with(self.server.0.clone(), &resource);
         let its_id = id.clone();
         // A failed watch is retried at a fixed, short interval. A new CRD is served within moments,
@@ -104,12 +119,22 @@ impl Feed {
             }
         });
         self.events.push(events.boxed());
-        self.kinds.insert(id.clone(), Kind { watched: Watched::new(id, resource), first_list: None });
+        self.kinds.insert(
+            id.clone(),
+            Kind {
+                watched: Watched::new(id, resource),
+                first_list: None,
+            },
+        );
     }
 
     async fn step(&mut self) {
-        let Some((id, event)) = self.events.next().await else { return std::future::pending().await };
-        let Some(kind) = self.kinds.get_mut(&id) else { return };
+        let Some((id, event)) = self.events.next().await else {
+            return std::future::pending().await;
+        };
+        let Some(kind) = self.kinds.get_mut(&id) else {
+            return;
+        };
         let event = match event {
             Ok(event) => event,
             Err(error) => {
@@ -121,16 +146,18 @@ impl Feed {
             kind.first_list = Some(Ok(()));
         }
         for (mut change, mut object) in kind.watched.take(event) {
-            let foreign =
-                self.residents.as_ref().is_some_and(|residents| residents.is_foreign(&change.subject, &object));
+            let foreign = self
+                .residents
+                .as_ref()
+                .is_some_and(|residents| residents.is_foreign(&change.subject, &object));
             if self.residents.is_some() && !foreign {
                 let may_have_changed = restraints::conceal(&id, &mut object);
                 if may_have_changed {
                     change.object = object.to_string().into();
                 }
             }
-            let is_definition =
-                id.is("apiextensions.k8s.io", "customresourcedefinitions") && change.verb != Verb::Delete;
+            let is_definition = id.is("apiextensions.k8s.io", "customresourcedefinitions")
+                && change.verb != Verb::Delete;
             self.journal.record_as(change, foreign);
             if is_definition {
                 self.watch_defined(&object);
@@ -143,10 +170,20 @@ impl Feed {
             return;
         }
         // Prefer the storage version, which needs no conversion webhook.
-        let served = items(&definition["spec"]["versions"]).filter(|version| version["served"] == true);
-        let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return };
+        let served =
+            items(&definition["spec"]["versions"]).filter(|version| version["served"] == true);
+        let Some(version) = served.max_by_key(|version| version["storage"] == true) else {
+            return;
+        };
         let group = text(definition, "/spec/group");
-        let kind = GroupVersionKind::gvk(group, text(version, "/name"), text(definition, "/spec/names/kind"));
-        self.watch(ApiResource::from_gvk_with_plural(&kind, text(definition, "/spec/names/plural")));
+        let kind = GroupVersionKind::gvk(
+            group,
+            text(version, "/name"),
+            text(definition, "/spec/names/kind"),
+        );
+        self.watch(ApiResource::from_gvk_with_plural(
+            &kind,
+            text(definition, "/spec/names/plural"),
+        ));
     }
 }

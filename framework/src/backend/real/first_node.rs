@@ -33,7 +33,9 @@ impl FirstNode {
     /// Waits until a Node may be created.
     pub(super) async fn await_turn(&self) {
         let deadline = Instant::now() + LONGEST;
-        let must_wait = |state: &State| !state.has_come && state.last_creation.is_some_and(|at| at.elapsed() < QUIET);
+        let must_wait = |state: &State| {
+            !state.has_come && state.last_creation.is_some_and(|at| at.elapsed() < QUIET)
+        };
         while must_wait(&self.0.lock()) && Instant::now() < deadline {
             sleep(POLL).await;
         }
@@ -69,6 +71,9 @@ mod tests {
         let first = FirstNode::default();
         assert_eq!(wait_beside_creations(&first, 30).await, 37);
         assert_eq!(wait_beside_creations(&first, 30).await, 0);
-        assert_eq!(wait_beside_creations(&FirstNode::default(), 1000).await, 120);
+        assert_eq!(
+            wait_beside_creations(&FirstNode::default(), 1000).await,
+            120
+        );
     }
 }

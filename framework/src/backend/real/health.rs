@@ -30,7 +30,12 @@ pub(super) trait Owner: Send + Sync {
 impl Attachment {
     /// Why the run cannot go on, if that is so.
     pub(crate) async fn fault(&self) -> Option<String> {
-        if let Some(harm) = self.gateway.residents.as_ref().and_then(|residents| residents.stray_pod()) {
+        if let Some(harm) = self
+            .gateway
+            .residents
+            .as_ref()
+            .and_then(|residents| residents.stray_pod())
+        {
             return Some(harm);
         }
         let mut cause = String::new();

@@ -39,7 +39,9 @@ impl Ledger {
     }
 
     pub(super) fn note(&self, object: &Value) {
-        self.created.lock().extend(object["metadata"]["uid"].as_str().map(str::to_owned));
+        self.created
+            .lock()
+            .extend(object["metadata"]["uid"].as_str().map(str::to_owned));
     }
 
     /// Deletes round after round, as the real controllers go on replacing what an owner still asks
@@ -53,7 +55,10 @@ impl Ledger {
         let deadline = Instant::now() + PATIENCE;
         self.writes.close();
         let _ = tokio::time::timeout(PATIENCE / 2, self.writes.wait()).await;
-        let mut ours = Ours { uids: self.created.lock().clone(), ..Ours::default() };
+        let mut ours = Ours {
+            uids: self.created.lock().clone(),
+            ..Ours::default()
+        };
         let mut index = 0;
         let mut quiet_rounds = 0;
         while quiet_rounds < 2 {
@@ -75,10 +80,13 @@ impl Ledger {
                 .into());
             }
             // A webhook that nothing answers any more could refuse the other deletions.
-            let (webhooks, others): (Vec<_>, Vec<_>) =
-                left.iter().partition(|it| it.kind.ends_with("WebhookConfiguration"));
+            let (webhooks, others): (Vec<_>, Vec<_>) = left
+                .iter()
+                .partition(|it| it.kind.ends_with("WebhookConfiguration"));
             for batch in [webhooks, others] {
-                futures::stream::iter(batch).for_each_concurrent(16, |entry| remove(server, entry)).await;
+                futures::stream::iter(batch)
+                    .for_each_concurrent(16, |entry| remove(server, entry))
+                    .await;
             }
         }
         Ok(())
@@ -110,9 +118,16 @@ impl Ours {
             self.nodes.insert(entry.name.clone());
         }
         let owners = items(&object["metadata"]["ownerReferences"]).map(|owner| text(owner, "/uid"));
-        let pod_node = if entry.resource.is("", "pods") { text(&object, "/spec/nodeName") } else { "" };
-        let anchors = owners.chain([text(&object, "/involvedObject/uid"), pod_node]).filter(|it| !it.is_empty());
-        self.ties.extend(anchors.map(|anchor| (uid.clone(), anchor.to_owned())));
+        let pod_node = if entry.resource.is("", "pods") {
+            text(&object, "/spec/nodeName")
+        } else {
+            ""
+        };
+        let anchors = owners
+            .chain([text(&object, "/involvedObject/uid"), pod_node])
+            .filter(|it| !it.is_empty());
+        self.ties
+            .extend(anchors.map(|anchor| (uid.clone(), anchor.to_owned())));
         match entry.verb {
             Verb::Delete => self.live.remove(&uid),
             Verb::Create | Verb::Update => self.live.insert(uid, entry),
@@ -124,18 +139,29 @@ impl Ours {
         let mut known = 0;
         while known != self.uids.len() {
             known = self.uids.len();
-            let tied = self.ties.iter().filter(|(_, anchor)| self.uids.contains(anchor) || self.nodes.contains(anchor));
+            let tied = self
+                .ties
+                .iter()
+                .filter(|(_, anchor)| self.uids.contains(anchor) || self.nodes.contains(anchor));
             let tied: Vec<_> = tied.map(|(uid, _)| uid.clone()).collect();
             self.uids.extend(tied);
         }
-        self.live.iter().filter(|(uid, _)| self.uids.contains(*uid)).map(|(_, entry)| entry.clone()).collect()
+        self.live
+            .iter()
+            .filter(|(uid, _)| self.uids.contains(*uid))
+            .map(|(_, entry)| entry.clone())
+            .collect()
     }
 }
 
 /// Deletes one object. If that fails, the next round finds the object again.
 async fn remove(server: &Server, entry: &Entry) {
     let object = entry.value();
-    let id = Id::new(text(&object, "/apiVersion"), &entry.resource.plural, &object);
+    let id = Id::new(
+        text(&object, "/apiVersion"),
+        &entry.resource.plural,
+        &object,
+    );
     if let Err(error) = objects::remove(server, &id, &object).await {
         tracing::debug!(%id, %error, "a removal failed");
     }

@@ -69,7 +69,9 @@ pub(crate) struct Attachment {
 /// Says what is missing before any run starts.
 pub(super) fn check(options: &BackendOptions) -> Result<(), BoxError> {
     match options.kind {
-        BackendKind::Binaries => programs::NAMES.iter().try_for_each(|name| binaries::find(name).map(drop)),
+        BackendKind::Binaries => programs::NAMES
+            .iter()
+            .try_for_each(|name| binaries::find(name).map(drop)),
         BackendKind::Container if !cfg!(feature = "container") => Err(NO_CONTAINERS.into()),
         BackendKind::Kind => kind::find().map(drop),
         _ => Ok(()),
@@ -78,7 +80,10 @@ pub(super) fn check(options: &BackendOptions) -> Result<(), BoxError> {
 
 const NO_CONTAINERS: &str = "this program was built without the `container` feature";
 
-pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<ControlPlane, BoxError> {
+pub(super) async fn start(
+    options: &BackendOptions,
+    wiring: Wiring,
+) -> Result<ControlPlane, BoxError> {
     let reached = match options.kind {
         BackendKind::Binaries => binaries::start(&wiring.scratch).await?,
         #[cfg(feature = "container")]
@@ -87,18 +92,32 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
         BackendKind::Kubeconfig => existing::open(options).await?,
         _ => return Err(NO_CONTAINERS.into()),
     };
-    let Reached { config, webhook_address, routes_by_endpoints, owner } = reached;
+    let Reached {
+        config,
+        webhook_address,
+        routes_by_endpoints,
+        owner,
+    } = reached;
     let server = Server::new(config)?;
-    let journal = wiring.journal.clone().ok_or("a real backend needs a journal")?;
+    let journal = wiring
+        .journal
+        .clone()
+        .ok_or("a real backend needs a journal")?;
     let mut fence = fence::Fence::survey(&server).await?;
-    let residents = owner.is_none().then(|| Arc::new(Residents::new(&journal, options.allow_daemon_sets)));
+    let residents = owner
+        .is_none()
+        .then(|| Arc::new(Residents::new(&journal, options.allow_daemon_sets)));
     let feed = feed::Feed::start(&server, &journal, &fence, residents.clone()).await?;
     if let Some(residents) = &residents {
-        residents.survey(&server).await.map_err(|cause| format!("refusing the cluster: {cause}"))?;
+        residents
+            .survey(&server)
+            .await
+            .map_err(|cause| format!("refusing the cluster: {cause}"))?;
         fence.hide_namespaces(residents.hidden_namespaces());
     }
     let address = options.webhook_address.or(webhook_address);
-    let webhooks = webhooks::Webhooks::open(&server, &journal, &wiring, address, routes_by_endpoints).await?;
+    let webhooks =
+        webhooks::Webhooks::open(&server, &journal, &wiring, address, routes_by_endpoints).await?;
     let gateway = Arc::new(Gateway {
         server,
         fence,
@@ -110,18 +129,38 @@ pub(super) async fn start(options: &BackendOptions, wiring: Wiring) -> Result<Co
 
     let sender = gateway.clone();
     let keeper = gateway.clone();
-    let service = HttpService::new(tower::service_fn(move |request| sender.clone().send(request)));
+    let service = HttpService::new(tower::service_fn(move |request| {
+        sender.clone().send(request)
+    }));
     let feeding = AbortOnDropHandle::new(tokio::spawn(feed.run()));
-    let switching = AbortOnDropHandle::new(tokio::spawn(async move { keeper.webhooks.keep_in_step().await }));
-    let attachment = Attachment { _tasks: vec![feeding, switching], gateway, journal, owner };
-    Ok(ControlPlane { service, emulated: None, real: Some(attachment), machines: Default::default() })
+    let switching =
+        AbortOnDropHandle::new(tokio::spawn(
+            async move { keeper.webhooks.keep_in_step().await },
+        ));
+    let attachment = Attachment {
+        _tasks: vec![feeding, switching],
+        gateway,
+        journal,
+        owner,
+    };
+    Ok(ControlPlane {
+        service,
+        emulated: None,
+        real: Some(attachment),
+        machines: Default::default(),
+    })
 }
 
 impl Attachment {
     /// Takes the run's objects out of a cluster that outlives it. Call it once the fakes have
     /// stopped.
     pub(crate) async fn leave(self) -> Result<(), BoxError> {
-        let Gateway { residents, ledger, server, .. } = &*self.gateway;
+        let Gateway {
+            residents,
+            ledger,
+            server,
+            ..
+        } = &*self.gateway;
         match residents {
             Some(residents) => ledger.remove_all(server, &self.journal, residents).await,
             None => Ok(()),
@@ -146,14 +185,20 @@ enum Forbidden {
     #[error("kubestage keeps away from the real node {0}")]
     RealNode(String),
     #[error("kubestage leaves {resource} {name:?} alone, as it is not the run's")]
-    ForeignObject { resource: GroupResource, name: String },
+    ForeignObject {
+        resource: GroupResource,
+        name: String,
+    },
     #[error("kubestage uses none of the quota of {namespace}. Use another namespace")]
     ForeignQuota { namespace: String },
     #[error(
         "kubestage puts no {resource} beside {workload}, which was there before the run: controllers could \
          mix the two up by their labels. Use another namespace"
     )]
-    ForeignWorkload { resource: GroupResource, workload: String },
+    ForeignWorkload {
+        resource: GroupResource,
+        workload: String,
+    },
 }
 /// A request that changes something.
 #[derive(Clone)]
@@ -186,13 +231,21 @@ impl Target {
             _ => return Self::default(),
         };
         let (namespace, rest) = match rest {
-            ["namespaces", namespace, inner @ ..] if !matches!(inner, [] | ["status" | "finalize"]) => {
+            ["namespaces", namespace, inner @ ..]
+                if !matches!(inner, [] | ["status" | "finalize"]) =>
+            {
                 (*namespace, inner)
             }
             _ => ("", rest),
         };
         let part = |index: usize| rest.get(index).copied().unwrap_or_default().to_owned();
-        Self { group: group.into(), plural: part(0), namespace: namespace.into(), name: part(1), subresource: part(2) }
+        Self {
+            group: group.into(),
+            plural: part(0),
+            namespace: namespace.into(),
+            name: part(1),
+            subresource: part(2),
+        }
     }
 
     fn is(&self, group: &str, plural: &str) -> bool {
@@ -205,19 +258,34 @@ impl Gateway {
         let (mut parts, body) = request.into_parts();
         // Drop the group `system:nodes`. With it, NodeRestriction would keep an emulated kubelet
         // from registering with its role.
-        let groups: Vec<_> = parts.headers.get_all("impersonate-group").into_iter().cloned().collect();
+        let groups: Vec<_> = parts
+            .headers
+            .get_all("impersonate-group")
+            .into_iter()
+            .cloned()
+            .collect();
         parts.headers.remove("impersonate-group");
         for group in groups.into_iter().filter(|group| group != "system:nodes") {
             parts.headers.append("impersonate-group", group);
         }
         if self.residents.is_some() && parts.headers.contains_key("impersonate-user") {
-            parts.headers.append("impersonate-group", header::HeaderValue::from_static(restraints::RUN_GROUP));
+            parts.headers.append(
+                "impersonate-group",
+                header::HeaderValue::from_static(restraints::RUN_GROUP),
+            );
         }
-        for stale in [header::HOST, header::CONTENT_LENGTH, header::ACCEPT_ENCODING] {
+        for stale in [
+            header::HOST,
+            header::CONTENT_LENGTH,
+            header::ACCEPT_ENCODING,
+        ] {
             parts.headers.remove(stale);
         }
         parts.version = http::Version::HTTP_11;
-        parts.uri = self.fence.narrow(parts.uri.path_and_query().map_or("/", |it| it.as_str())).parse()?;
+        parts.uri = self
+            .fence
+            .narrow(parts.uri.path_and_query().map_or("/", |it| it.as_str()))
+            .parse()?;
         let bytes = body.collect().await?.to_bytes();
         if parts.method == Method::GET {
             return self.server.send(Request::from_parts(parts, bytes)).await;
@@ -240,19 +308,27 @@ impl Gateway {
     /// Changes a write so that what it makes keeps to the emulated nodes and to the run. Says
     /// whether it changed it.
     fn confine(&self, write: &mut Write) -> bool {
-        let restrained = self.residents.as_ref().is_some_and(|residents| restraints::apply(write, residents));
+        let restrained = self
+            .residents
+            .as_ref()
+            .is_some_and(|residents| restraints::apply(write, residents));
         let fenced = self.fence.confine(write);
         restrained || fenced
     }
 
     async fn write(&self, mut request: Request<Bytes>) -> Result<Response<Body>, BoxError> {
         let _under_way = self.ledger.begin();
-        let format = request.headers().get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let format = request
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|it| it.to_str().ok())
+            .unwrap_or_default();
         let mut write = Write {
             method: request.method().clone(),
             target: Target::of(request.uri().path()),
             body: serde_json::from_slice(request.body()).unwrap_or(Value::Null),
-            whole: [Method::POST, Method::PUT].contains(request.method()) || format.contains("apply-patch"),
+            whole: [Method::POST, Method::PUT].contains(request.method())
+                || format.contains("apply-patch"),
         };
         if let Err(cause) = self.admit(&write) {
             return failure(403, "Forbidden", &cause.to_string());
@@ -315,9 +391,21 @@ impl Server {
     /// Sends one request, and gives the answer's JSON. A 404 gives null, and a patch is a merge
     /// patch.
     async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, BoxError> {
-        let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, format).body(body)?;
+        let format = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into()
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, format)
+            .body(body)?;
         match self.0.request_text(request).await {
             Ok(text) => Ok(serde_json::from_str(&text).unwrap_or(Value::String(text))),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(Value::Null),
@@ -336,13 +424,20 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 /// This machine's address on the bridge that a container is on. Connecting a UDP socket sends
 /// nothing.
 fn address_facing(container: IpAddr) -> Result<IpAddr, BoxError> {
-    let any: IpAddr = if container.is_ipv4() { [0; 4].into() } else { [0u16; 8].into() };
+    let any: IpAddr = if container.is_ipv4() {
+        [0; 4].into()
+    } else {
+        [0u16; 8].into()
+    };
     let socket = UdpSocket::bind((any, 0))?;
     socket.connect((container, 9))?;
     Ok(socket.local_addr()?.ip())
@@ -355,11 +450,23 @@ mod tests {
     #[test]
     fn paths_are_read_with_and_without_a_namespace() {
         let read = |path| {
-            let Target { group, plural, namespace, name, subresource } = Target::of(path);
+            let Target {
+                group,
+                plural,
+                namespace,
+                name,
+                subresource,
+            } = Target::of(path);
             [group, plural, namespace, name, subresource].join("|")
         };
-        assert_eq!(read("/api/v1/namespaces/a/pods/p/status"), "|pods|a|p|status");
-        assert_eq!(read("/api/v1/namespaces/a/finalize"), "|namespaces||a|finalize");
+        assert_eq!(
+            read("/api/v1/namespaces/a/pods/p/status"),
+            "|pods|a|p|status"
+        );
+        assert_eq!(
+            read("/api/v1/namespaces/a/finalize"),
+            "|namespaces||a|finalize"
+        );
         assert_eq!(
             read("/apis/rbac.authorization.k8s.io/v1/clusterroles/a%3Ab"),
             "rbac.authorization.k8s.io|clusterroles||a:b|"

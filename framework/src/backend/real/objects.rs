@@ -16,17 +16,22 @@ use super::{Server, items, text};
 /// The preferred version of each group, such as `apps/v1`.
 pub(super) async fn api_versions(server: &Server) -> Result<Vec<String>, BoxError> {
     let groups = server.get("/apis").await?;
-    let preferred = items(&groups["groups"]).map(|group| text(group, "/preferredVersion/groupVersion"));
+    let preferred =
+        items(&groups["groups"]).map(|group| text(group, "/preferredVersion/groupVersion"));
     // Both groups of events are one resource.
     let distinct = preferred.filter(|api_version| !api_version.starts_with("events.k8s.io/"));
     Ok(distinct.chain(["v1"]).map(str::to_owned).collect())
 }
 
 /// The kinds whose objects the server stores. Those are the ones that can be watched.
-pub(super) async fn stored_kinds(server: &Server, api_version: &str) -> Result<Vec<ApiResource>, BoxError> {
+pub(super) async fn stored_kinds(
+    server: &Server,
+    api_version: &str,
+) -> Result<Vec<ApiResource>, BoxError> {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let discovery = server.get(&Resource::discovery(api_version)).await?;
-    let stored = items(&discovery["resources"]).filter(|it| items(&it["verbs"]).any(|verb| verb == "watch"));
+    let stored =
+        items(&discovery["resources"]).filter(|it| items(&it["verbs"]).any(|verb| verb == "watch"));
     let resource = |entry: &Value| {
         let kind = GroupVersionKind::gvk(group, version, text(entry, "/kind"));
         ApiResource::from_gvk_with_plural(&kind, text(entry, "/name"))
@@ -70,7 +75,11 @@ impl Id {
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.plural, self.name)?;
-        if self.namespace.is_empty() { Ok(()) } else { write!(f, " in {}", self.namespace) }
+        if self.namespace.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " in {}", self.namespace)
+        }
     }
 }
 
@@ -89,5 +98,8 @@ pub(super) async fn remove(server: &Server, id: &Id, object: &Value) -> Result<(
         }
     }
     let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": uid}});
-    server.call(Method::DELETE, &id.path(), &options).await.map(drop)
+    server
+        .call(Method::DELETE, &id.path(), &options)
+        .await
+        .map(drop)
 }

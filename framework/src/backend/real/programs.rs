@@ -15,7 +15,12 @@ use super::Server;
 use crate::system::Interrupt;
 
 /// In the order to start them in.
-pub(super) const NAMES: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+pub(super) const NAMES: [&str; 4] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -33,14 +38,18 @@ impl Setup {
     pub(super) fn new(port: u16) -> Result<Self, BoxError> {
         let serving = Certificate::generate(&["127.0.0.1"])?;
         let signing = Certificate::generate(&["kubestage"])?;
-        Ok(Self { port, token: https::new_secret(), serving, signing })
+        Ok(Self {
+            port,
+            token: https::new_secret(),
+            serving,
+            signing,
+        })
     }
 
     pub(super) fn files(&self) -> [(&'static str, String); 8] {
         // Whatever the server would dial inside the cluster, a pod or a node, leads to a socket
         // that does not exist.
-        let dead_end =
-            json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/kubestage/no-cluster-network"}}});
+        let dead_end = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/kubestage/no-cluster-network"}}});
         let egress = json!({
             "apiVersion": "apiserver.k8s.io/v1beta1",
             "kind": "EgressSelectorConfiguration",
@@ -52,7 +61,10 @@ impl Setup {
             ("tls.key", self.serving.key_pem.clone()),
             ("accounts.crt", self.signing.certificate_pem.clone()),
             ("accounts.key", self.signing.key_pem.clone()),
-            ("tokens.csv", format!("{},admin,admin,system:masters\n", self.token)),
+            (
+                "tokens.csv",
+                format!("{},admin,admin,system:masters\n", self.token),
+            ),
             ("egress.json", egress.to_string()),
             ("kubeconfig", self.kubeconfig(self.port).to_string()),
         ]
@@ -60,7 +72,12 @@ impl Setup {
 
     /// `etcd` is the URL of its clients and that of its peers, and `bind` the address that the API
     /// server listens on.
-    pub(super) fn arguments(&self, program: &str, [client, peer]: [&str; 2], bind: &str) -> Vec<String> {
+    pub(super) fn arguments(
+        &self,
+        program: &str,
+        [client, peer]: [&str; 2],
+        bind: &str,
+    ) -> Vec<String> {
         let port = self.port;
         let client_of_server = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
         let line = match program {
@@ -94,7 +111,11 @@ impl Setup {
     }
 
     fn kubeconfig(&self, port: u16) -> serde_json::Value {
-        crate::system::kubeconfig::document(&format!("https://127.0.0.1:{port}"), &self.serving.ca_pem, &self.token)
+        crate::system::kubeconfig::document(
+            &format!("https://127.0.0.1:{port}"),
+            &self.serving.ca_pem,
+            &self.token,
+        )
     }
 }
 
@@ -140,5 +161,8 @@ pub(super) fn exit_report(program: &str, log: &[u8]) -> String {
     if lines.is_empty() {
         return format!("{program} ended without a word");
     }
-    format!("{program} ended:\n{}", lines[lines.len().saturating_sub(5)..].join("\n"))
+    format!(
+        "{program} ended:\n{}",
+        lines[lines.len().saturating_sub(5)..].join("\n")
+    )
 }

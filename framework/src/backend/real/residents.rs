@@ -60,13 +60,24 @@ fn is_workload(group: &str, plural: &str) -> bool {
         "resourcequotas",
         "limitranges",
     ];
-    const GROUPS: [&str; 6] = ["apps", "batch", "policy", "autoscaling", "discovery.k8s.io", "networking.k8s.io"];
+    const GROUPS: [&str; 6] = [
+        "apps",
+        "batch",
+        "policy",
+        "autoscaling",
+        "discovery.k8s.io",
+        "networking.k8s.io",
+    ];
     GROUPS.contains(&group) || (group.is_empty() && CORE.contains(&plural))
 }
 
 impl Residents {
     pub(super) fn new(journal: &Journal, allows_daemon_sets: bool) -> Self {
-        Self { journal: journal.clone(), allows_daemon_sets, state: Mutex::default() }
+        Self {
+            journal: journal.clone(),
+            allows_daemon_sets,
+            state: Mutex::default(),
+        }
     }
 
     /// Takes stock, once the journal has what the cluster holds. The error says why a run cannot be
@@ -78,8 +89,13 @@ impl Residents {
         let entries = resources.flat_map(|resource| self.journal.latest(&resource, usize::MAX));
         let entries: Vec<_> = entries.filter(|entry| entry.verb != Verb::Delete).collect();
         let of_pods = items(&pods["items"]).filter_map(|pod| exposed_pod(pod, &nodes["items"]));
-        if let Some(exposure) = of_pods.chain(entries.iter().filter_map(|entry| self.exposure(entry))).next() {
-            return Err(format!("{exposure}. Remove that, or use `--backend kind` or `binaries`").into());
+        if let Some(exposure) = of_pods
+            .chain(entries.iter().filter_map(|entry| self.exposure(entry)))
+            .next()
+        {
+            return Err(
+                format!("{exposure}. Remove that, or use `--backend kind` or `binaries`").into(),
+            );
         }
 
         let mut state = self.state.lock();
@@ -88,9 +104,13 @@ impl Residents {
                 state.namespaces.entry(entry.name.clone()).or_default();
             }
             let is_the_api = entry.namespace == "default" && entry.name == "kubernetes";
-            if !entry.namespace.is_empty() && is_workload(&entry.resource.group, &entry.resource.plural) && !is_the_api
+            if !entry.namespace.is_empty()
+                && is_workload(&entry.resource.group, &entry.resource.plural)
+                && !is_the_api
             {
-                state.namespaces.insert(entry.namespace.clone(), Some(entry.title()));
+                state
+                    .namespaces
+                    .insert(entry.namespace.clone(), Some(entry.title()));
             }
             if entry.resource.is("", "resourcequotas") {
                 state.with_quota.insert(entry.namespace.clone());
@@ -99,20 +119,31 @@ impl Residents {
                 let role = entry.value();
                 let selectors = items(&role["aggregationRule"]["clusterRoleSelectors"]);
                 let labels = selectors.filter_map(|selector| selector["matchLabels"].as_object());
-                state.aggregating_labels.extend(labels.flat_map(|labels| labels.keys().cloned()));
+                state
+                    .aggregating_labels
+                    .extend(labels.flat_map(|labels| labels.keys().cloned()));
             }
         }
         for pod in items(&pods["items"]) {
             let namespace = text(pod, "/metadata/namespace");
             let name = text(pod, "/metadata/name");
-            state.namespaces.insert(namespace.to_owned(), Some(format!("Pod/{name} in {namespace}")));
-            state.real_pods.insert((namespace.to_owned(), name.to_owned()));
+            state.namespaces.insert(
+                namespace.to_owned(),
+                Some(format!("Pod/{name} in {namespace}")),
+            );
+            state
+                .real_pods
+                .insert((namespace.to_owned(), name.to_owned()));
         }
         for object in items(&pods["items"]).chain(items(&nodes["items"])) {
-            state.verdicts.insert(text(object, "/metadata/uid").to_owned(), true);
+            state
+                .verdicts
+                .insert(text(object, "/metadata/uid").to_owned(), true);
         }
         // Events about nodes have the node's name for its UID.
-        state.verdicts.extend(items(&nodes["items"]).map(|node| (text(node, "/metadata/name").to_owned(), true)));
+        state.verdicts.extend(
+            items(&nodes["items"]).map(|node| (text(node, "/metadata/name").to_owned(), true)),
+        );
         if state.namespaces.get("default") == Some(&None) {
             state.own_namespaces.insert("default".to_owned());
         }
@@ -145,13 +176,24 @@ impl Residents {
 
     /// The namespaces that were there, but for `default`, which scenarios use.
     pub(super) fn hidden_namespaces(&self) -> Vec<String> {
-        self.state.lock().namespaces.keys().filter(|name| *name != "default").cloned().collect()
+        self.state
+            .lock()
+            .namespaces
+            .keys()
+            .filter(|name| *name != "default")
+            .cloned()
+            .collect()
     }
 
     /// The namespaces that were there, and may have somebody else's objects written in them.
     pub(super) fn foreign_namespaces(&self) -> Vec<String> {
         let state = self.state.lock();
-        state.namespaces.keys().filter(|name| !state.own_namespaces.contains(*name)).cloned().collect()
+        state
+            .namespaces
+            .keys()
+            .filter(|name| !state.own_namespaces.contains(*name))
+            .cloned()
+            .collect()
     }
 
     pub(super) fn is_aggregating(&self, label: &str) -> bool {
@@ -165,36 +207,61 @@ impl Residents {
     /// Refuses a write that would reach somebody else's object. Of any other write, notes what it
     /// may create.
     pub(super) fn admit(&self, write: &Write) -> Result<(), Forbidden> {
-        let Write { method, target, body, .. } = write;
+        let Write {
+            method,
+            target,
+            body,
+            ..
+        } = write;
         let resource = GroupResource::new(&target.group, &target.plural).stored_as();
         let key = (target.namespace.clone(), target.name.clone());
         let mut state = self.state.lock();
         let hits_a_foreign_object = if !target.name.is_empty() {
             let is_a_real_pod = resource.is("", "pods") && state.real_pods.contains(&key);
-            is_a_real_pod || self.journal.get(&resource, &key).is_some_and(|entry| entry.foreign)
+            is_a_real_pod
+                || self
+                    .journal
+                    .get(&resource, &key)
+                    .is_some_and(|entry| entry.foreign)
         } else if method == Method::DELETE {
             let mut all = self.journal.latest(&resource, usize::MAX).into_iter();
-            all.any(|entry| entry.foreign && entry.verb != Verb::Delete && entry.namespace == target.namespace)
+            all.any(|entry| {
+                entry.foreign && entry.verb != Verb::Delete && entry.namespace == target.namespace
+            })
         } else {
             false
         };
         if hits_a_foreign_object {
-            return Err(Forbidden::ForeignObject { resource, name: target.name.clone() });
+            return Err(Forbidden::ForeignObject {
+                resource,
+                name: target.name.clone(),
+            });
         }
         if !write.whole || !target.subresource.is_empty() {
             return Ok(());
         }
         if state.with_quota.contains(&target.namespace) && target.plural != "events" {
-            return Err(Forbidden::ForeignQuota { namespace: target.namespace.clone() });
+            return Err(Forbidden::ForeignQuota {
+                namespace: target.namespace.clone(),
+            });
         }
         if is_workload(&resource.group, &resource.plural) && !target.namespace.is_empty() {
             if let Some(Some(workload)) = state.namespaces.get(&target.namespace) {
-                return Err(Forbidden::ForeignWorkload { resource, workload: workload.clone() });
+                return Err(Forbidden::ForeignWorkload {
+                    resource,
+                    workload: workload.clone(),
+                });
             }
             state.own_namespaces.insert(target.namespace.clone());
         }
-        for name in [&target.name, text(body, "/metadata/name"), text(body, "/metadata/generateName")] {
-            state.requested.insert((resource.clone(), target.namespace.clone(), name.to_owned()));
+        for name in [
+            &target.name,
+            text(body, "/metadata/name"),
+            text(body, "/metadata/generateName"),
+        ] {
+            state
+                .requested
+                .insert((resource.clone(), target.namespace.clone(), name.to_owned()));
         }
         Ok(())
     }
@@ -206,8 +273,16 @@ impl Residents {
         if let Some(known) = state.verdicts.get(uid) {
             return *known;
         }
-        let names = [&subject.name, text(object, "/metadata/generateName")].into_iter().filter(|name| !name.is_empty());
-        let mut requests = names.map(|name| (subject.resource.clone(), subject.namespace.clone(), name.to_owned()));
+        let names = [&subject.name, text(object, "/metadata/generateName")]
+            .into_iter()
+            .filter(|name| !name.is_empty());
+        let mut requests = names.map(|name| {
+            (
+                subject.resource.clone(),
+                subject.namespace.clone(),
+                name.to_owned(),
+            )
+        });
         let owners = items(&object["metadata"]["ownerReferences"]).map(|owner| text(owner, "/uid"));
         let mut anchors = owners.chain([text(object, "/involvedObject/uid")]);
         let namespace = if subject.kind == "PersistentVolume" {
@@ -229,16 +304,29 @@ impl Residents {
     /// Reports a foreign pod that has been put on an emulated node since the survey, in spite of
     /// the node's taint.
     pub(super) fn stray_pod(&self) -> Option<String> {
-        let nodes: Vec<_> = self.journal.current(&GroupResource::new("", "nodes")).collect();
+        let nodes: Vec<_> = self
+            .journal
+            .current(&GroupResource::new("", "nodes"))
+            .collect();
         let is_stray = |entry: &Entry| {
             let pod = entry.value();
-            let of_a_daemon_set = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "DaemonSet");
-            nodes.iter().any(|node| pod["spec"]["nodeName"] == *node.name)
+            let of_a_daemon_set = items(&pod["metadata"]["ownerReferences"])
+                .any(|owner| owner["kind"] == "DaemonSet");
+            nodes
+                .iter()
+                .any(|node| pod["spec"]["nodeName"] == *node.name)
                 && !(of_a_daemon_set && self.allows_daemon_sets)
         };
-        let mut pods = self.journal.latest(&GroupResource::new("", "pods"), usize::MAX).into_iter();
-        let stray = pods.find(|entry| entry.foreign && entry.verb != Verb::Delete && is_stray(entry))?;
-        Some(format!("the run was stopped, as somebody else's pod in {} was put on an emulated node", stray.namespace))
+        let mut pods = self
+            .journal
+            .latest(&GroupResource::new("", "pods"), usize::MAX)
+            .into_iter();
+        let stray =
+            pods.find(|entry| entry.foreign && entry.verb != Verb::Delete && is_stray(entry))?;
+        Some(format!(
+            "the run was stopped, as somebody else's pod in {} was put on an emulated node",
+            stray.namespace
+        ))
     }
 }
 
@@ -246,14 +334,24 @@ impl Residents {
 fn exposed_pod(pod: &Value, nodes: &Value) -> Option<String> {
     let name = text(pod, "/spec/nodeName");
     let danger = match items(nodes).find(|node| node["metadata"]["name"] == name) {
-        _ if name.is_empty() && ["Succeeded", "Failed"].contains(&text(pod, "/status/phase")) => return None,
-        None if name.is_empty() => "waits for a node, and the scheduler would try the emulated ones for it",
+        _ if name.is_empty() && ["Succeeded", "Failed"].contains(&text(pod, "/status/phase")) => {
+            return None;
+        }
+        None if name.is_empty() => {
+            "waits for a node, and the scheduler would try the emulated ones for it"
+        }
         None => "is bound to a node that does not exist, and an emulated one could take it over",
         // The controller manager holds back evictions only while no node at all is ready.
-        Some(node) if !conditions::is_true(node, "Ready") => "is on a node that is not ready, and could be evicted",
+        Some(node) if !conditions::is_true(node, "Ready") => {
+            "is on a node that is not ready, and could be evicted"
+        }
         Some(_) => return None,
     };
-    Some(format!("its Pod/{} in {} {danger}", text(pod, "/metadata/name"), text(pod, "/metadata/namespace")))
+    Some(format!(
+        "its Pod/{} in {} {danger}",
+        text(pod, "/metadata/name"),
+        text(pod, "/metadata/namespace")
+    ))
 }
 
 #[cfg(test)]
@@ -276,39 +374,88 @@ mod tests {
                 name: "theirs".into(),
             };
             let object = json!({"status": {"phase": phase}}).to_string().into();
-            let change = Change { verb: Verb::Create, subject, subresource: "", author: "", version: 1, object };
+            let change = Change {
+                verb: Verb::Create,
+                subject,
+                subresource: "",
+                author: "",
+                version: 1,
+                object,
+            };
             journal.record_as(change, true);
         }
         Residents::new(&journal, false)
     }
 
     fn admit(residents: &Residents, method: Method, path: &str) -> Result<(), Forbidden> {
-        residents.admit(&Write { method, target: Target::of(path), body: json!({}), whole: true })
+        residents.admit(&Write {
+            method,
+            target: Target::of(path),
+            body: json!({}),
+            whole: true,
+        })
     }
 
     #[tokio::test]
     async fn no_write_reaches_an_earlier_object() {
-        let residents = residents(&[("configmaps", "ConfigMap", "a", ""), ("events", "Event", "a", "")]);
+        let residents = residents(&[
+            ("configmaps", "ConfigMap", "a", ""),
+            ("events", "Event", "a", ""),
+        ]);
         for (method, path) in [
             (Method::PUT, "/api/v1/namespaces/a/configmaps/theirs"),
             (Method::DELETE, "/api/v1/namespaces/a/configmaps/theirs"),
             (Method::DELETE, "/api/v1/namespaces/a/configmaps"),
-            (Method::PATCH, "/apis/events.k8s.io/v1/namespaces/a/events/theirs"),
+            (
+                Method::PATCH,
+                "/apis/events.k8s.io/v1/namespaces/a/events/theirs",
+            ),
         ] {
-            assert!(matches!(admit(&residents, method, path), Err(Forbidden::ForeignObject { .. })), "{path}");
+            assert!(
+                matches!(
+                    admit(&residents, method, path),
+                    Err(Forbidden::ForeignObject { .. })
+                ),
+                "{path}"
+            );
         }
-        assert_eq!(admit(&residents, Method::PUT, "/api/v1/namespaces/a/configmaps/ours"), Ok(()));
-        assert_eq!(admit(&residents, Method::DELETE, "/api/v1/namespaces/b/configmaps"), Ok(()));
+        assert_eq!(
+            admit(
+                &residents,
+                Method::PUT,
+                "/api/v1/namespaces/a/configmaps/ours"
+            ),
+            Ok(())
+        );
+        assert_eq!(
+            admit(
+                &residents,
+                Method::DELETE,
+                "/api/v1/namespaces/b/configmaps"
+            ),
+            Ok(())
+        );
     }
 
     #[tokio::test]
     async fn nothing_but_events_is_created_under_an_earlier_quota() {
         let residents = residents(&[]);
         residents.state.lock().with_quota.insert("a".into());
-        let refusal = Forbidden::ForeignQuota { namespace: "a".into() };
-        assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/a/secrets"), Err(refusal));
-        assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/a/events"), Ok(()));
-        assert_eq!(admit(&residents, Method::POST, "/api/v1/namespaces/b/secrets"), Ok(()));
+        let refusal = Forbidden::ForeignQuota {
+            namespace: "a".into(),
+        };
+        assert_eq!(
+            admit(&residents, Method::POST, "/api/v1/namespaces/a/secrets"),
+            Err(refusal)
+        );
+        assert_eq!(
+            admit(&residents, Method::POST, "/api/v1/namespaces/a/events"),
+            Ok(())
+        );
+        assert_eq!(
+            admit(&residents, Method::POST, "/api/v1/namespaces/b/secrets"),
+            Ok(())
+        );
     }
 
     #[tokio::test]
@@ -317,8 +464,16 @@ mod tests {
             let residents = residents(&[(plural, "Kind", "", phase)]);
             residents.exposure(&residents.journal.since(0)[0])
         };
-        assert!(exposure("persistentvolumes", "Available").unwrap().contains("is free"));
-        assert!(exposure("persistentvolumeclaims", "Pending").unwrap().contains("is unbound"));
+        assert!(
+            exposure("persistentvolumes", "Available")
+                .unwrap()
+                .contains("is free")
+        );
+        assert!(
+            exposure("persistentvolumeclaims", "Pending")
+                .unwrap()
+                .contains("is unbound")
+        );
         assert_eq!(exposure("persistentvolumes", "Bound"), None);
         assert_eq!(exposure("persistentvolumeclaims", "Bound"), None);
     }

@@ -22,16 +22,27 @@ const ADMISSION: &str = "admissionregistration.k8s.io";
 /// Restrains one write, and says whether that changed it. A JSON patch is a list and not a map, so
 /// it stays as it is.
 pub(super) fn apply(write: &mut Write, residents: &Residents) -> bool {
-    let Write { target, body, whole, .. } = write;
+    let Write {
+        target,
+        body,
+        whole,
+        ..
+    } = write;
     if !body.is_object() || !target.subresource.is_empty() {
         return false;
     }
     let before = body.clone();
     // A patch that does not mention a list leaves it as it is.
     let add = |holder: Option<&mut Value>, list: &str, key: &str, item: Value| {
-        let Some(Value::Object(holder)) = holder else { return };
+        let Some(Value::Object(holder)) = holder else {
+            return;
+        };
         if *whole || holder.contains_key(list) {
-            let others = holder.get(list).into_iter().flat_map(items).filter(|other| other[key] != item[key]);
+            let others = holder
+                .get(list)
+                .into_iter()
+                .flat_map(items)
+                .filter(|other| other[key] != item[key]);
             let all: Value = others.cloned().chain([item.clone()]).collect();
             holder.insert(list.to_owned(), all);
         }
@@ -41,18 +52,38 @@ pub(super) fn apply(write: &mut Write, residents: &Residents) -> bool {
             if *whole && body["spec"].is_null() {
                 body["spec"] = json!({});
             }
-            add(body.get_mut("spec"), "taints", "key", json!({"key": EMULATED, "effect": "NoSchedule"}));
+            add(
+                body.get_mut("spec"),
+                "taints",
+                "key",
+                json!({"key": EMULATED, "effect": "NoSchedule"}),
+            );
         }
         (ADMISSION, "validatingadmissionpolicies" | "mutatingadmissionpolicies") => {
-            add(body.get_mut("spec"), "matchConditions", "name", only_the_run(residents));
+            add(
+                body.get_mut("spec"),
+                "matchConditions",
+                "name",
+                only_the_run(residents),
+            );
         }
         (ADMISSION, _) => {
-            for webhook in body.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            for webhook in body
+                .get_mut("webhooks")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+            {
                 // A merge patch replaces the whole list, so each webhook needs it again.
                 if webhook.is_object() && webhook["matchConditions"].is_null() {
                     webhook["matchConditions"] = json!([]);
                 }
-                add(Some(webhook), "matchConditions", "name", only_the_run(residents));
+                add(
+                    Some(webhook),
+                    "matchConditions",
+                    "name",
+                    only_the_run(residents),
+                );
             }
         }
         ("rbac.authorization.k8s.io", "clusterroles") => {
@@ -63,9 +94,15 @@ pub(super) fn apply(write: &mut Write, residents: &Residents) -> bool {
         _ => {
             // A pod that names its node needs no scheduler, and a static pod's mirror must equal
             // its file.
-            let spec =
-                pod_spec(target).and_then(|spec| body.pointer_mut(spec)).filter(|spec| spec["nodeName"].is_null());
-            add(spec, "tolerations", "key", json!({"key": EMULATED, "operator": "Exists", "effect": "NoSchedule"}));
+            let spec = pod_spec(target)
+                .and_then(|spec| body.pointer_mut(spec))
+                .filter(|spec| spec["nodeName"].is_null());
+            add(
+                spec,
+                "tolerations",
+                "key",
+                json!({"key": EMULATED, "operator": "Exists", "effect": "NoSchedule"}),
+            );
         }
     }
     *body != before
@@ -75,17 +112,27 @@ pub(super) fn apply(write: &mut Write, residents: &Residents) -> bool {
 fn only_the_run(residents: &Residents) -> Value {
     let own = format!("has(request.userInfo.groups) && '{RUN_GROUP}' in request.userInfo.groups");
     let foreign = json!(residents.foreign_namespaces());
-    let nearby = format!("has(request.namespace) && request.namespace != '' && !(request.namespace in {foreign})");
+    let nearby = format!(
+        "has(request.namespace) && request.namespace != '' && !(request.namespace in {foreign})"
+    );
     json!({"name": CONDITION, "expression": format!("({own}) || ({nearby})")})
 }
 
 /// Takes out of an object what [`apply`] has added, so that checks and reports show it as on any
 /// other backend. Says whether the object is of a kind that gets restraints.
 pub(super) fn conceal(resource: &GroupResource, object: &mut Value) -> bool {
-    let target = Target { group: resource.group.clone(), plural: resource.plural.clone(), ..Target::default() };
+    let target = Target {
+        group: resource.group.clone(),
+        plural: resource.plural.clone(),
+        ..Target::default()
+    };
     let remove = |holder: &mut Value, list: &str, key: &str, added: &str| {
-        let Value::Object(holder) = holder else { return };
-        let Some(Value::Array(entries)) = holder.get_mut(list) else { return };
+        let Value::Object(holder) = holder else {
+            return;
+        };
+        let Some(Value::Array(entries)) = holder.get_mut(list) else {
+            return;
+        };
         entries.retain(|entry| entry[key] != added);
         if entries.is_empty() {
             holder.remove(list);
@@ -95,7 +142,12 @@ pub(super) fn conceal(resource: &GroupResource, object: &mut Value) -> bool {
         if let Some(spec) = object.get_mut("spec") {
             remove(spec, "matchConditions", "name", CONDITION);
         }
-        for webhook in object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        for webhook in object
+            .get_mut("webhooks")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
             remove(webhook, "matchConditions", "name", CONDITION);
         }
     } else if resource.is("", "nodes") {
@@ -110,7 +162,12 @@ pub(super) fn conceal(resource: &GroupResource, object: &mut Value) -> bool {
 
 /// Whether the taint of the emulated nodes fails to keep a pod with this spec away.
 pub(super) fn tolerates_emulated_nodes(spec: &Value) -> bool {
-    let is = |value: &Value, wanted: &str| value.as_str().is_none_or(|text| text.is_empty() || text == wanted);
-    items(&spec["tolerations"])
-        .any(|toleration| is(&toleration["key"], EMULATED) && is(&toleration["effect"], "NoSchedule"))
+    let is = |value: &Value, wanted: &str| {
+        value
+            .as_str()
+            .is_none_or(|text| text.is_empty() || text == wanted)
+    };
+    items(&spec["tolerations"]).any(|toleration| {
+        is(&toleration["key"], EMULATED) && is(&toleration["effect"], "NoSchedule")
+    })
 }

@@ -23,7 +23,10 @@ use crate::{
 };
 
 const GROUP: &str = "admissionregistration.k8s.io";
-const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+const CONFIGURATIONS: [&str; 2] = [
+    "mutatingwebhookconfigurations",
+    "validatingwebhookconfigurations",
+];
 /// Lets the server's own cache of configurations see a switch.
 const SETTLE: Duration = Duration::from_millis(200);
 
@@ -66,24 +69,37 @@ impl Webhooks {
         let mut front = None;
         if let Some(address) = address {
             let secret = relay.secret.clone();
-            let service = HttpService::new(tower::service_fn(move |request| relay.clone().pass_on(request)));
+            let service = HttpService::new(tower::service_fn(move |request| {
+                relay.clone().pass_on(request)
+            }));
             let bound = Front::bind_to(service, (address, 0).into()).await;
-            let bound = bound.map_err(|error| format!("cannot serve webhooks on {address}: {error}"))?;
+            let bound =
+                bound.map_err(|error| format!("cannot serve webhooks on {address}: {error}"))?;
             let prefix = format!("{}/{secret}/", bound.url());
             front = Some((bound, prefix));
         }
         let server = server.clone();
         let journal = journal.clone();
-        Ok(Self { server, journal, front, routes_by_endpoints, namespaces: Default::default(), turn: Mutex::default() })
+        Ok(Self {
+            server,
+            journal,
+            front,
+            routes_by_endpoints,
+            namespaces: Default::default(),
+            turn: Mutex::default(),
+        })
     }
 
     /// Points the webhooks in a write at this process. Says whether it changed the write.
     pub(super) fn redirect(&self, write: &mut Write) -> bool {
-        let has_webhooks = is_configuration(write) || write.target.plural == "customresourcedefinitions";
+        let has_webhooks =
+            is_configuration(write) || write.target.plural == "customresourcedefinitions";
         let mut changed = false;
         for config in client_configs(&mut write.body).filter(|_| has_webhooks) {
             if let Some(url) = self.url_form(config) {
-                self.namespaces.lock().extend(config["service"]["namespace"].as_str().map(str::to_owned));
+                self.namespaces
+                    .lock()
+                    .extend(config["service"]["namespace"].as_str().map(str::to_owned));
                 *config = url;
                 changed = true;
             }
@@ -92,20 +108,30 @@ impl Webhooks {
     }
 
     /// Switches webhooks to their URLs ahead of a write that may give their Service an endpoint.
-    pub(super) async fn before(&self, write: &Write) -> Result<Option<MutexGuard<'_, ()>>, BoxError> {
+    pub(super) async fn before(
+        &self,
+        write: &Write,
+    ) -> Result<Option<MutexGuard<'_, ()>>, BoxError> {
         let target = &write.target;
         if self.front.is_none() && is_configuration(write) && write.method != Method::DELETE {
             return Err("the API server cannot reach webhooks without --webhook-address".into());
         }
         let nearby = self.namespaces.lock().contains(&target.namespace);
         let readies_pod = nearby && target.is("", "pods") && is_ready(&write.body);
-        let reroutes = nearby && matches!(target.plural.as_str(), "services" | "endpoints" | "endpointslices");
+        let reroutes = nearby
+            && matches!(
+                target.plural.as_str(),
+                "services" | "endpoints" | "endpointslices"
+            );
         if !self.routes_by_endpoints || !(readies_pod || reroutes || is_configuration(write)) {
             return Ok(None);
         }
         let turn = self.turn.lock().await;
         if readies_pod {
-            let pod = self.server.get(&Resource::new("v1", "pods").object(&target.namespace, &target.name)).await?;
+            let pod = self
+                .server
+                .get(&Resource::new("v1", "pods").object(&target.namespace, &target.name))
+                .await?;
             self.switch(Coming::Ready(&pod)).await?;
         } else {
             self.switch(Coming::Anything).await?;
@@ -122,14 +148,20 @@ impl Webhooks {
             while let Some(entry) = self.journal.next(None, index) {
                 index = entry.index + 1;
                 let nearby = self.namespaces.lock().contains(&entry.namespace);
-                due |=
-                    entry.resource.group == GROUP || (nearby && matches!(entry.kind.as_str(), "Service" | "Endpoints"));
+                due |= entry.resource.group == GROUP
+                    || (nearby && matches!(entry.kind.as_str(), "Service" | "Endpoints"));
             }
             if due && self.routes_by_endpoints {
                 let _turn = self.turn.lock().await;
                 due = self.switch(Coming::Nothing).await.is_err();
             }
-            self.journal.wait(None, index, self.journal.end().time + Duration::from_secs(1)).await;
+            self.journal
+                .wait(
+                    None,
+                    index,
+                    self.journal.end().time + Duration::from_secs(1),
+                )
+                .await;
         }
     }
 
@@ -141,8 +173,12 @@ impl Webhooks {
             for found in items(&self.server.get(&resource.collection("")).await?["items"]) {
                 let mut wanted = found.clone();
                 for config in client_configs(&mut wanted) {
-                    let Some(by_service) = self.service_form(config) else { continue };
-                    self.namespaces.lock().insert(text(&by_service, "/service/namespace").to_owned());
+                    let Some(by_service) = self.service_form(config) else {
+                        continue;
+                    };
+                    self.namespaces
+                        .lock()
+                        .insert(text(&by_service, "/service/namespace").to_owned());
                     let by_url = self.url_form(&by_service);
                     let served = self.is_served(&by_service["service"], coming).await?;
                     *config = by_url.filter(|_| served).unwrap_or(by_service);
@@ -163,15 +199,27 @@ impl Webhooks {
         if matches!(coming, Coming::Anything) {
             return Ok(true);
         }
-        let endpoints = self.server.get(&Resource::new("v1", "endpoints").object(namespace, name)).await?;
+        let endpoints = self
+            .server
+            .get(&Resource::new("v1", "endpoints").object(namespace, name))
+            .await?;
         if items(&endpoints["subsets"]).any(|subset| subset["addresses"].is_array()) {
             return Ok(true);
         }
-        let service = self.server.get(&Resource::new("v1", "services").object(namespace, name)).await?;
-        let pods = self.server.get(&Resource::new("v1", "pods").collection(namespace)).await?;
+        let service = self
+            .server
+            .get(&Resource::new("v1", "services").object(namespace, name))
+            .await?;
+        let pods = self
+            .server
+            .get(&Resource::new("v1", "pods").collection(namespace))
+            .await?;
         let selector = service["spec"]["selector"].as_object();
         let selected = |pod: &Value| {
-            selector.is_some_and(|all| all.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value))
+            selector.is_some_and(|all| {
+                all.iter()
+                    .all(|(key, value)| pod["metadata"]["labels"][key] == *value)
+            })
         };
         let early = service["spec"]["publishNotReadyAddresses"] == true;
         Ok(early
@@ -192,10 +240,16 @@ impl Webhooks {
             }
             None => {
                 let url: Uri = config["url"].as_str()?.parse().ok()?;
-                format!("{}{}", url.host().filter(|host| host.ends_with(".mock"))?, url.path())
+                format!(
+                    "{}{}",
+                    url.host().filter(|host| host.ends_with(".mock"))?,
+                    url.path()
+                )
             }
         };
-        Some(json!({"url": format!("{prefix}{destination}"), "caBundle": BASE64_STANDARD.encode(front.ca_pem())}))
+        Some(
+            json!({"url": format!("{prefix}{destination}"), "caBundle": BASE64_STANDARD.encode(front.ca_pem())}),
+        )
     }
 
     /// The client configuration that names the Service, from either form.
@@ -207,7 +261,9 @@ impl Webhooks {
         let destination = config["url"].as_str()?.strip_prefix(prefix)?;
         let url: Uri = format!("https://{destination}").parse().ok()?;
         let (name, namespace) = service_of(&url)?;
-        Some(json!({"service": {"name": name, "namespace": namespace, "path": url.path(), "port": url.port_u16()}}))
+        Some(
+            json!({"service": {"name": name, "namespace": namespace, "path": url.path(), "port": url.port_u16()}}),
+        )
     }
 }
 
@@ -218,9 +274,16 @@ fn is_configuration(write: &Write) -> bool {
 fn client_configs(object: &mut Value) -> impl Iterator<Item = &mut Value> {
     let (listed, conversion) = match object["webhooks"].is_array() {
         true => (object["webhooks"].as_array_mut(), None),
-        false => (None, object.pointer_mut("/spec/conversion/webhook/clientConfig")),
+        false => (
+            None,
+            object.pointer_mut("/spec/conversion/webhook/clientConfig"),
+        ),
     };
-    listed.into_iter().flatten().filter_map(|webhook| webhook.get_mut("clientConfig")).chain(conversion)
+    listed
+        .into_iter()
+        .flatten()
+        .filter_map(|webhook| webhook.get_mut("clientConfig"))
+        .chain(conversion)
 }
 
 fn is_ready(pod: &Value) -> bool {
@@ -255,24 +318,37 @@ impl Relay {
         }
         parts.uri = url.clone();
         let request = Request::from_parts(parts, review.into());
-        let Some((name, namespace)) = service_of(&url) else { return Ok(self.network.call(request).await?) };
+        let Some((name, namespace)) = service_of(&url) else {
+            return Ok(self.network.call(request).await?);
+        };
         match self.endpoint(namespace, name, url.port_u16().unwrap_or(443)) {
             Some(pod) => Ok(self.network.call_at(&pod, request).await?),
-            None => failure(500, "InternalError", &format!("no endpoints available for service {name:?}")),
+            None => failure(
+                500,
+                "InternalError",
+                &format!("no endpoints available for service {name:?}"),
+            ),
         }
     }
 
     fn endpoint(&self, namespace: &str, name: &str, port: u16) -> Option<String> {
         let current = |plural| {
             let mut entries = self.journal.current(&GroupResource::new("", plural));
-            entries.find(|entry| entry.namespace == namespace && entry.name == name).map(|entry| entry.value())
+            entries
+                .find(|entry| entry.namespace == namespace && entry.name == name)
+                .map(|entry| entry.value())
         };
         let service = current("services")?;
         let endpoints = current("endpoints")?;
-        let port_name = &items(&service["spec"]["ports"]).find(|served| served["port"] == port)?["name"];
+        let port_name =
+            &items(&service["spec"]["ports"]).find(|served| served["port"] == port)?["name"];
         items(&endpoints["subsets"]).find_map(|subset| {
             let target = items(&subset["ports"]).find(|target| target["name"] == *port_name)?;
-            Some(format!("{}:{}", subset["addresses"][0]["ip"].as_str()?, target["port"]))
+            Some(format!(
+                "{}:{}",
+                subset["addresses"][0]["ip"].as_str()?,
+                target["port"]
+            ))
         })
     }
 }

@@ -20,10 +20,16 @@ pub(super) struct IdleComponents(BTreeMap<String, String>);
 impl IdleComponents {
     pub fn find(registry: &Registry, scenario: &Scenario) -> Self {
         let mut by_kind = BTreeMap::new();
-        for component in registry.components.iter().filter(|it| scenario.actors().all(|name| name != it.name())) {
+        for component in registry
+            .components
+            .iter()
+            .filter(|it| scenario.actors().all(|name| name != it.name()))
+        {
             let objects = readable_objects(&**component, &scenario.release);
             for kind in objects.into_iter().filter_map(defined_kind) {
-                by_kind.entry(kind).or_insert_with(|| component.name().to_owned());
+                by_kind
+                    .entry(kind)
+                    .or_insert_with(|| component.name().to_owned());
             }
         }
         Self(by_kind)
@@ -34,7 +40,10 @@ impl IdleComponents {
     pub fn explain(&self, mistake: Diagnostic, scenario: &Scenario) -> Diagnostic {
         let site = mistake.place.as_ref().map(Place::site);
         let is_meant = |manifest: &&Manifest| site == Some(manifest.place().site());
-        let kind = scenario.manifests().find(is_meant).map(|it| format!("{}.{}", it.kind(), it.group()));
+        let kind = scenario
+            .manifests()
+            .find(is_meant)
+            .map(|it| format!("{}.{}", it.kind(), it.group()));
         match kind.and_then(|kind| self.0.get(&kind)) {
             Some(component) => mistake.help(format!("it comes with `--component {component}`")),
             None => mistake,
@@ -45,7 +54,9 @@ impl IdleComponents {
     pub fn warnings(&self, plan: &Plan) -> Vec<String> {
         let warning = |kind: &String| {
             let component = self.0.get(kind)?;
-            Some(format!("nothing has acted on {kind}; `--component {component}` would"))
+            Some(format!(
+                "nothing has acted on {kind}; `--component {component}` would"
+            ))
         };
         plan.ignored_in_change.iter().filter_map(warning).collect()
     }
@@ -53,12 +64,18 @@ impl IdleComponents {
 
 fn defined_kind(definition: Value) -> Option<String> {
     let spec = &definition["spec"];
-    Some(format!("{}.{}", spec["names"]["kind"].as_str()?, spec["group"].as_str()?))
+    Some(format!(
+        "{}.{}",
+        spec["names"]["kind"].as_str()?,
+        spec["group"].as_str()?
+    ))
 }
 
 /// Warns of an update that skips a minor release. Older releases accept one, and so does any
 /// release when it is forced.
 pub(super) fn skipped_minor(from: &Release, to: Option<&Release>) -> Option<String> {
     let to = to.filter(|to| to.minor() > from.minor() + 1)?;
-    Some(format!("an update from {from} to {to} skips a minor release, which OpenShift does not support"))
+    Some(format!(
+        "an update from {from} to {to} skips a minor release, which OpenShift does not support"
+    ))
 }

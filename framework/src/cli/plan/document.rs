@@ -38,8 +38,7 @@ pub(super) struct Document {
 impl Document {
     /// The scenario to run. Its paths start at the working folder.
     pub fn to_run(&self) -> Value {
-        let is_up =
-            json!({"name": "the cluster is up", "expect": {"resource": "install", "matches": {"phase": "Complete"}}});
+        let is_up = json!({"name": "the cluster is up", "expect": {"resource": "install", "matches": {"phase": "Complete"}}});
         let mut document = self.with_steps(Path::new("."), [is_up], []);
         document["name"] = NAME.into();
         document
@@ -66,14 +65,25 @@ impl Document {
         last: impl IntoIterator<Item = Value>,
     ) -> Value {
         let mut cluster = self.cluster.clone();
-        cluster.extend(self.from.iter().map(|dump| ("from".to_owned(), path_from(folder, dump).into())));
-        let files: Vec<String> = self.files.iter().map(|file| path_from(folder, file)).collect();
+        cluster.extend(
+            self.from
+                .iter()
+                .map(|dump| ("from".to_owned(), path_from(folder, dump).into())),
+        );
+        let files: Vec<String> = self
+            .files
+            .iter()
+            .map(|file| path_from(folder, file))
+            .collect();
         let mut steps: Vec<Value> = first.into_iter().chain(self.removals.clone()).collect();
         steps.extend((!files.is_empty()).then(|| json!({"apply": files})));
-        steps.extend(self.upgrade.iter().map(|upgrade| json!({"upgrade": upgrade})));
+        steps.extend(
+            self.upgrade
+                .iter()
+                .map(|upgrade| json!({"upgrade": upgrade})),
+        );
         steps.extend(last);
-        let mut document =
-            json!({"version": 1, "seed": self.seed, "cluster": cluster, "cleanUp": false, "steps": steps});
+        let mut document = json!({"version": 1, "seed": self.seed, "cluster": cluster, "cleanUp": false, "steps": steps});
         for (key, value) in &self.software {
             document[key] = value.clone();
         }
@@ -88,10 +98,21 @@ impl Plan {
         let mut checks = Vec::new();
         for (pool, is_updated) in &self.pools {
             let conditions = json!({"Updated": if *is_updated { "True" } else { "False" }});
-            checks.push(json!({"expect": {"resource": format!("mcp/{pool}"), "conditions": conditions}}));
+            checks.push(
+                json!({"expect": {"resource": format!("mcp/{pool}"), "conditions": conditions}}),
+            );
         }
-        for blocker in self.blockers.iter().filter(|blocker| blocker.kind == BlockerKind::Budget) {
-            let Some((namespace, name)) = blocker.object.rsplit(' ').next().and_then(|key| key.split_once('/')) else {
+        for blocker in self
+            .blockers
+            .iter()
+            .filter(|blocker| blocker.kind == BlockerKind::Budget)
+        {
+            let Some((namespace, name)) = blocker
+                .object
+                .rsplit(' ')
+                .next()
+                .and_then(|key| key.split_once('/'))
+            else {
                 continue;
             };
             let exhausted = json!({"status": {"disruptionsAllowed": 0}});
@@ -100,8 +121,9 @@ impl Plan {
             );
         }
         if let Some(version) = &self.final_release {
-            let cel =
-                format!("object.status.history.filter(entry, entry.state == 'Completed')[0].version == '{version}'");
+            let cel = format!(
+                "object.status.history.filter(entry, entry.state == 'Completed')[0].version == '{version}'"
+            );
             checks.push(json!({"expect": {"resource": "clusterversion/version", "cel": cel}}));
         }
         checks
@@ -119,26 +141,33 @@ pub(super) fn removal(manifest: &Manifest, dump: &Dump) -> Option<Value> {
     let is_it = |object: &&Value| {
         let metadata = &object["metadata"];
         let its_namespace = metadata["namespace"].as_str().unwrap_or_default();
-        let is_in_place = its_namespace == namespace || (namespace.is_empty() && its_namespace == "default");
+        let is_in_place =
+            its_namespace == namespace || (namespace.is_empty() && its_namespace == "default");
         metadata["name"] == name
             && is_in_place
             && object["kind"] == manifest.kind()
             && object["apiVersion"] == manifest.object["apiVersion"]
     };
     let found = dump.snapshot.objects().find(is_it)?;
-    let last: Value = serde_json::from_str(found["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
+    let last: Value =
+        serde_json::from_str(found["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
     let mut patch = nulls(&last, &manifest.object);
     patch.remove("status");
     if let Some(Value::Object(metadata)) = patch.get_mut("metadata") {
         metadata.retain(|key, _| ["labels", "annotations"].contains(&key.as_str()));
     }
     patch.retain(|_, value| *value != json!({}));
-    let group = if manifest.group().is_empty() { String::new() } else { format!(".{}", manifest.group()) };
+    let group = if manifest.group().is_empty() {
+        String::new()
+    } else {
+        format!(".{}", manifest.group())
+    };
     let mut target = json!({"resource": format!("{}{group}/{name}", manifest.kind().to_lowercase()), "with": patch});
     if let Some(namespace) = found["metadata"].get("namespace") {
         target["namespace"] = namespace.clone();
     }
-    (!patch.is_empty()).then(|| json!({"name": format!("remove what {name} no longer has"), "patch": target}))
+    (!patch.is_empty())
+        .then(|| json!({"name": format!("remove what {name} no longer has"), "patch": target}))
 }
 
 /// A merge patch that removes what `old` has and `new` lacks. Of a map it removes only the keys
@@ -146,7 +175,9 @@ pub(super) fn removal(manifest: &Manifest, dump: &Dump) -> Option<Value> {
 fn nulls(old: &Value, new: &Value) -> Map<String, Value> {
     let removed = |(key, value): (&String, &Value)| {
         let patch = match value {
-            Value::Object(_) if key == "labels" || key == "annotations" || new.get(key).is_some() => {
+            Value::Object(_)
+                if key == "labels" || key == "annotations" || new.get(key).is_some() =>
+            {
                 Value::Object(Some(nulls(value, &new[key])).filter(|inner| !inner.is_empty())?)
             }
             _ if new.get(key).is_none() && !value.is_null() => Value::Null,
@@ -154,5 +185,9 @@ fn nulls(old: &Value, new: &Value) -> Map<String, Value> {
         };
         Some((key.clone(), patch))
     };
-    old.as_object().into_iter().flatten().filter_map(removed).collect()
+    old.as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(removed)
+        .collect()
 }

@@ -104,8 +104,13 @@ impl Command {
             if let Some(dump) = &dump {
                 warn_of_gaps(dump);
             }
-            let explained = mistakes.into_iter().map(|mistake| idle.explain(mistake, &scenario));
-            return Err(Refusal { exit: Exit::InvalidInput, mistakes: explained.map(without_place).collect() });
+            let explained = mistakes
+                .into_iter()
+                .map(|mistake| idle.explain(mistake, &scenario));
+            return Err(Refusal {
+                exit: Exit::InvalidInput,
+                mistakes: explained.map(without_place).collect(),
+            });
         }
         for executable in scenario.executables() {
             executable.check().map_err(without_place)?;
@@ -121,7 +126,10 @@ impl Command {
             return Ok(exit);
         };
         plan.warnings.extend(idle.warnings(&plan));
-        plan.warnings.extend(advice::skipped_minor(&scenario.release, self.upgrade.as_ref()));
+        plan.warnings.extend(advice::skipped_minor(
+            &scenario.release,
+            self.upgrade.as_ref(),
+        ));
         plan.warnings.iter().for_each(warn);
         if self.json {
             say(format_args!("{:#}", json!(plan)))
@@ -135,37 +143,68 @@ impl Command {
 
     fn check_paths(&self) -> Result<(), Refusal> {
         for file in &self.files {
-            file.metadata().map_err(|error| mistake(format!("cannot read {}: {error}", file.display())))?;
+            file.metadata()
+                .map_err(|error| mistake(format!("cannot read {}: {error}", file.display())))?;
         }
         let is_input = |save: &&PathBuf| {
             let mut inputs = self.files.iter().chain(&self.from).chain(&self.with);
-            save.canonicalize().is_ok_and(|save| inputs.any(|input| input.canonicalize().is_ok_and(|it| it == save)))
+            save.canonicalize().is_ok_and(|save| {
+                inputs.any(|input| input.canonicalize().is_ok_and(|it| it == save))
+            })
         };
         match self.save.as_ref().filter(is_input) {
-            Some(save) => Err(mistake(format!("--save would overwrite {}, which the plan reads", save.display()))),
+            Some(save) => Err(mistake(format!(
+                "--save would overwrite {}, which the plan reads",
+                save.display()
+            ))),
             None => Ok(()),
         }
     }
 
     fn document(&self, dump: Option<&Dump>) -> Result<Document, Diagnostic> {
-        let mut document =
-            Document { from: self.from.clone(), files: self.files.clone(), seed: self.seed, ..Document::default() };
-        let release = self.kubernetes.clone().or(self.release.clone()).unwrap_or_default();
-        let platform = if release.is_openshift() { "release" } else { "kubernetes" };
+        let mut document = Document {
+            from: self.from.clone(),
+            files: self.files.clone(),
+            seed: self.seed,
+            ..Document::default()
+        };
+        let release = self
+            .kubernetes
+            .clone()
+            .or(self.release.clone())
+            .unwrap_or_default();
+        let platform = if release.is_openshift() {
+            "release"
+        } else {
+            "kubernetes"
+        };
         if dump.is_none() {
-            document.cluster.insert(platform.to_owned(), release.version().into());
-            document.cluster.insert("topology".to_owned(), json!(self.topology.unwrap_or_default()));
+            document
+                .cluster
+                .insert(platform.to_owned(), release.version().into());
+            document.cluster.insert(
+                "topology".to_owned(),
+                json!(self.topology.unwrap_or_default()),
+            );
         }
         if let Some(boot) = self.boot {
-            document.cluster.insert("boot".to_owned(), boot.to_string().into());
+            document
+                .cluster
+                .insert("boot".to_owned(), boot.to_string().into());
         }
-        document.upgrade = self.upgrade.as_ref().map(|to| json!({"to": to.version(), "force": self.force}));
+        document.upgrade = self
+            .upgrade
+            .as_ref()
+            .map(|to| json!({"to": to.version(), "force": self.force}));
 
         let software = self.with.as_deref().map(Software::read).transpose()?;
-        let mut names: indexmap::IndexSet<&str> = self.components.iter().map(String::as_str).collect();
+        let mut names: indexmap::IndexSet<&str> =
+            self.components.iter().map(String::as_str).collect();
         names.extend(software.iter().flat_map(Software::names));
         if !names.is_empty() {
-            document.software.insert("components".to_owned(), json!(names));
+            document
+                .software
+                .insert("components".to_owned(), json!(names));
         }
         // The scenario is compiled once as a draft, to read the user's files and the file of
         // `--with`.
@@ -174,21 +213,31 @@ impl Command {
             draft.add_software(software);
             let exported = draft.export();
             let keys = ["components", "images", "workingDir"].into_iter();
-            document.software.extend(keys.filter_map(|key| Some((key.to_owned(), exported.get(key)?.clone()))));
+            document
+                .software
+                .extend(keys.filter_map(|key| Some((key.to_owned(), exported.get(key)?.clone()))));
         }
         let manifests = draft.steps.iter().flat_map(|step| step.action.objects());
-        document.removals = manifests.filter_map(|manifest| document::removal(manifest, dump?)).collect();
+        document.removals = manifests
+            .filter_map(|manifest| document::removal(manifest, dump?))
+            .collect();
         Ok(document)
     }
 
     fn job(&self, scenario: &Scenario, text: String) -> Job {
-        let settings = Settings { show_secrets: self.show_secrets, ..Settings::default() };
+        let settings = Settings {
+            show_secrets: self.show_secrets,
+            ..Settings::default()
+        };
         let mut job = Job::new(scenario, &settings, Some(self.seed));
         job.text = Some(text);
         job.wants_plan = true;
         job.wants_timeline = self.out.is_some();
         job.out = self.out.as_ref().map(|out| out.join(document::NAME));
-        job.report.command = std::env::args().map(|word| quoted(&word)).collect::<Vec<_>>().join(" ");
+        job.report.command = std::env::args()
+            .map(|word| quoted(&word))
+            .collect::<Vec<_>>()
+            .join(" ");
         job
     }
 
@@ -198,26 +247,50 @@ impl Command {
         if plan.is_none() {
             let report = &outcome.report;
             report.warnings.iter().for_each(warn);
-            report.notes.iter().for_each(|note| complain(&printable(&format!("note: {note}"))));
+            report
+                .notes
+                .iter()
+                .for_each(|note| complain(&printable(&format!("note: {note}"))));
             complain(&printable(&failure_text(report)));
         }
-        let Some(folder) = &self.out else { return Ok(()) };
-        let write_plan =
-            || plan.map_or(Ok(()), |plan| fs::write(folder.join("plan.json"), format!("{:#}\n", json!(plan))));
-        job::write_reports(folder, &[outcome], false).and_then(|()| write_plan()).map_err(|error| {
-            Refusal::new(Exit::BackendBroke, format!("cannot write the reports to {}: {error}", folder.display()))
-        })?;
-        complain(&printable(&format!("timeline: {}", folder.join("report.html").display())));
+        let Some(folder) = &self.out else {
+            return Ok(());
+        };
+        let write_plan = || {
+            plan.map_or(Ok(()), |plan| {
+                fs::write(folder.join("plan.json"), format!("{:#}\n", json!(plan)))
+            })
+        };
+        job::write_reports(folder, &[outcome], false)
+            .and_then(|()| write_plan())
+            .map_err(|error| {
+                Refusal::new(
+                    Exit::BackendBroke,
+                    format!("cannot write the reports to {}: {error}", folder.display()),
+                )
+            })?;
+        complain(&printable(&format!(
+            "timeline: {}",
+            folder.join("report.html").display()
+        )));
         Ok(())
     }
 
     fn save(&self, document: &Document, plan: &Plan) -> Result<(), Refusal> {
-        let Some(file) = &self.save else { return Ok(()) };
-        let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let Some(file) = &self.save else {
+            return Ok(());
+        };
+        let folder = file
+            .parent()
+            .filter(|folder| *folder != "")
+            .unwrap_or(Path::new("."));
         let write = || fs::write(file, scenario::to_yaml(&document.to_save(folder, plan)));
         let written = fs::create_dir_all(folder).and_then(|()| write());
         written.map_err(|error| mistake(format!("cannot write {}: {error}", file.display())))?;
-        complain(&printable(&format!("wrote {0}; run it with `kubestage run {0}`", quoted(&file.to_string_lossy()))));
+        complain(&printable(&format!(
+            "wrote {0}; run it with `kubestage run {0}`",
+            quoted(&file.to_string_lossy())
+        )));
         Ok(())
     }
 }
@@ -231,12 +304,18 @@ fn warn_of_gaps(dump: &Dump) {
 }
 
 fn compile(text: &str) -> Result<Scenario, Diagnostic> {
-    let source = Arc::new(Source { path: FILE.into(), text: text.to_owned() });
-    scenario::read_run(&source, document::NAME, &Files::Disk)?.ok_or_else(|| Diagnostic::new("the plan is no scenario"))
+    let source = Arc::new(Source {
+        path: FILE.into(),
+        text: text.to_owned(),
+    });
+    scenario::read_run(&source, document::NAME, &Files::Disk)?
+        .ok_or_else(|| Diagnostic::new("the plan is no scenario"))
 }
 
 /// The user has never seen the scenario, so a mistake does not point into it.
 fn without_place(mut mistake: Diagnostic) -> Diagnostic {
-    mistake.place.take_if(|place| place.source.path == Path::new(FILE));
+    mistake
+        .place
+        .take_if(|place| place.source.path == Path::new(FILE));
     mistake
 }

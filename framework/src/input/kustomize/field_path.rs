@@ -20,11 +20,18 @@ const TEMPLATES: [(&str, &str); 7] = [
 ];
 
 pub(super) fn pod_template(kind: &str) -> Option<&'static str> {
-    TEMPLATES.iter().find(|(its, _)| *its == kind).map(|(_, path)| *path)
+    TEMPLATES
+        .iter()
+        .find(|(its, _)| *its == kind)
+        .map(|(_, path)| *path)
 }
 
 pub(super) fn pod_spec(kind: &str) -> Option<String> {
-    if kind == "Pod" { Some("spec".to_owned()) } else { pod_template(kind).map(|template| format!("{template}/spec")) }
+    if kind == "Pod" {
+        Some("spec".to_owned())
+    } else {
+        pod_template(kind).map(|template| format!("{template}/spec"))
+    }
 }
 
 /// Every value at `path`. With `create`, a missing one is added as `null`, with the maps that lead
@@ -35,10 +42,17 @@ pub(super) fn find<'a>(value: &'a mut Value, path: &str, create: bool) -> Vec<&'
     }
     let (key, rest) = path.split_once('/').unwrap_or((path, ""));
     match value {
-        Value::Array(items) => items.iter_mut().flat_map(|item| find(item, path, create)).collect(),
+        Value::Array(items) => items
+            .iter_mut()
+            .flat_map(|item| find(item, path, create))
+            .collect(),
         _ if path.is_empty() => vec![value],
         Value::Object(map) => {
-            let inner = if create { Some(map.entry(key).or_insert(Value::Null)) } else { map.get_mut(key) };
+            let inner = if create {
+                Some(map.entry(key).or_insert(Value::Null))
+            } else {
+                map.get_mut(key)
+            };
             inner.map_or_else(Vec::new, |inner| find(inner, rest, create))
         }
         _ => Vec::new(),

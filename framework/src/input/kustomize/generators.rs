@@ -48,35 +48,62 @@ enum Behavior {
 }
 
 pub(super) fn run(layer: &Layer<'_>, resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
-    for (key, kind) in [("configMapGenerator", "ConfigMap"), ("secretGenerator", "Secret")] {
+    for (key, kind) in [
+        ("configMapGenerator", "ConfigMap"),
+        ("secretGenerator", "Secret"),
+    ] {
         for entry in layer.entries(key) {
-            generate(layer, entry, kind, resources).map_err(|error| error.at(&entry.near("name").place))?;
+            generate(layer, entry, kind, resources)
+                .map_err(|error| error.at(&entry.near("name").place))?;
         }
     }
     Ok(())
 }
 
-fn generate(layer: &Layer<'_>, entry: &Node, kind: &str, resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
+fn generate(
+    layer: &Layer<'_>,
+    entry: &Node,
+    kind: &str,
+    resources: &mut Vec<BuiltObject>,
+) -> Result<(), Diagnostic> {
     let generator: Generator = entry.read()?;
     let options = [&layer.spec.generator_options, &generator.options];
     let mut object = generator.object(kind, layer)?;
     for options in options {
         add_pairs(&mut object, "metadata/labels", true, &options.labels);
-        add_pairs(&mut object, "metadata/annotations", true, &options.annotations);
+        add_pairs(
+            &mut object,
+            "metadata/annotations",
+            true,
+            &options.annotations,
+        );
         if options.immutable {
             object["immutable"] = true.into();
         }
     }
-    let needs_hash = !options.iter().any(|options| options.disable_name_suffix_hash);
-    let has_the_name =
-        |it: &BuiltObject| it.names().any(|its| its.name == generator.name && its.is_in(&generator.namespace));
-    let earlier = resources.iter_mut().find(|it| it.kind() == kind && has_the_name(it));
+    let needs_hash = !options
+        .iter()
+        .any(|options| options.disable_name_suffix_hash);
+    let has_the_name = |it: &BuiltObject| {
+        it.names()
+            .any(|its| its.name == generator.name && its.is_in(&generator.namespace))
+    };
+    let earlier = resources
+        .iter_mut()
+        .find(|it| it.kind() == kind && has_the_name(it));
     match (earlier, generator.behavior) {
         (None, Behavior::Create) => {
             let manifest = Manifest::made(object, entry, Some(format!("{}.yaml", generator.name)));
-            resources.push(BuiltObject { needs_hash, ..BuiltObject::new(manifest) });
+            resources.push(BuiltObject {
+                needs_hash,
+                ..BuiltObject::new(manifest)
+            });
         }
-        (None, _) => return Err(Diagnostic::new(format!("no base has a {kind} of this name"))),
+        (None, _) => {
+            return Err(Diagnostic::new(format!(
+                "no base has a {kind} of this name"
+            )));
+        }
         (Some(_), Behavior::Create) => {
             let error = Diagnostic::new(format!("there is already a {kind} of this name"));
             return Err(error.help("add `behavior: merge` or `behavior: replace`"));
@@ -86,7 +113,10 @@ fn generate(layer: &Layer<'_>, entry: &Node, kind: &str, resources: &mut Vec<Bui
                 json_patch::merge(earlier.object(), &json!({"data": null, "binaryData": null}));
             }
             // It keeps the name that the base has given it.
-            json_patch::merge(&mut object, &json!({"metadata": {"name": null, "namespace": null}}));
+            json_patch::merge(
+                &mut object,
+                &json!({"metadata": {"name": null, "namespace": null}}),
+            );
             json_patch::merge(earlier.object(), &object);
             earlier.needs_hash &= needs_hash;
         }
@@ -121,19 +151,33 @@ impl Generator {
         let mut found: Vec<(String, Vec<u8>)> = Vec::new();
         for file in self.envs.iter().chain(&self.env) {
             let source = layer.files.read(&layer.folder.join(file))?;
-            let lines = source.text.lines().map(str::trim_start).filter(|it| !it.is_empty() && !it.starts_with('#'));
+            let lines = source
+                .text
+                .lines()
+                .map(str::trim_start)
+                .filter(|it| !it.is_empty() && !it.starts_with('#'));
             let pairs = lines.map(|line| line.split_once('=').unwrap_or((line, "")));
             found.extend(pairs.map(|(key, value)| (key.to_owned(), value.into())));
         }
         for literal in &self.literals {
-            let (key, value) = literal.split_once('=').ok_or_else(|| Diagnostic::new("a literal is `key=value`"))?;
-            let unquoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+            let (key, value) = literal
+                .split_once('=')
+                .ok_or_else(|| Diagnostic::new("a literal is `key=value`"))?;
+            let unquoted = ['"', '\'']
+                .into_iter()
+                .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
             found.push((key.to_owned(), unquoted.unwrap_or(value).into()));
         }
         for file in &self.files {
-            let file_name = Path::new(file).file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            let file_name = Path::new(file)
+                .file_name()
+                .and_then(|name| name.to_str())
+                .unwrap_or_default();
             let (key, path) = file.split_once('=').unwrap_or((file_name, file));
-            found.push((key.to_owned(), layer.files.read_bytes(&layer.folder.join(path))?));
+            found.push((
+                key.to_owned(),
+                layer.files.read_bytes(&layer.folder.join(path))?,
+            ));
         }
         let mut entries = BTreeMap::new();
         for (key, value) in found {
@@ -149,7 +193,11 @@ impl Generator {
 /// restarts their pods.
 pub(super) fn append_hashes(resources: &mut [BuiltObject]) {
     for resource in resources.iter_mut().filter(|resource| resource.needs_hash) {
-        let name = format!("{}-{}", resource.name().name, hash(&resource.manifest.object));
+        let name = format!(
+            "{}-{}",
+            resource.name().name,
+            hash(&resource.manifest.object)
+        );
         resource.rename("name", name);
     }
 }
@@ -160,15 +208,35 @@ fn in_lines(base64: &str) -> String {
     if base64.len() < WIDTH {
         return base64.to_owned();
     }
-    base64.as_bytes().chunks(WIDTH).map(|line| String::from_utf8_lossy(line) + "\n").collect()
+    base64
+        .as_bytes()
+        .chunks(WIDTH)
+        .map(|line| String::from_utf8_lossy(line) + "\n")
+        .collect()
 }
 
 /// The same ten characters as kustomize's, so that a scenario may name the object.
 fn hash(object: &Value) -> String {
     let is_base64 = |field: &str| field == "binaryData" || object["kind"] == "Secret";
     let sorted = |field: &str| -> Option<BTreeMap<&String, String>> {
-        let texts = object[field].as_object()?.iter().map(|(key, value)| (key, value.as_str().unwrap_or_default()));
-        Some(texts.map(|(key, text)| (key, if is_base64(field) { in_lines(text) } else { text.to_owned() })).collect())
+        let texts = object[field]
+            .as_object()?
+            .iter()
+            .map(|(key, value)| (key, value.as_str().unwrap_or_default()));
+        Some(
+            texts
+                .map(|(key, text)| {
+                    (
+                        key,
+                        if is_base64(field) {
+                            in_lines(text)
+                        } else {
+                            text.to_owned()
+                        },
+                    )
+                })
+                .collect(),
+        )
     };
     let mut hashed = BTreeMap::from([("kind", object["kind"].clone()), ("name", "".into())]);
     hashed.insert("data", sorted("data").map_or("".into(), |data| json!(data)));
@@ -180,7 +248,11 @@ fn hash(object: &Value) -> String {
         escaped = escaped.replace(special, &format!("\\u{:04x}", u32::from(special)));
     }
     let digest = ring::digest::digest(&ring::digest::SHA256, escaped.as_bytes());
-    let digits = digest.as_ref()[..5].iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    let digits = digest.as_ref()[..5]
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15]);
     // Hexadecimal, but without the digits that could spell a word.
-    digits.map(|digit| char::from(b"gh2k456789mbcdtf"[usize::from(digit)])).collect()
+    digits
+        .map(|digit| char::from(b"gh2k456789mbcdtf"[usize::from(digit)]))
+        .collect()
 }

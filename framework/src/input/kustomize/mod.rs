@@ -63,7 +63,10 @@ const FIRST_KINDS: [&str; 22] = [
     "CronJob",
     "PodDisruptionBudget",
 ];
-const LAST_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+const LAST_KINDS: [&str; 2] = [
+    "MutatingWebhookConfiguration",
+    "ValidatingWebhookConfiguration",
+];
 
 /// An object during a build.
 struct BuiltObject {
@@ -101,7 +104,10 @@ pub(super) fn kustomization(path: &Path, files: &Files) -> Option<PathBuf> {
     if FILE_NAMES.iter().any(|name| path.ends_with(name)) && files.is_file(path) {
         return Some(path.to_owned());
     }
-    FILE_NAMES.iter().map(|name| path.join(name)).find(|file| files.is_file(file))
+    FILE_NAMES
+        .iter()
+        .map(|name| path.join(name))
+        .find(|file| files.is_file(file))
 }
 
 /// The objects of the kustomization in `file`.
@@ -110,8 +116,14 @@ pub(super) fn build(file: &Path, files: &Files) -> Result<Vec<Manifest>, Diagnos
     let order = build.add_layer(file, files, &[])?;
     generators::append_hashes(&mut build.resources);
     references::update(&mut build);
-    let mut built: Vec<Manifest> = build.resources.into_iter().map(|resource| resource.manifest).collect();
-    built.retain(|manifest| manifest.field("/metadata/annotations/config.kubernetes.io~1local-config") != "true");
+    let mut built: Vec<Manifest> = build
+        .resources
+        .into_iter()
+        .map(|resource| resource.manifest)
+        .collect();
+    built.retain(|manifest| {
+        manifest.field("/metadata/annotations/config.kubernetes.io~1local-config") != "true"
+    });
     built.iter_mut().for_each(quote_annotations);
     if order == Order::Legacy {
         built.sort_by_key(|manifest| rank(manifest.kind()));
@@ -121,7 +133,10 @@ pub(super) fn build(file: &Path, files: &Files) -> Result<Vec<Manifest>, Diagnos
 
 /// kustomize writes every annotation as text, also one that was written as a number.
 fn quote_annotations(manifest: &mut Manifest) {
-    let annotations = manifest.object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    let annotations = manifest
+        .object
+        .pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut);
     for value in annotations.into_iter().flat_map(|map| map.values_mut()) {
         if value.is_number() || value.is_boolean() {
             *value = value.to_string().into();
@@ -138,15 +153,26 @@ fn rank(kind: &str) -> usize {
 impl Build {
     /// Adds a kustomization's resources, and makes its changes to all resources so far. `outer` are
     /// the kustomizations that lead to this one.
-    fn add_layer(&mut self, file: &Path, files: &Files, outer: &[PathBuf]) -> Result<Order, Diagnostic> {
+    fn add_layer(
+        &mut self,
+        file: &Path,
+        files: &Files,
+        outer: &[PathBuf],
+    ) -> Result<Order, Diagnostic> {
         let layer = Layer::read(file, files)?;
         let identity = files.identity(file);
         if outer.contains(&identity) {
-            return Err(layer.node.error("this kustomization is among its own resources"));
+            return Err(layer
+                .node
+                .error("this kustomization is among its own resources"));
         }
         let outer = [outer, &[identity]].concat();
-        for entry in ["resources", "bases"].into_iter().flat_map(|key| layer.entries(key)) {
-            self.add_resources(&layer, entry, &outer).map_err(|error| error.at(&entry.place))?;
+        for entry in ["resources", "bases"]
+            .into_iter()
+            .flat_map(|key| layer.entries(key))
+        {
+            self.add_resources(&layer, entry, &outer)
+                .map_err(|error| error.at(&entry.place))?;
         }
         for entry in layer.entries("configurations") {
             for document in layer.documents(entry)? {
@@ -156,9 +182,17 @@ impl Build {
         generators::run(&layer, &mut self.resources)?;
         for entry in layer.entries("components") {
             let file = kustomization(&layer.path(entry), files);
-            self.add_layer(&file.ok_or_else(|| entry.error("a component needs a kustomization"))?, files, &outer)?;
+            self.add_layer(
+                &file.ok_or_else(|| entry.error("a component needs a kustomization"))?,
+                files,
+                &outer,
+            )?;
         }
-        patches::apply(&layer, &["patchesStrategicMerge", "patches"], &mut self.resources)?;
+        patches::apply(
+            &layer,
+            &["patchesStrategicMerge", "patches"],
+            &mut self.resources,
+        )?;
         metadata::apply(&layer.spec, self);
         patches::apply(&layer, &["patchesJson6902"], &mut self.resources)?;
         workloads::apply(&layer, &mut self.resources)?;
@@ -166,7 +200,12 @@ impl Build {
         Ok(layer.spec.sort_options.order)
     }
 
-    fn add_resources(&mut self, layer: &Layer<'_>, entry: &Node, outer: &[PathBuf]) -> Result<(), Diagnostic> {
+    fn add_resources(
+        &mut self,
+        layer: &Layer<'_>,
+        entry: &Node,
+        outer: &[PathBuf],
+    ) -> Result<(), Diagnostic> {
         let path = layer.path(entry);
         let files = layer.files;
         let mut added = Self::default();
@@ -177,16 +216,30 @@ impl Build {
                 // references.
                 references::update(&mut added);
             }
-            None if files.is_folder(&path) => return Err(entry.error("this folder has no kustomization")),
+            None if files.is_folder(&path) => {
+                return Err(entry.error("this folder has no kustomization"));
+            }
             None if is_remote(&entry.to_text()) && !files.is_file(&path) => {
                 return Err(layer.needs_kustomize(entry, "a remote resource"));
             }
-            None => added.resources.extend(manifests::of_file(&path, files)?.into_iter().map(BuiltObject::new)),
+            None => added.resources.extend(
+                manifests::of_file(&path, files)?
+                    .into_iter()
+                    .map(BuiltObject::new),
+            ),
         }
         self.configuration.extend(added.configuration);
         for resource in added.resources {
-            if self.resources.iter().any(|other| other.is_same_as(&resource)) {
-                return Err(entry.error(format!("{}/{} is given twice", resource.kind(), resource.name().name)));
+            if self
+                .resources
+                .iter()
+                .any(|other| other.is_same_as(&resource))
+            {
+                return Err(entry.error(format!(
+                    "{}/{} is given twice",
+                    resource.kind(),
+                    resource.name().name
+                )));
             }
             self.resources.push(resource);
         }
@@ -202,15 +255,25 @@ impl<'a> Layer<'a> {
     fn read(file: &'a Path, files: &'a Files) -> Result<Self, Diagnostic> {
         let documents = parse(&files.read(file)?)?;
         let node = documents.into_iter().next();
-        let mut node = node.ok_or_else(|| Diagnostic::new(format!("{} is empty", file.display())))?;
+        let mut node =
+            node.ok_or_else(|| Diagnostic::new(format!("{} is empty", file.display())))?;
         // A key with nothing after it is common, where all its entries have been made comments.
         if let super::Data::Map(pairs) = &mut node.data {
             pairs.retain(|(_, value)| !matches!(value.data, super::Data::Null));
         }
         let folder = file.parent().unwrap_or(Path::new(""));
-        let mut layer = Self { spec: Kustomization::default(), node, folder, files };
+        let mut layer = Self {
+            spec: Kustomization::default(),
+            node,
+            folder,
+            files,
+        };
         for key in UNSUPPORTED {
-            if let Some(value) = layer.node.remove(key).filter(|value| value.to_text() != "[]") {
+            if let Some(value) = layer
+                .node
+                .remove(key)
+                .filter(|value| value.to_text() != "[]")
+            {
                 return Err(layer.needs_kustomize(&value, &format!("`{key}`")));
             }
         }
@@ -219,7 +282,9 @@ impl<'a> Layer<'a> {
     }
 
     fn needs_kustomize(&self, node: &Node, what: &str) -> Diagnostic {
-        let error = node.error(format!("{what} needs kustomize itself, which kubestage does not run"));
+        let error = node.error(format!(
+            "{what} needs kustomize itself, which kubestage does not run"
+        ));
         error.help(Tool::Kustomize(self.folder).advice())
     }
 
@@ -234,13 +299,22 @@ impl<'a> Layer<'a> {
 
     /// The documents of the file that `name` names.
     fn documents(&self, name: &Node) -> Result<Vec<Node>, Diagnostic> {
-        parse(&self.files.read(&self.path(name)).map_err(|error| error.at(&name.place))?)
+        parse(
+            &self
+                .files
+                .read(&self.path(name))
+                .map_err(|error| error.at(&name.place))?,
+        )
     }
 }
 
 impl BuiltObject {
     fn new(manifest: Manifest) -> Self {
-        Self { manifest, former: Vec::new(), needs_hash: false }
+        Self {
+            manifest,
+            former: Vec::new(),
+            needs_hash: false,
+        }
     }
 
     fn object(&mut self) -> &mut Value {
@@ -253,7 +327,10 @@ impl BuiltObject {
 
     fn name(&self) -> Name {
         let field = |pointer| self.manifest.field(pointer).to_owned();
-        Name { namespace: field("/metadata/namespace"), name: field("/metadata/name") }
+        Name {
+            namespace: field("/metadata/namespace"),
+            name: field("/metadata/name"),
+        }
     }
 
     /// Its name now, and then those that it has had.

@@ -56,9 +56,19 @@ impl Target {
         let mut has_namespace = false;
         for its in resource.names() {
             has_name |= fits(&self.name, &its.name)?;
-            has_namespace |= fits(&self.namespace, if its.namespace.is_empty() { "default" } else { &its.namespace })?;
+            has_namespace |= fits(
+                &self.namespace,
+                if its.namespace.is_empty() {
+                    "default"
+                } else {
+                    &its.namespace
+                },
+            )?;
         }
-        for (selector, field) in [(&self.label_selector, "labels"), (&self.annotation_selector, "annotations")] {
+        for (selector, field) in [
+            (&self.label_selector, "labels"),
+            (&self.annotation_selector, "annotations"),
+        ] {
             let selector = LabelSelector::parse(selector).map_err(Diagnostic::new)?;
             let pairs = &manifest.object["metadata"][field];
             selects &= selector.matches(|key| pairs[key].as_str());
@@ -72,27 +82,46 @@ fn fits(pattern: &str, text: &str) -> Result<bool, Diagnostic> {
         return Ok(true);
     }
     let regex = Regex::new(&format!("^(?:{pattern})$"));
-    Ok(regex.map_err(|_| Diagnostic::new(format!("`{pattern}` is no regular expression")))?.is_match(text))
+    Ok(regex
+        .map_err(|_| Diagnostic::new(format!("`{pattern}` is no regular expression")))?
+        .is_match(text))
 }
 
 /// Applies the patches under `keys`.
-pub(super) fn apply(layer: &Layer<'_>, keys: &[&str], resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
+pub(super) fn apply(
+    layer: &Layer<'_>,
+    keys: &[&str],
+    resources: &mut Vec<BuiltObject>,
+) -> Result<(), Diagnostic> {
     for entry in keys.iter().flat_map(|key| layer.entries(key)) {
         apply_entry(layer, entry, resources).map_err(|error| error.at(&entry.place))?;
     }
     Ok(())
 }
 
-fn apply_entry(layer: &Layer<'_>, entry: &Node, resources: &mut Vec<BuiltObject>) -> Result<(), Diagnostic> {
+fn apply_entry(
+    layer: &Layer<'_>,
+    entry: &Node,
+    resources: &mut Vec<BuiltObject>,
+) -> Result<(), Diagnostic> {
     let patch = match entry.text() {
-        Some(text) if text.contains(": ") => Patch { patch: Some(text.to_owned()), ..Patch::default() },
-        Some(path) => Patch { path: Some(path.to_owned()), ..Patch::default() },
+        Some(text) if text.contains(": ") => Patch {
+            patch: Some(text.to_owned()),
+            ..Patch::default()
+        },
+        Some(path) => Patch {
+            path: Some(path.to_owned()),
+            ..Patch::default()
+        },
         None => entry.read()?,
     };
     let documents = match (&patch.path, &patch.patch) {
         (Some(_), None) => layer.documents(entry.near("path"))?,
         (None, Some(text)) => {
-            let source = Arc::new(Source { path: entry.place.source.path.clone(), text: text.clone() });
+            let source = Arc::new(Source {
+                path: entry.place.source.path.clone(),
+                text: text.clone(),
+            });
             // An error's place would be a line of the patch, which is not that line of the file. So
             // it is dropped.
             parse(&source).map_err(|error| Diagnostic::new(error.message))?
@@ -102,17 +131,28 @@ fn apply_entry(layer: &Layer<'_>, entry: &Node, resources: &mut Vec<BuiltObject>
     for document in documents.iter().map(Node::to_value) {
         let mut chosen = Vec::new();
         for resource in &*resources {
-            chosen.push(patch.target.as_ref().map_or(Ok(names(&document, resource)), |it| it.selects(resource))?);
+            chosen.push(
+                patch
+                    .target
+                    .as_ref()
+                    .map_or(Ok(names(&document, resource)), |it| it.selects(resource))?,
+            );
         }
         if patch.target.is_none() && !chosen.contains(&true) {
-            return Err(Diagnostic::new("no resource has the kind and the name of this patch"));
+            return Err(Diagnostic::new(
+                "no resource has the kind and the name of this patch",
+            ));
         }
         if document["$patch"] == "delete" {
             let mut chosen = chosen.into_iter();
             resources.retain(|_| chosen.next() != Some(true));
             continue;
         }
-        for (resource, _) in resources.iter_mut().zip(chosen).filter(|(_, is_chosen)| *is_chosen) {
+        for (resource, _) in resources
+            .iter_mut()
+            .zip(chosen)
+            .filter(|(_, is_chosen)| *is_chosen)
+        {
             change(resource, &document, patch.options)?;
         }
     }
@@ -122,7 +162,9 @@ fn apply_entry(layer: &Layer<'_>, entry: &Node, resources: &mut Vec<BuiltObject>
 /// Whether a strategic merge patch is written for `resource`.
 fn names(patch: &Value, resource: &BuiltObject) -> bool {
     let namespace = patch["metadata"]["namespace"].as_str().unwrap_or_default();
-    let has_the_name = resource.names().any(|its| patch["metadata"]["name"] == *its.name && its.is_in(namespace));
+    let has_the_name = resource
+        .names()
+        .any(|its| patch["metadata"]["name"] == *its.name && its.is_in(namespace));
     patch["kind"] == resource.kind() && has_the_name
 }
 
@@ -132,7 +174,10 @@ fn change(resource: &mut BuiltObject, patch: &Value, options: Options) -> Result
     let mut patch = patch.clone();
     if patch.is_object() {
         // The patch's own version, namespace, name and kind only serve to find its target.
-        json_patch::merge(&mut patch, &json!({"apiVersion": null, "metadata": {"namespace": null}}));
+        json_patch::merge(
+            &mut patch,
+            &json!({"apiVersion": null, "metadata": {"namespace": null}}),
+        );
         if !options.allow_name_change {
             json_patch::merge(&mut patch, &json!({"metadata": {"name": null}}));
         }
@@ -140,9 +185,11 @@ fn change(resource: &mut BuiltObject, patch: &Value, options: Options) -> Result
             json_patch::merge(&mut patch, &json!({"kind": null}));
         }
     }
-    let failed =
-        |cause: &dyn std::fmt::Display| Diagnostic::new(format!("cannot patch {kind}/{}: {cause}", before.name));
-    kubestage_apiserver::patch_manifest(resource.object(), &patch).map_err(|cause| failed(&cause))?;
+    let failed = |cause: &dyn std::fmt::Display| {
+        Diagnostic::new(format!("cannot patch {kind}/{}: {cause}", before.name))
+    };
+    kubestage_apiserver::patch_manifest(resource.object(), &patch)
+        .map_err(|cause| failed(&cause))?;
     if resource.kind().is_empty() || resource.name().name.is_empty() {
         return Err(failed(&"it would have no kind or no name"));
     }

@@ -34,10 +34,16 @@ struct Options {
 
 pub(super) fn apply(layer: &Layer<'_>, resources: &mut [BuiltObject]) -> Result<(), Diagnostic> {
     for entry in layer.entries("replacements") {
-        let documents = entry.get("path").map_or(Ok(vec![entry.clone()]), |path| layer.documents(path))?;
+        let documents = entry
+            .get("path")
+            .map_or(Ok(vec![entry.clone()]), |path| layer.documents(path))?;
         for document in &documents {
             let is_list = matches!(document.data, Data::List(_));
-            for replacement in if is_list { document.items() } else { std::slice::from_ref(document) } {
+            for replacement in if is_list {
+                document.items()
+            } else {
+                std::slice::from_ref(document)
+            } {
                 replace(replacement, resources).map_err(|error| error.at(&replacement.place))?;
             }
         }
@@ -47,15 +53,25 @@ pub(super) fn apply(layer: &Layer<'_>, resources: &mut [BuiltObject]) -> Result<
 
 fn replace(replacement: &Node, resources: &mut [BuiltObject]) -> Result<(), Diagnostic> {
     let value = match (replacement.get("source"), replacement.get("sourceValue")) {
-        (Some(source), None) => read_source(source, resources).map_err(|error| error.at(&source.place))?,
+        (Some(source), None) => {
+            read_source(source, resources).map_err(|error| error.at(&source.place))?
+        }
         (None, Some(value)) => value.to_value(),
-        _ => return Err(Diagnostic::new("a replacement has either `source` or `sourceValue`")),
+        _ => {
+            return Err(Diagnostic::new(
+                "a replacement has either `source` or `sourceValue`",
+            ));
+        }
     };
-    let targets = replacement.get("targets").ok_or_else(|| Diagnostic::new("a replacement needs `targets`"))?;
+    let targets = replacement
+        .get("targets")
+        .ok_or_else(|| Diagnostic::new("a replacement needs `targets`"))?;
     for node in targets.items() {
         let destination: Destination = node.read()?;
         for resource in &mut *resources {
-            destination.write(resource, &value).map_err(|error| error.at(&node.place))?;
+            destination
+                .write(resource, &value)
+                .map_err(|error| error.at(&node.place))?;
         }
     }
     Ok(())
@@ -63,8 +79,12 @@ fn replace(replacement: &Node, resources: &mut [BuiltObject]) -> Result<(), Diag
 
 fn read_source(source: &Node, resources: &mut [BuiltObject]) -> Result<Value, Diagnostic> {
     let mut source = source.clone();
-    let path: String = source.remove("fieldPath").map_or(Ok(DEFAULT_PATH.to_owned()), |path| path.read())?;
-    let options: Options = source.remove("options").map_or(Ok(Options::default()), |options| options.read())?;
+    let path: String = source
+        .remove("fieldPath")
+        .map_or(Ok(DEFAULT_PATH.to_owned()), |path| path.read())?;
+    let options: Options = source
+        .remove("options")
+        .map_or(Ok(Options::default()), |options| options.read())?;
     let target: Target = source.read()?;
     let mut selected = Vec::new();
     for resource in resources {
@@ -73,16 +93,25 @@ fn read_source(source: &Node, resources: &mut [BuiltObject]) -> Result<Value, Di
         }
     }
     let [resource] = &mut selected[..] else {
-        return Err(Diagnostic::new(format!("the source must select one resource, and selects {}", selected.len())));
+        return Err(Diagnostic::new(format!(
+            "the source must select one resource, and selects {}",
+            selected.len()
+        )));
     };
-    let value = walk(resource.object(), &steps(&path), false).into_iter().next().map(|value| value.clone());
+    let value = walk(resource.object(), &steps(&path), false)
+        .into_iter()
+        .next()
+        .map(|value| value.clone());
     let value = value.ok_or_else(|| Diagnostic::new(format!("the source has no `{path}`")))?;
     if options.delimiter.is_empty() {
         return Ok(value);
     }
     let text = text_of(&value);
-    let part = usize::try_from(options.index).ok().and_then(|index| text.split(&options.delimiter).nth(index));
-    part.map(Value::from).ok_or_else(|| Diagnostic::new(format!("`{path}` has no part {}", options.index)))
+    let part = usize::try_from(options.index)
+        .ok()
+        .and_then(|index| text.split(&options.delimiter).nth(index));
+    part.map(Value::from)
+        .ok_or_else(|| Diagnostic::new(format!("`{path}` has no part {}", options.index)))
 }
 
 impl Destination {
@@ -96,15 +125,23 @@ impl Destination {
         }
         let title = format!("{}/{}", resource.kind(), resource.name().name);
         let default = [DEFAULT_PATH.to_owned()];
-        for path in if self.field_paths.is_empty() { &default[..] } else { &self.field_paths } {
+        for path in if self.field_paths.is_empty() {
+            &default[..]
+        } else {
+            &self.field_paths
+        } {
             let fields = walk(resource.object(), &steps(path), self.options.create);
             if fields.is_empty() {
                 return Err(Diagnostic::new(format!("{title} has no `{path}`")));
             }
-            fields.into_iter().for_each(|field| *field = self.options.combine(field, value));
+            fields
+                .into_iter()
+                .for_each(|field| *field = self.options.combine(field, value));
         }
         match resource.kind().is_empty() || resource.name().name.is_empty() {
-            true => Err(Diagnostic::new(format!("{title} would have no kind or no name"))),
+            true => Err(Diagnostic::new(format!(
+                "{title} would have no kind or no name"
+            ))),
             false => Ok(()),
         }
     }
@@ -148,14 +185,23 @@ fn steps(path: &str) -> Vec<&str> {
         is_in_brackets = character == '[' || (is_in_brackets && character != ']');
         character == '.' && !is_in_brackets
     };
-    path.split(ends_a_step).filter(|step| !step.is_empty()).map(|step| step.trim_matches(['[', ']'])).collect()
+    path.split(ends_a_step)
+        .filter(|step| !step.is_empty())
+        .map(|step| step.trim_matches(['[', ']']))
+        .collect()
 }
 
 fn walk<'a>(value: &'a mut Value, steps: &[&str], create: bool) -> Vec<&'a mut Value> {
-    let Some((&step, rest)) = steps.split_first() else { return vec![value] };
+    let Some((&step, rest)) = steps.split_first() else {
+        return vec![value];
+    };
     let is_in_a_list = step.contains('=') || step.parse::<usize>().is_ok();
     if value.is_null() && create {
-        *value = if is_in_a_list { json!([]) } else { Map::new().into() };
+        *value = if is_in_a_list {
+            json!([])
+        } else {
+            Map::new().into()
+        };
     }
     let found: Vec<&mut Value> = match value {
         Value::Object(map) => {
@@ -167,7 +213,10 @@ fn walk<'a>(value: &'a mut Value, steps: &[&str], create: bool) -> Vec<&'a mut V
         Value::Array(items) => items_at(items, step, create),
         _ => Vec::new(),
     };
-    found.into_iter().flat_map(|inner| walk(inner, rest, create)).collect()
+    found
+        .into_iter()
+        .flat_map(|inner| walk(inner, rest, create))
+        .collect()
 }
 
 fn items_at<'a>(items: &'a mut Vec<Value>, step: &str, create: bool) -> Vec<&'a mut Value> {
@@ -181,7 +230,9 @@ fn items_at<'a>(items: &'a mut Vec<Value>, step: &str, create: bool) -> Vec<&'a 
         }
         return items.iter_mut().filter(|item| is_it(item)).collect();
     }
-    let Ok(index) = step.parse::<usize>() else { return Vec::new() };
+    let Ok(index) = step.parse::<usize>() else {
+        return Vec::new();
+    };
     if create && index == items.len() {
         items.push(Value::Null);
     }

@@ -14,7 +14,12 @@ use super::spec::Image;
 use super::{BuiltObject, Layer};
 use crate::input::Diagnostic;
 
-const SCALABLE: [&str; 4] = ["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"];
+const SCALABLE: [&str; 4] = [
+    "Deployment",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,9 +31,13 @@ struct Replicas {
 pub(super) fn apply(layer: &Layer<'_>, resources: &mut [BuiltObject]) -> Result<(), Diagnostic> {
     for entry in layer.entries("replicas") {
         let Replicas { name, count } = entry.read()?;
-        let is_it = |it: &&mut BuiltObject| SCALABLE.contains(&it.kind()) && it.names().any(|its| its.name == name);
+        let is_it = |it: &&mut BuiltObject| {
+            SCALABLE.contains(&it.kind()) && it.names().any(|its| its.name == name)
+        };
         let workloads = resources.iter_mut().filter(is_it);
-        let fields: Vec<_> = workloads.flat_map(|it| find(it.object(), "spec/replicas", true)).collect();
+        let fields: Vec<_> = workloads
+            .flat_map(|it| find(it.object(), "spec/replicas", true))
+            .collect();
         if fields.is_empty() {
             return Err(entry.error(format!("no workload is named `{name}`")));
         }
@@ -36,8 +45,15 @@ pub(super) fn apply(layer: &Layer<'_>, resources: &mut [BuiltObject]) -> Result<
             *field = count.into();
         }
     }
-    for resource in resources.iter_mut().filter(|resource| resource.kind() != "CustomResourceDefinition") {
-        layer.spec.images.iter().for_each(|image| set_images(resource.object(), image));
+    for resource in resources
+        .iter_mut()
+        .filter(|resource| resource.kind() != "CustomResourceDefinition")
+    {
+        layer
+            .spec
+            .images
+            .iter()
+            .for_each(|image| set_images(resource.object(), image));
     }
     Ok(())
 }
@@ -70,8 +86,17 @@ impl Image {
             return None;
         }
         let tag = self.new_tag.iter().map(|tag| format!(":{tag}"));
-        let new_version: String = tag.chain(self.digest.iter().map(|digest| format!("@{digest}"))).collect();
+        let new_version: String = tag
+            .chain(self.digest.iter().map(|digest| format!("@{digest}")))
+            .collect();
         let name = self.new_name.as_ref().unwrap_or(&self.name);
-        Some(format!("{name}{}", if new_version.is_empty() { version } else { &new_version }))
+        Some(format!(
+            "{name}{}",
+            if new_version.is_empty() {
+                version
+            } else {
+                &new_version
+            }
+        ))
     }
 }

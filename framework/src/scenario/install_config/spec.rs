@@ -123,9 +123,15 @@ pub(super) enum CpuPartitioning {
 impl InstallConfig {
     /// Each pool with its role, masters first.
     pub fn pools(&self) -> Vec<(Role, MachinePool)> {
-        let workers = self.compute.clone().unwrap_or_else(|| vec![MachinePool::default()]);
+        let workers = self
+            .compute
+            .clone()
+            .unwrap_or_else(|| vec![MachinePool::default()]);
         let masters = (Role::Master, self.control_plane.clone());
-        [masters].into_iter().chain(workers.into_iter().map(|pool| (Role::Worker, pool))).collect()
+        [masters]
+            .into_iter()
+            .chain(workers.into_iter().map(|pool| (Role::Worker, pool)))
+            .collect()
     }
 }
 
@@ -159,12 +165,24 @@ pub(super) struct Host {
 
 /// The keys of the two files that say something, and have no effect.
 pub(super) fn ignored_keys(install: &Node, agent: Option<&Node>) -> Vec<String> {
-    let platforms = install.near("platform").entries().filter(|_| install.get("platform").is_some());
+    let platforms = install
+        .near("platform")
+        .entries()
+        .filter(|_| install.get("platform").is_some());
     let platforms = platforms.map(|(name, _)| format!("platform.{name}"));
-    let of_install = IGNORED_IN_INSTALL_CONFIG.into_iter().map(str::to_owned).chain(platforms);
-    let of_install = of_install.filter(|path| has(install, path)).map(|path| format!("install-config.{path}"));
-    let of_agent = IGNORED_IN_AGENT_CONFIG.into_iter().filter(|path| agent.is_some_and(|agent| has(agent, path)));
-    of_install.chain(of_agent.map(|path| format!("agent-config.{path}"))).collect()
+    let of_install = IGNORED_IN_INSTALL_CONFIG
+        .into_iter()
+        .map(str::to_owned)
+        .chain(platforms);
+    let of_install = of_install
+        .filter(|path| has(install, path))
+        .map(|path| format!("install-config.{path}"));
+    let of_agent = IGNORED_IN_AGENT_CONFIG
+        .into_iter()
+        .filter(|path| agent.is_some_and(|agent| has(agent, path)));
+    of_install
+        .chain(of_agent.map(|path| format!("agent-config.{path}")))
+        .collect()
 }
 
 fn has(node: &Node, path: &str) -> bool {
@@ -172,5 +190,6 @@ fn has(node: &Node, path: &str) -> bool {
     if path.is_empty() {
         return !["", "{}", "[]"].contains(&&*node.to_text());
     }
-    node.items().iter().any(|item| has(item, path)) || node.get(key).is_some_and(|inner| has(inner, rest))
+    node.items().iter().any(|item| has(item, path))
+        || node.get(key).is_some_and(|inner| has(inner, rest))
 }

@@ -21,22 +21,55 @@ use crate::{
 /// A `label` step is a [`Patch`](Self::Patch). Every other action has a variant of its name.
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
-    Apply { objects: Vec<Manifest>, namespace: Option<String> },
-    Create { objects: Vec<Manifest>, namespace: Option<String>, copies: Option<u32> },
-    Patch { targets: Selection, patch: Value, patch_type: PatchType, subresource: Option<String> },
-    Taint { targets: Selection, taints: Vec<Taint> },
-    Delete { targets: Vec<Selection>, cascade: Cascade, within: Duration },
+    Apply {
+        objects: Vec<Manifest>,
+        namespace: Option<String>,
+    },
+    Create {
+        objects: Vec<Manifest>,
+        namespace: Option<String>,
+        copies: Option<u32>,
+    },
+    Patch {
+        targets: Selection,
+        patch: Value,
+        patch_type: PatchType,
+        subresource: Option<String>,
+    },
+    Taint {
+        targets: Selection,
+        taints: Vec<Taint>,
+    },
+    Delete {
+        targets: Vec<Selection>,
+        cascade: Cascade,
+        within: Duration,
+    },
     Sleep(Duration),
-    Settle { quiet: Duration, within: Duration },
+    Settle {
+        quiet: Duration,
+        within: Duration,
+    },
     Install,
-    Upgrade { to: String, force: bool },
+    Upgrade {
+        to: String,
+        force: bool,
+    },
     Reboot(Selection),
     Join(Box<NodeGroup>),
     Leave(String),
     Fault(FaultSpec),
     Mock(Mocks),
-    Script { text: String, within: Duration },
-    Expect { check: Arc<Check>, within: Duration, hold: Option<Duration>, save: Option<String> },
+    Script {
+        text: String,
+        within: Duration,
+    },
+    Expect {
+        check: Arc<Check>,
+        within: Duration,
+        hold: Option<Duration>,
+        save: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -84,23 +117,40 @@ pub(crate) struct Footprint<'a> {
 
 impl Action {
     pub(crate) fn footprint(&self) -> Footprint<'_> {
-        let only = |effect| Footprint { effect, objects: &[], targets: &[], involves_machines: false };
-        let of_machines = |effect| Footprint { involves_machines: true, ..only(effect) };
+        let only = |effect| Footprint {
+            effect,
+            objects: &[],
+            targets: &[],
+            involves_machines: false,
+        };
+        let of_machines = |effect| Footprint {
+            involves_machines: true,
+            ..only(effect)
+        };
         match self {
-            Self::Apply { objects, .. } | Self::Create { objects, .. } => {
-                Footprint { objects, ..only(Effect::Changes) }
-            }
-            Self::Patch { targets, .. } | Self::Taint { targets, .. } => {
-                Footprint { targets: std::slice::from_ref(targets), ..only(Effect::Changes) }
-            }
-            Self::Delete { targets, .. } => Footprint { targets, ..only(Effect::Changes) },
+            Self::Apply { objects, .. } | Self::Create { objects, .. } => Footprint {
+                objects,
+                ..only(Effect::Changes)
+            },
+            Self::Patch { targets, .. } | Self::Taint { targets, .. } => Footprint {
+                targets: std::slice::from_ref(targets),
+                ..only(Effect::Changes)
+            },
+            Self::Delete { targets, .. } => Footprint {
+                targets,
+                ..only(Effect::Changes)
+            },
             Self::Upgrade { .. } => only(Effect::Changes),
             Self::Join(_) => of_machines(Effect::Changes),
-            Self::Reboot(targets) => {
-                Footprint { targets: std::slice::from_ref(targets), ..of_machines(Effect::Disrupts) }
-            }
+            Self::Reboot(targets) => Footprint {
+                targets: std::slice::from_ref(targets),
+                ..of_machines(Effect::Disrupts)
+            },
             Self::Leave(_) => of_machines(Effect::Disrupts),
-            Self::Fault(fault) => Footprint { involves_machines: fault.node.is_some(), ..only(Effect::Disrupts) },
+            Self::Fault(fault) => Footprint {
+                involves_machines: fault.node.is_some(),
+                ..only(Effect::Disrupts)
+            },
             Self::Mock(_) | Self::Install => only(Effect::Prepares),
             Self::Script { .. } => only(Effect::Unknown),
             Self::Expect { .. } | Self::Sleep(_) | Self::Settle { .. } => only(Effect::Waits),

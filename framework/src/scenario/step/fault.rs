@@ -50,12 +50,18 @@ pub(crate) struct FaultSpec {
     pub(crate) lasts: Option<Span>,
     /// A `webhookTimeout` passes over the steps' own writes, also where the API server would ignore
     /// it.
-    #[serde(default, rename = "spareSteps", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(
+        default,
+        rename = "spareSteps",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     pub(crate) spare_steps: bool,
 }
 
 /// What goes wrong.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum FaultType {
@@ -96,10 +102,26 @@ impl FaultType {
     fn keys(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Self::Crash => (&["component"], &[]),
-            Self::CrashBeforeWrite | Self::CrashAfterWrite => (&["component"], &["resource", "nth", "times"]),
+            Self::CrashBeforeWrite | Self::CrashAfterWrite => {
+                (&["component"], &["resource", "nth", "times"])
+            }
             Self::LostAnswer => (&[], &["component", "resource", "nth", "times", "for"]),
-            Self::Error => (&[], &["component", "resource", "verb", "nth", "times", "for", "code"]),
-            Self::Latency => (&["by"], &["component", "resource", "verb", "nth", "times", "for"]),
+            Self::Error => (
+                &[],
+                &[
+                    "component",
+                    "resource",
+                    "verb",
+                    "nth",
+                    "times",
+                    "for",
+                    "code",
+                ],
+            ),
+            Self::Latency => (
+                &["by"],
+                &["component", "resource", "verb", "nth", "times", "for"],
+            ),
             Self::DropWatch => (&[], &["component", "resource"]),
             Self::DelayWatch | Self::ExpireWatch => (&["for"], &["component", "resource"]),
             Self::StaleList => (&[], &["component", "resource", "nth", "times", "for", "by"]),
@@ -116,9 +138,13 @@ impl super::Action {
     /// share them.
     pub(crate) fn watcher_under_fault(&self) -> Option<String> {
         use FaultType::{DelayWatch, DropWatch, ExpireWatch, Outage, StaleList};
-        let Self::Fault(fault) = self else { return None };
-        let hits_watches = matches!(fault.kind, DropWatch | DelayWatch | ExpireWatch | StaleList | Outage)
-            || matches!(fault.verb, Some(Verb::List | Verb::Watch));
+        let Self::Fault(fault) = self else {
+            return None;
+        };
+        let hits_watches = matches!(
+            fault.kind,
+            DropWatch | DelayWatch | ExpireWatch | StaleList | Outage
+        ) || matches!(fault.verb, Some(Verb::List | Verb::Watch));
         fault.component.clone().filter(|_| hits_watches)
     }
 }
@@ -152,9 +178,9 @@ impl FaultSpec {
         let given: Vec<&str> = node.entries().map(|(key, _)| key).collect();
         self.check_keys(&given).map_err(|misfit| match &misfit {
             Misfit::Lacks { .. } => node.error(&misfit),
-            Misfit::Idle { key, known, .. } => {
-                node.key_error(key, &misfit).help(format!("its keys are {}", known.join(", ")))
-            }
+            Misfit::Idle { key, known, .. } => node
+                .key_error(key, &misfit)
+                .help(format!("its keys are {}", known.join(", "))),
             Misfit::Code => node.near("code").error(&misfit),
         })
     }
@@ -163,11 +189,18 @@ impl FaultSpec {
     pub(crate) fn check_keys(&self, given: &[&str]) -> Result<(), Misfit> {
         let (needed, optional) = self.kind.keys();
         if let Some(key) = needed.iter().find(|key| !given.contains(key)) {
-            return Err(Misfit::Lacks { kind: self.kind, key });
+            return Err(Misfit::Lacks {
+                kind: self.kind,
+                key,
+            });
         }
         let known = [needed, optional, &["type", "after"]].concat();
         if let Some(key) = given.iter().find(|key| !known.contains(key)) {
-            return Err(Misfit::Idle { kind: self.kind, key: (*key).to_owned(), known });
+            return Err(Misfit::Idle {
+                kind: self.kind,
+                key: (*key).to_owned(),
+                known,
+            });
         }
         if self.code.is_some_and(|code| !(400..600).contains(&code)) {
             return Err(Misfit::Code);
@@ -182,7 +215,11 @@ pub(crate) enum Misfit {
     #[error("a `{kind}` fault needs `{key}`")]
     Lacks { kind: FaultType, key: &'static str },
     #[error("`{key}` means nothing for a `{kind}` fault")]
-    Idle { kind: FaultType, key: String, known: Vec<&'static str> },
+    Idle {
+        kind: FaultType,
+        key: String,
+        known: Vec<&'static str>,
+    },
     #[error("the code of an error is from 400 to 599")]
     Code,
 }
@@ -204,7 +241,11 @@ impl fmt::Display for FaultSpec {
     }
 }
 
-fn write_setting(f: &mut fmt::Formatter<'_>, key: &str, value: Option<impl fmt::Display>) -> fmt::Result {
+fn write_setting(
+    f: &mut fmt::Formatter<'_>,
+    key: &str,
+    value: Option<impl fmt::Display>,
+) -> fmt::Result {
     match value {
         Some(value) => write!(f, " {key}={value}"),
         None => Ok(()),

@@ -40,15 +40,24 @@ impl Step {
         let written = syntax::Written::of(finished, files)?;
         finished.read_key::<Vec<WarningKind>>("waive")?;
         let name = finished.read_key("name")?;
-        let rejected = finished.get("rejected").map(Rejection::compile).transpose()?;
+        let rejected = finished
+            .get("rejected")
+            .map(Rejection::compile)
+            .transpose()?;
         let action = written.parse()?;
         let title = name.unwrap_or_else(|| title(written.word(), written.body, &action));
-        Ok(Self { node, title, action, rejected })
+        Ok(Self {
+            node,
+            title,
+            action,
+            rejected,
+        })
     }
 
     /// Whether it can fail for what the cluster does, and not only for a mistake.
     pub(crate) fn is_check(&self) -> bool {
-        self.rejected.is_some() || matches!(self.action, Action::Expect { .. } | Action::Script { .. })
+        self.rejected.is_some()
+            || matches!(self.action, Action::Expect { .. } | Action::Script { .. })
     }
 }
 
@@ -62,7 +71,9 @@ fn title(word: &str, body: &Node, action: &Action) -> String {
         return format!("{word} {first_line}");
     }
     let kind = body.get("kind").and_then(Node::text);
-    let name = body.get("metadata").and_then(|metadata| metadata.get("name")?.text());
+    let name = body
+        .get("metadata")
+        .and_then(|metadata| metadata.get("name")?.text());
     match (kind, name) {
         (Some(kind), Some(name)) => format!("{word} {kind}/{name}"),
         _ => word.to_owned(),

@@ -16,7 +16,11 @@ const KEYS: [Key; 2] = [
     Key::of::<Value>("message", "A part of the message, or `{regex: ...}`."),
 ];
 
-schema_only!(RejectedSpec, |generator| Key::object_schema("The refusal that a write must get.", &KEYS, generator));
+schema_only!(RejectedSpec, |generator| Key::object_schema(
+    "The refusal that a write must get.",
+    &KEYS,
+    generator
+));
 
 /// The refusal that a write must get.
 #[derive(Clone, Debug)]
@@ -27,8 +31,15 @@ pub(crate) struct Rejection {
 
 impl std::fmt::Display for Rejection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let code = self.code.map(|code| format!(" with code {code}")).unwrap_or_default();
-        let message = self.message.as_ref().map(|regex| format!(" whose message has /{regex}/")).unwrap_or_default();
+        let code = self
+            .code
+            .map(|code| format!(" with code {code}"))
+            .unwrap_or_default();
+        let message = self
+            .message
+            .as_ref()
+            .map(|regex| format!(" whose message has /{regex}/"))
+            .unwrap_or_default();
         write!(f, "a refusal{code}{message}")
     }
 }
@@ -36,7 +47,8 @@ impl std::fmt::Display for Rejection {
 impl Rejection {
     /// Whether a refusal is the one that it asks for.
     pub(crate) fn fits(&self, code: u16, message: &str) -> bool {
-        self.code.is_none_or(|wanted| wanted == code) && self.message.as_ref().is_none_or(|it| it.is_match(message))
+        self.code.is_none_or(|wanted| wanted == code)
+            && self.message.as_ref().is_none_or(|it| it.is_match(message))
     }
 
     pub(super) fn compile(node: &Node) -> Result<Self, Diagnostic> {
@@ -44,7 +56,9 @@ impl Rejection {
         let code = node.read_key("code")?;
         let message = node.get("message").map(message_pattern).transpose()?;
         if code.is_none() && message.is_none() {
-            return Err(node.error("`rejected` needs a `code` or a `message`, or any mistake in the write would pass"));
+            return Err(node.error(
+                "`rejected` needs a `code` or a `message`, or any mistake in the write would pass",
+            ));
         }
         Ok(Self { code, message })
     }

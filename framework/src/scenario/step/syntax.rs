@@ -15,7 +15,10 @@ use serde_json::{Value, json};
 use super::{Action, Cascade, FaultSpec, PatchType, Taint, rejection::RejectedSpec};
 use crate::{
     check::{Check, CheckSpec, Selection},
-    input::{Diagnostic, Either, Files, Key, Node, Scalar, has_extension, is_deferred, manifests, schema_only},
+    input::{
+        Diagnostic, Either, Files, Key, Node, Scalar, has_extension, is_deferred, manifests,
+        schema_only,
+    },
     outcome::WarningKind,
     scenario::{Mocks, spec::Objects},
 };
@@ -53,7 +56,10 @@ const ACTIONS: &[Syntax] = &[
         parse: patch,
     },
     Syntax {
-        key: Key::of::<TargetSpec>("label", "Sets labels on the selected objects; `null` removes one."),
+        key: Key::of::<TargetSpec>(
+            "label",
+            "Sets labels on the selected objects; `null` removes one.",
+        ),
         beside: &["rejected"],
         parse: label,
     },
@@ -73,9 +79,16 @@ const ACTIONS: &[Syntax] = &[
         beside: &["rejected", "namespace"],
         parse: delete,
     },
-    Syntax { key: Key::of::<Span>("sleep", "Lets cluster time pass."), beside: &[], parse: sleep },
     Syntax {
-        key: Key::of::<SettleSpec>("settle", "Waits until nothing but heartbeats has been written for a while."),
+        key: Key::of::<Span>("sleep", "Lets cluster time pass."),
+        beside: &[],
+        parse: sleep,
+    },
+    Syntax {
+        key: Key::of::<SettleSpec>(
+            "settle",
+            "Waits until nothing but heartbeats has been written for a while.",
+        ),
         beside: &[],
         parse: settle,
     },
@@ -88,12 +101,18 @@ const ACTIONS: &[Syntax] = &[
         parse: install,
     },
     Syntax {
-        key: Key::of::<Either<UpgradeSpec>>("upgrade", "Asks for another release; returns at once."),
+        key: Key::of::<Either<UpgradeSpec>>(
+            "upgrade",
+            "Asks for another release; returns at once.",
+        ),
         beside: &["rejected"],
         parse: upgrade,
     },
     Syntax {
-        key: Key::of::<Either<TargetSpec>>("reboot", "Reboots a node by name, or the selected nodes; returns at once."),
+        key: Key::of::<Either<TargetSpec>>(
+            "reboot",
+            "Reboots a node by name, or the selected nodes; returns at once.",
+        ),
         beside: &[],
         parse: reboot,
     },
@@ -106,12 +125,23 @@ const ACTIONS: &[Syntax] = &[
         parse: join,
     },
     Syntax {
-        key: Key::of::<String>("leave", "Takes a node's machine away for good, without a drain, and deletes the Node."),
+        key: Key::of::<String>(
+            "leave",
+            "Takes a node's machine away for good, without a drain, and deletes the Node.",
+        ),
         beside: &[],
         parse: leave,
     },
-    Syntax { key: Key::of::<FaultSpec>("fault", "Injects a fault; returns at once."), beside: &[], parse: fault },
-    Syntax { key: Key::of::<Mocks>("mock", "Replaces the answers of declared mocks."), beside: &[], parse: mock },
+    Syntax {
+        key: Key::of::<FaultSpec>("fault", "Injects a fault; returns at once."),
+        beside: &[],
+        parse: fault,
+    },
+    Syntax {
+        key: Key::of::<Mocks>("mock", "Replaces the answers of declared mocks."),
+        beside: &[],
+        parse: mock,
+    },
     Syntax {
         key: Key::of::<String>(
             "script",
@@ -120,7 +150,11 @@ const ACTIONS: &[Syntax] = &[
         beside: &["within"],
         parse: script,
     },
-    Syntax { key: Key::of::<CheckSpec>("expect", "Waits until a check passes."), beside: &["save"], parse: expect },
+    Syntax {
+        key: Key::of::<CheckSpec>("expect", "Waits until a check passes."),
+        beside: &["save"],
+        parse: expect,
+    },
 ];
 
 /// The keys of a step that are no action. An `include` has been replaced by its steps before they
@@ -128,26 +162,54 @@ const ACTIONS: &[Syntax] = &[
 const OTHER_KEYS: [Key; 9] = [
     Key::of::<String>("name", "What reports call the step."),
     Key::of::<Vec<WarningKind>>("waive", "Warnings that are not to be given for this step."),
-    Key::of::<Span>("within", "Beside `script`: how much cluster time it may take. By default, 1h."),
-    Key::of::<String>("include", "Runs the steps of another file, which holds a list of steps."),
+    Key::of::<Span>(
+        "within",
+        "Beside `script`: how much cluster time it may take. By default, 1h.",
+    ),
+    Key::of::<String>(
+        "include",
+        "Runs the steps of another file, which holds a list of steps.",
+    ),
     Key::of::<BTreeMap<String, Value>>("values", "Beside `include`: values for that file alone."),
-    Key::of::<String>("namespace", "Beside `apply` or `create`: the namespace of objects that name none."),
-    Key::of::<NonZeroU32>("copies", "Beside `create`: makes this many at once, named NAME-0, NAME-1 and so on."),
-    Key::of::<RejectedSpec>("rejected", "Beside a write: expects the API server to refuse it."),
-    Key::of::<String>("save", "Beside `expect`: keeps its one object, for `$(NAME.path.to.field)`."),
+    Key::of::<String>(
+        "namespace",
+        "Beside `apply` or `create`: the namespace of objects that name none.",
+    ),
+    Key::of::<NonZeroU32>(
+        "copies",
+        "Beside `create`: makes this many at once, named NAME-0, NAME-1 and so on.",
+    ),
+    Key::of::<RejectedSpec>(
+        "rejected",
+        "Beside a write: expects the API server to refuse it.",
+    ),
+    Key::of::<String>(
+        "save",
+        "Beside `expect`: keeps its one object, for `$(NAME.path.to.field)`.",
+    ),
 ];
 
 /// What a write has besides its selection. Each action takes only some of these.
 const WRITE_KEYS: [Key; 5] = [
     Key::of::<Value>("with", "The patch, the labels or the taints."),
-    Key::of::<PatchType>("type", "For `patch`. By default a map is a merge patch and a list a JSON patch."),
+    Key::of::<PatchType>(
+        "type",
+        "For `patch`. By default a map is a merge patch and a list a JSON patch.",
+    ),
     Key::of::<String>("subresource", "For `patch`: `status` or `scale`, say."),
-    Key::of::<Cascade>("cascade", "For `delete`: what becomes of dependents. By default, `background`."),
+    Key::of::<Cascade>(
+        "cascade",
+        "For `delete`: what becomes of dependents. By default, `background`.",
+    ),
     Key::of::<Span>("within", "For `delete`: how long to wait. By default, 5m."),
 ];
 
 fn step_keys() -> Vec<Key> {
-    ACTIONS.iter().map(|action| action.key).chain(OTHER_KEYS).collect()
+    ACTIONS
+        .iter()
+        .map(|action| action.key)
+        .chain(OTHER_KEYS)
+        .collect()
 }
 
 fn target_keys() -> Vec<Key> {
@@ -155,9 +217,17 @@ fn target_keys() -> Vec<Key> {
 }
 
 schema_only!(StepSpec, |generator| {
-    Key::object_schema("One action, and the keys that may stand beside it.", &step_keys(), generator)
+    Key::object_schema(
+        "One action, and the keys that may stand beside it.",
+        &step_keys(),
+        generator,
+    )
 });
-schema_only!(TargetSpec, |generator| Key::object_schema("The objects that a step acts on.", &target_keys(), generator));
+schema_only!(TargetSpec, |generator| Key::object_schema(
+    "The objects that a step acts on.",
+    &target_keys(),
+    generator
+));
 
 /// Takes no keys.
 #[derive(Deserialize, JsonSchema)]
@@ -201,14 +271,19 @@ impl<'a> Written<'a> {
     /// Finds the one action of a step, and refuses any key that does not go with it.
     pub(super) fn of(step: &'a Node, files: &'a Files) -> Result<Self, Diagnostic> {
         step.check_keys(&step_keys())?;
-        let mut present = ACTIONS.iter().filter_map(|syntax| Some((syntax, step.get(syntax.key.name)?)));
+        let mut present = ACTIONS
+            .iter()
+            .filter_map(|syntax| Some((syntax, step.get(syntax.key.name)?)));
         let Some((syntax, body)) = present.next() else {
-            return Err(step.error("the step has no action").suggest("", ACTIONS.iter().map(|action| action.key.name)));
+            return Err(step
+                .error("the step has no action")
+                .suggest("", ACTIONS.iter().map(|action| action.key.name)));
         };
         let word = syntax.key.name;
         if let Some((second, _)) = present.next() {
             let second = second.key.name;
-            let error = step.key_error(second, format!("the step has both `{word}` and `{second}`"));
+            let error =
+                step.key_error(second, format!("the step has both `{word}` and `{second}`"));
             return Err(error.help("start each action with a `-` of its own"));
         }
         for (key, _) in step.entries() {
@@ -216,7 +291,12 @@ impl<'a> Written<'a> {
                 return Err(step.key_error(key, format!("`{key}` cannot stand beside `{word}`")));
             }
         }
-        Ok(Self { syntax, step, body, files })
+        Ok(Self {
+            syntax,
+            step,
+            body,
+            files,
+        })
     }
 
     pub(super) fn word(&self) -> &'static str {
@@ -233,14 +313,18 @@ impl<'a> Written<'a> {
         for (key, _) in self.body.entries() {
             let selects = Selection::KEYS.iter().any(|its| its.name == key);
             if !selects && !extra.contains(&key) {
-                return Err(self.body.key_error(key, format!("`{key}` means nothing for `{}`", self.word())));
+                return Err(self
+                    .body
+                    .key_error(key, format!("`{key}` means nothing for `{}`", self.word())));
             }
         }
         Selection::compile(self.body, default_kind)
     }
 
     fn with(&self) -> Result<&Node, Diagnostic> {
-        self.body.get("with").ok_or_else(|| self.body.error("the key `with` is missing"))
+        self.body
+            .get("with")
+            .ok_or_else(|| self.body.error("the key `with` is missing"))
     }
 
     /// The text of an action that is written in its short form, or `None` if it is a map.
@@ -254,19 +338,38 @@ impl<'a> Written<'a> {
 
 fn apply(written: &Written<'_>) -> Parsed {
     let objects = manifests(written.body, written.files)?;
-    if let Some(unnamed) = objects.iter().find(|object| object.field("/metadata/name").is_empty()) {
-        return Err(Diagnostic::new("`apply` needs a name; use `create` with `generateName`").at(unnamed.place()));
+    if let Some(unnamed) = objects
+        .iter()
+        .find(|object| object.field("/metadata/name").is_empty())
+    {
+        return Err(
+            Diagnostic::new("`apply` needs a name; use `create` with `generateName`")
+                .at(unnamed.place()),
+        );
     }
-    Ok(Action::Apply { objects, namespace: written.step.read_key("namespace")? })
+    Ok(Action::Apply {
+        objects,
+        namespace: written.step.read_key("namespace")?,
+    })
 }
 
 fn create(written: &Written<'_>) -> Parsed {
-    let copies = written.step.read_key::<NonZeroU32>("copies")?.map(u32::from);
+    let copies = written
+        .step
+        .read_key::<NonZeroU32>("copies")?
+        .map(u32::from);
     if copies > Some(MAX_COPIES) {
-        return Err(written.step.near("copies").error(format!("the limit is {MAX_COPIES} copies")));
+        return Err(written
+            .step
+            .near("copies")
+            .error(format!("the limit is {MAX_COPIES} copies")));
     }
     let objects = manifests(written.body, written.files)?;
-    Ok(Action::Create { objects, namespace: written.step.read_key("namespace")?, copies })
+    Ok(Action::Create {
+        objects,
+        namespace: written.step.read_key("namespace")?,
+        copies,
+    })
 }
 
 fn patch(written: &Written<'_>) -> Parsed {
@@ -279,30 +382,54 @@ fn patch(written: &Written<'_>) -> Parsed {
         _ => return Err(with.error("a patch is a map, or a list of JSON patch operations")),
     };
     let patch_type = written.body.read_key("type")?.unwrap_or(default_type);
-    Ok(Action::Patch { targets, patch, patch_type, subresource: written.body.read_key("subresource")? })
+    Ok(Action::Patch {
+        targets,
+        patch,
+        patch_type,
+        subresource: written.body.read_key("subresource")?,
+    })
 }
 
 fn label(written: &Written<'_>) -> Parsed {
     let targets = written.targets(&["with"], None)?;
     // A label's value is text as it was spelt, even if it looks like a number.
-    let labels: Value = written.with()?.map()?.iter().map(|(key, value)| (key.to_text(), value.text())).collect();
+    let labels: Value = written
+        .with()?
+        .map()?
+        .iter()
+        .map(|(key, value)| (key.to_text(), value.text()))
+        .collect();
     let patch = json!({"metadata": {"labels": labels}});
-    Ok(Action::Patch { targets, patch, patch_type: PatchType::Merge, subresource: None })
+    Ok(Action::Patch {
+        targets,
+        patch,
+        patch_type: PatchType::Merge,
+        subresource: None,
+    })
 }
 
 fn taint(written: &Written<'_>) -> Parsed {
     let targets = written.targets(&["with"], Some("nodes"))?;
-    Ok(Action::Taint { targets, taints: Taint::compile(written.with()?)? })
+    Ok(Action::Taint {
+        targets,
+        taints: Taint::compile(written.with()?)?,
+    })
 }
 
 fn delete(written: &Written<'_>) -> Parsed {
     let body = written.body;
     let namespace: Option<String> = written.step.read_key("namespace")?;
     let targets = match written.short_form()? {
-        Some(name) if has_extension(name.as_ref(), &["yaml", "yml", "json"]) || name.ends_with('/') => {
+        Some(name)
+            if has_extension(name.as_ref(), &["yaml", "yml", "json"]) || name.ends_with('/') =>
+        {
             // The objects of a file go in reverse order, as later ones may need earlier ones.
             let objects = manifests(body, written.files)?;
-            objects.iter().rev().map(|object| Selection::of_manifest(body, object, namespace.as_deref())).collect()
+            objects
+                .iter()
+                .rev()
+                .map(|object| Selection::of_manifest(body, object, namespace.as_deref()))
+                .collect()
         }
         Some(name) => vec![Selection::named(body, &name, namespace.as_deref())],
         None => {
@@ -313,7 +440,11 @@ fn delete(written: &Written<'_>) -> Parsed {
     };
     let cascade = body.read_key("cascade")?.unwrap_or(Cascade::Background);
     let within = body.read_key("within")?.unwrap_or(DEFAULT_WITHIN);
-    Ok(Action::Delete { targets, cascade, within: within.into() })
+    Ok(Action::Delete {
+        targets,
+        cascade,
+        within: within.into(),
+    })
 }
 
 fn sleep(written: &Written<'_>) -> Parsed {
@@ -322,7 +453,10 @@ fn sleep(written: &Written<'_>) -> Parsed {
 
 fn settle(written: &Written<'_>) -> Parsed {
     let SettleSpec { quiet, within } = written.body.read()?;
-    Ok(Action::Settle { quiet: quiet.unwrap_or(DEFAULT_QUIET).into(), within: within.unwrap_or(DEFAULT_SETTLE).into() })
+    Ok(Action::Settle {
+        quiet: quiet.unwrap_or(DEFAULT_QUIET).into(),
+        within: within.unwrap_or(DEFAULT_SETTLE).into(),
+    })
 }
 
 fn install(written: &Written<'_>) -> Parsed {
@@ -336,7 +470,8 @@ fn upgrade(written: &Written<'_>) -> Parsed {
         Either::Full(spec) => spec,
     };
     if !is_deferred(&to) {
-        to.parse::<Release>().map_err(|error| written.body.near("to").error(error))?;
+        to.parse::<Release>()
+            .map_err(|error| written.body.near("to").error(error))?;
     }
     Ok(Action::Upgrade { to, force })
 }
@@ -375,12 +510,24 @@ fn mock(written: &Written<'_>) -> Parsed {
 
 fn script(written: &Written<'_>) -> Parsed {
     let within = written.step.read_key("within")?.unwrap_or(DEFAULT_SCRIPT);
-    Ok(Action::Script { text: written.body.read()?, within: within.into() })
+    Ok(Action::Script {
+        text: written.body.read()?,
+        within: within.into(),
+    })
 }
 
 fn expect(written: &Written<'_>) -> Parsed {
     let check = Check::compile(written.body)?.into();
-    let within = written.body.read_key("within")?.unwrap_or(DEFAULT_WITHIN).into();
+    let within = written
+        .body
+        .read_key("within")?
+        .unwrap_or(DEFAULT_WITHIN)
+        .into();
     let hold = written.body.read_key::<Span>("for")?.map(Into::into);
-    Ok(Action::Expect { check, within, hold, save: written.step.read_key("save")? })
+    Ok(Action::Expect {
+        check,
+        within,
+        hold,
+        save: written.step.read_key("save")?,
+    })
 }

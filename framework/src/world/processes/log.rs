@@ -24,7 +24,12 @@ pub(super) struct Log {
 
 impl Log {
     pub(super) fn create(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { file: File::create(&path)?, path, written: 0, last_lines: VecDeque::new() })
+        Ok(Self {
+            file: File::create(&path)?,
+            path,
+            written: 0,
+            last_lines: VecDeque::new(),
+        })
     }
 
     /// Adds a line that the process printed.

@@ -78,15 +78,31 @@ impl Program {
         let mut variables = vec![
             ("KUBESTAGE_WEBHOOK_HOST", webhook.ip().to_string()),
             ("KUBESTAGE_WEBHOOK_PORT", webhook.port().to_string()),
-            ("KUBESTAGE_WEBHOOK_CERT_DIR", certificates.display().to_string()),
+            (
+                "KUBESTAGE_WEBHOOK_CERT_DIR",
+                certificates.display().to_string(),
+            ),
         ];
-        variables.extend(home.variables().map(|(name, path)| (name, path.display().to_string())));
+        variables.extend(
+            home.variables()
+                .map(|(name, path)| (name, path.display().to_string())),
+        );
         let expand = |text: &String| {
-            variables.iter().fold(text.clone(), |text, (name, value)| text.replace(&format!("$({name})"), value))
+            variables.iter().fold(text.clone(), |text, (name, value)| {
+                text.replace(&format!("$({name})"), value)
+            })
         };
-        let mut command = home.command(&spec.program.path, spec.args.iter().map(expand).collect(), directory);
-        variables.iter().for_each(|(name, value)| command.set(name, value));
-        spec.env.iter().for_each(|(name, value)| command.set(name, expand(value)));
+        let mut command = home.command(
+            &spec.program.path,
+            spec.args.iter().map(expand).collect(),
+            directory,
+        );
+        variables
+            .iter()
+            .for_each(|(name, value)| command.set(name, value));
+        spec.env
+            .iter()
+            .for_each(|(name, value)| command.set(name, expand(value)));
 
         fs::create_dir_all(logs)?;
         let log = Log::create(logs.join(file_name.with_added_extension("log")))?;
@@ -94,10 +110,22 @@ impl Program {
         health.component.clone_from(&spec.name);
         health.name = format!("`{}`", spec.name);
         let supervisor = outside.supervisor.clone();
-        let supervised =
-            Supervised { supervisor, clock: clock.clone(), home, command, log: log.into(), health: health.into() };
+        let supervised = Supervised {
+            supervisor,
+            clock: clock.clone(),
+            home,
+            command,
+            log: log.into(),
+            health: health.into(),
+        };
         let ca_bundle = BASE64_STANDARD.encode(&certificate.ca_pem);
-        Ok(Self { spec: spec.clone(), webhook, ca_bundle, supervised: Arc::new(supervised), running: Mutex::default() })
+        Ok(Self {
+            spec: spec.clone(),
+            webhook,
+            ca_bundle,
+            supervised: Arc::new(supervised),
+            running: Mutex::default(),
+        })
     }
 
     pub(crate) fn spec(&self) -> &OutsideProgram {
@@ -107,7 +135,10 @@ impl Program {
     /// Its manifests, with every webhook pointed from its Service to the program.
     pub(crate) fn manifests(&self) -> Vec<Manifest> {
         let mut manifests = self.spec.manifests.clone();
-        for config in manifests.iter_mut().flat_map(|manifest| service_webhooks(&mut manifest.object)) {
+        for config in manifests
+            .iter_mut()
+            .flat_map(|manifest| service_webhooks(&mut manifest.object))
+        {
             let path = config["service"]["path"].as_str().unwrap_or_default();
             *config = json!({"url": format!("https://{}{path}", self.webhook), "caBundle": self.ca_bundle});
         }
@@ -117,17 +148,37 @@ impl Program {
     /// Starts the process, keeps it running, and waits until it listens if it has a webhook.
     pub(crate) async fn start(&self) -> crate::outcome::Result {
         self.supervised.health.lock().up_since = Some(self.supervised.clock.elapsed());
-        *self.running.lock() = Some(AbortOnDropHandle::new(tokio::spawn(self.supervised.clone().keep_running())));
-        let has_webhook = self.spec.manifests.clone().iter_mut().any(|it| !service_webhooks(&mut it.object).is_empty());
+        *self.running.lock() = Some(AbortOnDropHandle::new(tokio::spawn(
+            self.supervised.clone().keep_running(),
+        )));
+        let has_webhook = self
+            .spec
+            .manifests
+            .clone()
+            .iter_mut()
+            .any(|it| !service_webhooks(&mut it.object).is_empty());
         let listening = async {
-            while has_webhook && Stream::to_loopback(&self.supervised.supervisor, self.webhook.port()).await.is_err() {
+            while has_webhook
+                && Stream::to_loopback(&self.supervised.supervisor, self.webhook.port())
+                    .await
+                    .is_err()
+            {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
-        tokio::time::timeout(WEBHOOK_PATIENCE, listening).await.map_err(|_| {
-            let summary = format!("`{}` has webhooks, but does not listen on $KUBESTAGE_WEBHOOK_PORT", self.spec.name);
-            Failure { site: Some(self.spec.node.place.site()), ..*Failure::new(Cause::Install, summary) }.into()
-        })
+        tokio::time::timeout(WEBHOOK_PATIENCE, listening)
+            .await
+            .map_err(|_| {
+                let summary = format!(
+                    "`{}` has webhooks, but does not listen on $KUBESTAGE_WEBHOOK_PORT",
+                    self.spec.name
+                );
+                Failure {
+                    site: Some(self.spec.node.place.site()),
+                    ..*Failure::new(Cause::Install, summary)
+                }
+                .into()
+            })
     }
 
     pub(crate) fn health(&self) -> ProgramHealth {
@@ -156,12 +207,14 @@ impl Supervised {
             let now = self.clock.elapsed();
             self.health.lock().up_since = None;
             if let Some(code) = crash {
-                self.health.lock().crashed(now, code, self.log.lock().last_lines());
+                self.health
+                    .lock()
+                    .crashed(now, code, self.log.lock().last_lines());
             }
             let code = crash.unwrap_or(KILLED);
-            self.log
-                .lock()
-                .note(&format!("[kubestage: the program ended with exit code {code}, and is started again]"));
+            self.log.lock().note(&format!(
+                "[kubestage: the program ended with exit code {code}, and is started again]"
+            ));
             if crash.is_none() || now - started > LONGEST_RESTART {
                 backoff = FIRST_RESTART;
             }
@@ -192,7 +245,10 @@ fn service_webhooks(object: &mut Value) -> Vec<&mut Value> {
             .filter_map(|webhook| webhook.get_mut("clientConfig"))
             .collect()
     } else {
-        object.pointer_mut("/spec/conversion/webhook/clientConfig").into_iter().collect()
+        object
+            .pointer_mut("/spec/conversion/webhook/clientConfig")
+            .into_iter()
+            .collect()
     };
     configs.retain(|config| config["service"].is_object());
     configs

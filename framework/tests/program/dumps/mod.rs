@@ -9,5 +9,13 @@ mod under_way;
 use libtest_mimic::Trial;
 
 pub fn tests() -> Vec<Trial> {
-    [partial::tests, planning::tests, private::tests, under_way::tests].into_iter().flat_map(|tests| tests()).collect()
+    [
+        partial::tests,
+        planning::tests,
+        private::tests,
+        under_way::tests,
+    ]
+    .into_iter()
+    .flat_map(|tests| tests())
+    .collect()
 }

@@ -3,7 +3,9 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::site::{MCO, NIGHTLY, Plan, Site, budget, file, kernel_argument, list, machine_config, object};
+use super::site::{
+    MCO, NIGHTLY, Plan, Site, budget, file, kernel_argument, list, machine_config, object,
+};
 use crate::support::Folder;
 use crate::trials;
 
@@ -39,10 +41,17 @@ fn no_change_costs_nothing() {
 fn a_kernel_argument_reboots_each_worker_once() {
     let plan = Site::openshift().plan(&[kernel_argument("worker")], "--boot 10m", 0);
     assert_eq!(plan.costs(), ["w1 1 1", "w2 1 1"]);
-    assert_eq!(plan.0["nodes"][3]["causes"], json!(["kernel arguments added: audit=1"]));
+    assert_eq!(
+        plan.0["nodes"][3]["causes"],
+        json!(["kernel arguments added: audit=1"])
+    );
     assert_eq!(plan.0["order"].as_array().unwrap().len(), 2);
     // One boot follows the other.
-    assert!((1200.0..1500.0).contains(&plan.0["seconds"].as_f64().unwrap()), "{:#}", plan.0);
+    assert!(
+        (1200.0..1500.0).contains(&plan.0["seconds"].as_f64().unwrap()),
+        "{:#}",
+        plan.0
+    );
     assert_eq!(plan.0["outages"][0]["workload"], "Deployment shop/cart");
     assert_eq!(plan.0["outages"][0]["comesBack"], true);
 }
@@ -50,7 +59,15 @@ fn a_kernel_argument_reboots_each_worker_once() {
 fn an_ssh_key_reboots_none() {
     let user = json!({"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAAC3Example"]});
     let config = json!({"ignition": {"version": "3.2.0"}, "passwd": {"users": [user]}});
-    let plan = Site::openshift().plan(&[machine_config("99-key", "worker", json!({"config": config}))], "", 0);
+    let plan = Site::openshift().plan(
+        &[machine_config(
+            "99-key",
+            "worker",
+            json!({"config": config}),
+        )],
+        "",
+        0,
+    );
     plan.costs_nothing().has("nodes", "SSH keys changed");
 }
 
@@ -65,15 +82,21 @@ fn a_pod_that_fits_nowhere_blocks() {
     let site = Site::kubernetes();
     let mut cart = site.0[3].clone();
     cart["metadata"] = json!({"name": "cart", "namespace": "shop"});
-    cart["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "9"}});
+    cart["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"requests": {"cpu": "9"}});
     let plan = site.plan(&[cart], "", 1);
     assert_eq!(plan.blockers(), ["unschedulable: Deployment shop/cart"]);
     plan.has("blockers", "Insufficient cpu");
 }
 
 fn a_paused_pool_blocks() {
-    let site = Site::openshift().edit("MachineConfigPool", "worker", |pool| pool["spec"]["paused"] = true.into());
-    assert_eq!(site.plan(&[kernel_argument("worker")], "", 1).blockers(), ["pausedPool: MachineConfigPool worker"]);
+    let site = Site::openshift().edit("MachineConfigPool", "worker", |pool| {
+        pool["spec"]["paused"] = true.into()
+    });
+    assert_eq!(
+        site.plan(&[kernel_argument("worker")], "", 1).blockers(),
+        ["pausedPool: MachineConfigPool worker"]
+    );
 }
 
 fn an_operators_gate_refuses_an_update() {
@@ -81,17 +104,28 @@ fn an_operators_gate_refuses_an_update() {
         {"type": "Available", "status": "True"},
         {"type": "Upgradeable", "status": "False", "reason": "OldDriver", "message": "replace the driver first"},
     ]);
-    let storage =
-        object("config.openshift.io/v1", "ClusterOperator", "storage", json!({"status": {"conditions": conditions}}));
-    let plan = Site::openshift().with([storage]).plan(&[], "--upgrade 4.17", 1);
+    let storage = object(
+        "config.openshift.io/v1",
+        "ClusterOperator",
+        "storage",
+        json!({"status": {"conditions": conditions}}),
+    );
+    let plan = Site::openshift()
+        .with([storage])
+        .plan(&[], "--upgrade 4.17", 1);
     assert_eq!(plan.blockers(), ["upgradeGate: ClusterVersion version"]);
-    plan.costs_nothing().has("blockers", "replace the driver first");
+    plan.costs_nothing()
+        .has("blockers", "replace the driver first");
 }
 
 fn an_update_reboots_every_node_once() {
     let plan = Site::openshift().plan(&[], "--upgrade 4.17", 0);
-    assert_eq!(plan.costs(), ["m1 1 1", "m2 1 1", "m3 1 1", "w1 1 1", "w2 1 1"]);
-    plan.has("finalRelease", "4.17.").has("nodes", "OS image changed");
+    assert_eq!(
+        plan.costs(),
+        ["m1 1 1", "m2 1 1", "m3 1 1", "w1 1 1", "w2 1 1"]
+    );
+    plan.has("finalRelease", "4.17.")
+        .has("nodes", "OS image changed");
 }
 
 fn a_merge_that_differs_gets_a_warning_and_reboots_nothing() {
@@ -99,19 +133,24 @@ fn a_merge_that_differs_gets_a_warning_and_reboots_nothing() {
         config["spec"]["config"]["storage"]["files"][0] = file("/etc/site.conf", "data:,b");
     });
     let plan = site.plan(&[], "", 0);
-    plan.costs_nothing().has("warnings", "differs from rendered-worker-1").has("warnings", "/etc/site.conf");
+    plan.costs_nothing()
+        .has("warnings", "differs from rendered-worker-1")
+        .has("warnings", "/etc/site.conf");
 }
 
 fn a_field_that_the_change_drops_is_removed() {
     let site = Site::openshift().edit("MachineConfigPool", "worker", |pool| {
         let applied = json!({"spec": {"paused": true}}).to_string();
-        pool["metadata"]["annotations"] = json!({"kubectl.kubernetes.io/last-applied-configuration": applied});
+        pool["metadata"]["annotations"] =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": applied});
         pool["spec"]["paused"] = true.into();
     });
     let metadata = json!({"name": "worker"});
-    let pool =
-        json!({"apiVersion": format!("{MCO}/v1"), "kind": "MachineConfigPool", "metadata": metadata, "spec": {}});
-    assert_eq!(site.plan(&[pool, kernel_argument("worker")], "", 0).costs(), ["w1 1 1", "w2 1 1"]);
+    let pool = json!({"apiVersion": format!("{MCO}/v1"), "kind": "MachineConfigPool", "metadata": metadata, "spec": {}});
+    assert_eq!(
+        site.plan(&[pool, kernel_argument("worker")], "", 0).costs(),
+        ["w1 1 1", "w2 1 1"]
+    );
 }
 
 fn what_nothing_acts_on_is_named() {
@@ -120,18 +159,33 @@ fn what_nothing_acts_on_is_named() {
         json!({"apiVersion": "performance.openshift.io/v2", "kind": "PerformanceProfile", "metadata": {"name": "p"}, "spec": spec})
     };
     let gadget = object("example.com/v1", "Gadget", "shop/g", json!({}));
-    let plan = Site::openshift().with([profile("1-3"), gadget]).plan(&[profile("1-7")], "", 0);
-    assert_eq!(plan.0["ignoredInChange"], json!(["PerformanceProfile.performance.openshift.io"]));
+    let plan = Site::openshift()
+        .with([profile("1-3"), gadget])
+        .plan(&[profile("1-7")], "", 0);
+    assert_eq!(
+        plan.0["ignoredInChange"],
+        json!(["PerformanceProfile.performance.openshift.io"])
+    );
     plan.has("ignored", "Gadget.example.com");
 
-    let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}});
+    let widget =
+        json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}});
     let folder = Folder::new().with("w.json", widget.to_string());
-    folder.run("plan --topology sno -f w.json").exits(2).says("it comes with `--component not-idempotent`");
+    folder
+        .run("plan --topology sno -f w.json")
+        .exits(2)
+        .says("it comes with `--component not-idempotent`");
 }
 
 fn a_saved_plan_passes_until_the_cost_changes() {
-    let folder = Site::openshift().folder().with("change.json", list(&[kernel_argument("worker")]));
-    let plan = Plan::of(&folder, "--from dump -f change.json --out out --save saved/plan.yaml", 0);
+    let folder = Site::openshift()
+        .folder()
+        .with("change.json", list(&[kernel_argument("worker")]));
+    let plan = Plan::of(
+        &folder,
+        "--from dump -f change.json --out out --save saved/plan.yaml",
+        0,
+    );
     assert_eq!(folder.json("out/plan.json"), plan.0);
     assert!(folder.read("out/report.html").contains("99-worker-audit"));
     folder.run("run saved/plan.yaml").exits(0).says("assumed: ");
@@ -141,15 +195,23 @@ fn a_saved_plan_passes_until_the_cost_changes() {
 
 fn the_readme_shows_what_a_plan_prints() {
     let readme = include_str!("../../../../README.md");
-    let (_, example) = readme.split_once("$ kubestage plan --from must-gather -f audit.yaml\n").unwrap();
-    let shown = example.lines().take_while(|line| *line != "```").filter(|line| !line.ends_with("..."));
-    let folder = Site::openshift().folder().with("audit.yaml", list(&[kernel_argument("worker")]));
+    let (_, example) = readme
+        .split_once("$ kubestage plan --from must-gather -f audit.yaml\n")
+        .unwrap();
+    let shown = example
+        .lines()
+        .take_while(|line| *line != "```")
+        .filter(|line| !line.ends_with("..."));
+    let folder = Site::openshift()
+        .folder()
+        .with("audit.yaml", list(&[kernel_argument("worker")]));
     let printed = folder.run("plan --from dump -f audit.yaml").exits(0).text;
     // Any change to the fakes would move the times.
     let time = regex::Regex::new(r"\b(\d+[ms])+ *").unwrap();
     for line in shown {
         assert!(
-            time.replace_all(&printed, "").contains(&*time.replace_all(line, "")),
+            time.replace_all(&printed, "")
+                .contains(&*time.replace_all(line, "")),
             "`{line}` is not in:\n{printed}"
         );
     }
@@ -163,9 +225,18 @@ fn a_new_scenario_on_a_dump_passes() {
 }
 
 fn a_dump_excludes_the_keys_that_describe_a_cluster() {
-    let folder =
-        Site::kubernetes().folder().with("s.yaml", "cluster: {from: dump, topology: sno}\nsteps: [{sleep: 1s}]");
-    folder.run("check s.yaml").exits(2).says("topology").says("s.yaml:1");
+    let folder = Site::kubernetes().folder().with(
+        "s.yaml",
+        "cluster: {from: dump, topology: sno}\nsteps: [{sleep: 1s}]",
+    );
+    folder
+        .run("check s.yaml")
+        .exits(2)
+        .says("topology")
+        .says("s.yaml:1");
     let folder = folder.with("notes/a.txt", "text");
-    folder.run("plan --from notes").exits(2).says("cannot use notes as a dump: it holds no Kubernetes objects");
+    folder
+        .run("plan --from notes")
+        .exits(2)
+        .says("cannot use notes as a dump: it holds no Kubernetes objects");
 }

@@ -23,19 +23,38 @@ pub fn tests() -> Vec<Trial> {
 
 fn no_webhook_is_dialled_or_blocks_a_write() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]});
+    let rule =
+        json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]});
     let webhook = json!({
         "name": "gate.example.com", "failurePolicy": "Fail", "sideEffects": "None", "admissionReviewVersions": ["v1"],
         "clientConfig": {"url": format!("https://{}/", listener.local_addr().unwrap())}, "rules": [rule],
     });
-    let kinds = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
-    let gates =
-        kinds.map(|kind| object("admissionregistration.k8s.io/v1", kind, "gate", json!({"webhooks": [webhook]})));
+    let kinds = [
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ];
+    let gates = kinds.map(|kind| {
+        object(
+            "admissionregistration.k8s.io/v1",
+            kind,
+            "gate",
+            json!({"webhooks": [webhook]}),
+        )
+    });
     let spec = json!({"group": "metrics.k8s.io", "version": "v1beta1", "service": {"name": "m", "namespace": "shop"}});
-    let metrics = object("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io", json!({"spec": spec}));
+    let metrics = object(
+        "apiregistration.k8s.io/v1",
+        "APIService",
+        "v1beta1.metrics.k8s.io",
+        json!({"spec": spec}),
+    );
     let steps = "- create: {apiVersion: v1, kind: Namespace, metadata: {name: new}}\n- delete: {resource: ns/new}\n\
         - expect: {resource: ns/new, absent: true}";
-    passes(Site::kubernetes().with(gates).with([metrics]).folder(), steps).says("webhooks are not called");
+    passes(
+        Site::kubernetes().with(gates).with([metrics]).folder(),
+        steps,
+    )
+    .says("webhooks are not called");
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
@@ -44,14 +63,21 @@ fn no_command_is_executed() {
     let scratch = tempfile::tempdir().unwrap();
     let mark = scratch.path().join("executed");
     let site = Site::openshift().edit("Deployment", "cart", |cart| {
-        cart["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["/usr/bin/touch", mark]);
+        cart["spec"]["template"]["spec"]["containers"][0]["command"] =
+            json!(["/usr/bin/touch", mark]);
     });
     let site = site.edit_worker_config(|config| {
-        let contents =
-            format!("[Service]\nExecStart=/usr/bin/touch {}\n[Install]\nWantedBy=multi-user.target\n", mark.display());
-        config["systemd"]["units"] = json!([{"name": "site.service", "enabled": true, "contents": contents}]);
+        let contents = format!(
+            "[Service]\nExecStart=/usr/bin/touch {}\n[Install]\nWantedBy=multi-user.target\n",
+            mark.display()
+        );
+        config["systemd"]["units"] =
+            json!([{"name": "site.service", "enabled": true, "contents": contents}]);
     });
-    assert_eq!(site.plan(&[kernel_argument("worker")], "", 0).costs(), ["w1 1 1", "w2 1 1"]);
+    assert_eq!(
+        site.plan(&[kernel_argument("worker")], "", 0).costs(),
+        ["w1 1 1", "w2 1 1"]
+    );
     assert!(!mark.exists());
 }
 
@@ -69,14 +95,25 @@ fn secrets_inside_machine_configs_are_redacted() {
         ]);
         config["passwd"]["users"] = json!([{"name": "core", "sshAuthorizedKeys": [format!("ssh-ed25519 {ssh_key}")]}]);
     });
-    let folder = site.folder().with("change.json", list(&[kernel_argument("worker")]));
+    let folder = site
+        .folder()
+        .with("change.json", list(&[kernel_argument("worker")]));
     // A failure shows the file as a host has it.
-    let check = "{resource: hosts/w1, matches: {files: {/var/lib/kubelet/config.json: {contents: other}}}}";
-    let folder = folder.with("s.yaml", format!("cluster: {{from: dump}}\nsteps: [{{expect: {check}}}]"));
+    let check =
+        "{resource: hosts/w1, matches: {files: {/var/lib/kubelet/config.json: {contents: other}}}}";
+    let folder = folder.with(
+        "s.yaml",
+        format!("cluster: {{from: dump}}\nsteps: [{{expect: {check}}}]"),
+    );
     let output = |flag: &str| {
-        let planned =
-            folder.run(&format!("plan --from dump -f change.json --out out --save out/s.yaml {flag}")).exits(0);
-        let failed = folder.run(&format!("run s.yaml --out out/run {flag}")).exits(1);
+        let planned = folder
+            .run(&format!(
+                "plan --from dump -f change.json --out out --save out/s.yaml {flag}"
+            ))
+            .exits(0);
+        let failed = folder
+            .run(&format!("run s.yaml --out out/run {flag}"))
+            .exits(1);
         planned.text + &failed.text + &all_text(&folder.path("out"))
     };
     let hidden = output("");
@@ -95,5 +132,10 @@ fn its_text_cannot_steer_a_terminal() {
     });
     let site = site.with([object("example.com/v1", "Gadget\u{1b}[2J", "g", json!({}))]);
     let folder = site.folder().with("dump/\u{1b}[2J.yaml", "a: [");
-    folder.run("plan --from dump").exits(1).says("warning: cannot read").says("Gadget").lacks("\u{1b}");
+    folder
+        .run("plan --from dump")
+        .exits(1)
+        .says("warning: cannot read")
+        .says("Gadget")
+        .lacks("\u{1b}");
 }

@@ -1,4 +1,5 @@
-//! Five small kube-rs controllers, each with a classic bug and a corrected twin, for the explorer to tell apart.
+//! Five small kube-rs controllers, each with a classic bug and a corrected twin, for the explorer
+//! to tell apart.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,7 +23,13 @@ use serde_json::{Value, json};
 const FINALIZER: &str = "example.com/record";
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Widget", namespaced, status = "WidgetStatus")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Widget",
+    namespaced,
+    status = "WidgetStatus"
+)]
 struct WidgetSpec {
     size: u32,
 }
@@ -45,7 +52,13 @@ type Outcome = Result<(), kube::Error>;
 type Reconcile = for<'a> fn(&'a Widget, &'a Context) -> BoxFuture<'a, Outcome>;
 
 /// Each controller as `NAME`, and its twin as `NAME-corrected`.
-pub const NAMES: [&str; 5] = ["not-idempotent", "early-finalizer", "stale-cache", "edge-triggered", "hot-loop"];
+pub const NAMES: [&str; 5] = [
+    "not-idempotent",
+    "early-finalizer",
+    "stale-cache",
+    "edge-triggered",
+    "hot-loop",
+];
 
 pub fn all() -> Vec<Operator> {
     let reconcilers: [Reconcile; 5] = [
@@ -56,9 +69,19 @@ pub fn all() -> Vec<Operator> {
         |widget, context| Box::pin(hot_loop(widget, context)),
     ];
     let operator = |name: &'static str, reconcile: Reconcile, buggy: bool| {
-        let full_name = if buggy { name.to_owned() } else { format!("{name}-corrected") };
-        let main =
-            move |container: kubestage::Container| run(container.client(), reconcile, buggy, name == "edge-triggered");
+        let full_name = if buggy {
+            name.to_owned()
+        } else {
+            format!("{name}-corrected")
+        };
+        let main = move |container: kubestage::Container| {
+            run(
+                container.client(),
+                reconcile,
+                buggy,
+                name == "edge-triggered",
+            )
+        };
         Operator::new(full_name, main).object(&Widget::crd())
     };
     NAMES
@@ -68,29 +91,52 @@ pub fn all() -> Vec<Operator> {
         .collect()
 }
 
-async fn run(client: Client, reconcile: Reconcile, buggy: bool, sweeps: bool) -> Result<(), kubestage::BoxError> {
+async fn run(
+    client: Client,
+    reconcile: Reconcile,
+    buggy: bool,
+    sweeps: bool,
+) -> Result<(), kubestage::BoxError> {
     let widgets = Api::namespaced(client.clone(), "default");
     let records = Api::namespaced(client, "default");
     let (cached_records, writer) = reflector::store();
     tokio::spawn(
-        watcher(records.clone(), watcher::Config::default()).default_backoff().reflect(writer).for_each(|_| async {}),
+        watcher(records.clone(), watcher::Config::default())
+            .default_backoff()
+            .reflect(writer)
+            .for_each(|_| async {}),
     );
     cached_records.wait_until_ready().await?;
-    let context = Arc::new(Context { buggy, widgets: widgets.clone(), records, cached_records });
+    let context = Arc::new(Context {
+        buggy,
+        widgets: widgets.clone(),
+        records,
+        cached_records,
+    });
     if sweeps && buggy {
         tokio::spawn(delete_records_on_events(context.clone()));
     }
     let reconcile = move |widget: Arc<Widget>, context: Arc<Context>| async move {
         // After a restart, the cache may show a past that has already been acted on.
-        let widget =
-            if context.buggy { Some(widget) } else { context.widgets.get_opt(&widget.name_any()).await?.map(Arc::new) };
+        let widget = if context.buggy {
+            Some(widget)
+        } else {
+            context
+                .widgets
+                .get_opt(&widget.name_any())
+                .await?
+                .map(Arc::new)
+        };
         if let Some(widget) = widget {
             reconcile(&widget, &context).await?;
         }
         Ok(Action::await_change())
     };
     let retry = |_, _: &kube::Error, _| Action::requeue(Duration::from_secs(5));
-    Controller::new(widgets, watcher::Config::default()).run(reconcile, retry, context).for_each(|_| async {}).await;
+    Controller::new(widgets, watcher::Config::default())
+        .run(reconcile, retry, context)
+        .for_each(|_| async {})
+        .await;
     Ok(())
 }
 
@@ -98,7 +144,10 @@ fn record(widget: &Widget, owned: bool) -> ConfigMap {
     let metadata = ObjectMeta {
         name: Some(widget.name_any()),
         labels: Some([("widget".to_owned(), widget.name_any())].into()),
-        owner_references: widget.controller_owner_ref(&()).filter(|_| owned).map(|owner| vec![owner]),
+        owner_references: widget
+            .controller_owner_ref(&())
+            .filter(|_| owned)
+            .map(|owner| vec![owner]),
         ..ObjectMeta::default()
     };
     ConfigMap {
@@ -129,11 +178,22 @@ impl Context {
         // A write that was held up must not undo a later one.
         if !self.buggy {
             let Some(found) = self.records.get_opt(&name).await? else {
-                return self.records.create(&Default::default(), &record).await.map(drop);
+                return self
+                    .records
+                    .create(&Default::default(), &record)
+                    .await
+                    .map(drop);
             };
             record.metadata.resource_version = found.metadata.resource_version;
         }
-        self.records.patch(&name, &PatchParams::apply("widgets").force(), &Patch::Apply(record)).await.map(drop)
+        self.records
+            .patch(
+                &name,
+                &PatchParams::apply("widgets").force(),
+                &Patch::Apply(record),
+            )
+            .await
+            .map(drop)
     }
 
     async fn delete(&self, name: &str) -> Outcome {
@@ -145,7 +205,14 @@ impl Context {
         if !self.buggy {
             patch["metadata"] = json!({"resourceVersion": widget.resource_version()});
         }
-        self.widgets.patch_status(&widget.name_any(), &Default::default(), &Patch::Merge(patch)).await.map(drop)
+        self.widgets
+            .patch_status(
+                &widget.name_any(),
+                &Default::default(),
+                &Patch::Merge(patch),
+            )
+            .await
+            .map(drop)
     }
 
     async fn done(&self, widget: &Widget) -> Outcome {
@@ -154,7 +221,14 @@ impl Context {
 
     async fn set_finalizers(&self, widget: &Widget, finalizers: &[&str]) -> Outcome {
         let patch = json!({"metadata": {"resourceVersion": widget.resource_version(), "finalizers": finalizers}});
-        self.widgets.patch(&widget.name_any(), &Default::default(), &Patch::Merge(patch)).await.map(drop)
+        self.widgets
+            .patch(
+                &widget.name_any(),
+                &Default::default(),
+                &Patch::Merge(patch),
+            )
+            .await
+            .map(drop)
     }
 }
 
@@ -172,7 +246,10 @@ async fn not_idempotent(widget: &Widget, context: &Context) -> Outcome {
 
 /// Lets the widget go before its record is deleted.
 async fn early_finalizer(widget: &Widget, context: &Context) -> Outcome {
-    match (widget.metadata.deletion_timestamp.is_some(), widget.finalizers().is_empty()) {
+    match (
+        widget.metadata.deletion_timestamp.is_some(),
+        widget.finalizers().is_empty(),
+    ) {
         (true, _) if context.buggy => {
             context.set_finalizers(widget, &[]).await?;
             context.delete(&widget.name_any()).await
@@ -192,21 +269,32 @@ async fn early_finalizer(widget: &Widget, context: &Context) -> Outcome {
 
 /// Keeps the widget's first size in its record, and trusts its cache on whether there is one.
 async fn stale_cache(widget: &Widget, context: &Context) -> Outcome {
-    if context.cached_records.get(&ObjectRef::new(&widget.name_any()).within("default")).is_none() {
+    if context
+        .cached_records
+        .get(&ObjectRef::new(&widget.name_any()).within("default"))
+        .is_none()
+    {
         let record = record(widget, true);
-        if context.buggy { context.apply(&record).await? } else { context.create(&record).await? }
+        if context.buggy {
+            context.apply(&record).await?
+        } else {
+            context.create(&record).await?
+        }
     }
     context.done(widget).await
 }
 
-/// Leaves the record's deletion to a handler of the widget's delete event, in place of an owner reference.
+/// Leaves the record's deletion to a handler of the widget's delete event, in place of an owner
+/// reference.
 async fn edge_triggered(widget: &Widget, context: &Context) -> Outcome {
     context.apply(&record(widget, !context.buggy)).await?;
     context.done(widget).await
 }
 
 async fn delete_records_on_events(context: Arc<Context>) {
-    let mut events = watcher(context.widgets.clone(), watcher::Config::default()).default_backoff().boxed();
+    let mut events = watcher(context.widgets.clone(), watcher::Config::default())
+        .default_backoff()
+        .boxed();
     while let Some(event) = events.next().await {
         if let Ok(watcher::Event::Delete(widget)) = event {
             while context.delete(&widget.name_any()).await.is_err() {
@@ -221,7 +309,9 @@ async fn hot_loop(widget: &Widget, context: &Context) -> Outcome {
     let written = context.apply(&record(widget, true)).await;
     let retries = widget.status.as_ref().and_then(|status| status.retries);
     if context.buggy && (written.is_err() || retries.is_some()) {
-        context.report(widget, json!({"retries": retries.unwrap_or(0) + 1})).await?;
+        context
+            .report(widget, json!({"retries": retries.unwrap_or(0) + 1}))
+            .await?;
     }
     written?;
     context.done(widget).await

@@ -29,7 +29,9 @@ impl Deferral {
     /// `never`, and any unknown value, defers nothing.
     pub fn of(object: &impl ResourceExt) -> Option<Self> {
         let value = object.annotations().get(DEFERRED)?;
-        [Self::Always, Self::Update].into_iter().find(|deferral| deferral.name() == value)
+        [Self::Always, Self::Update]
+            .into_iter()
+            .find(|deferral| deferral.name() == value)
     }
 
     pub fn name(self) -> &'static str {
@@ -48,7 +50,8 @@ pub(super) fn held_back(host: &dyn Host, profile: &Profile) -> Option<ProfileSpe
     let wanted = &profile.spec;
     let must_wait = if wanted.config.tuned_profile == in_force.config.tuned_profile {
         let name = &wanted.config.tuned_profile;
-        tuned::texts_in_use(name, &wanted.profile, host) != tuned::texts_in_use(name, &in_force.profile, host)
+        tuned::texts_in_use(name, &wanted.profile, host)
+            != tuned::texts_in_use(name, &in_force.profile, host)
     } else {
         deferral == Deferral::Always
     };

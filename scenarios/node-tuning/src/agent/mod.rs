@@ -37,7 +37,8 @@ pub(crate) const ROOT: &str = "/host";
 pub const KUBELET_KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 
 /// Makes a client. It is called for each use, because the kubelet's certificate is rotated.
-pub(crate) type Connect = Box<dyn Fn() -> BoxFuture<'static, Result<Client, BoxError>> + Send + Sync>;
+pub(crate) type Connect =
+    Box<dyn Fn() -> BoxFuture<'static, Result<Client, BoxError>> + Send + Sync>;
 
 /// The agent's settings.
 #[derive(Clone, Debug, clap::Args)]
@@ -58,11 +59,18 @@ pub struct Config {
 impl Config {
     /// The settings for a node.
     pub fn new(node_name: impl Into<String>) -> Self {
-        Self { node_name: node_name.into(), image: None, release_version: None }
+        Self {
+            node_name: node_name.into(),
+            image: None,
+            release_version: None,
+        }
     }
 
     fn release(&self) -> Release {
-        self.release_version.as_deref().map(Release::of).unwrap_or_default()
+        self.release_version
+            .as_deref()
+            .map(Release::of)
+            .unwrap_or_default()
     }
 }
 
@@ -72,10 +80,26 @@ pub async fn run(client: Client, host: Arc<dyn Host>, config: Config) {
 }
 
 /// As [`run`], but the Node is annotated through `node_client`, if there is one.
-pub(crate) async fn run_with(client: Client, node_client: Option<Connect>, host: Arc<dyn Host>, config: Config) {
+pub(crate) async fn run_with(
+    client: Client,
+    node_client: Option<Connect>,
+    host: Arc<dyn Host>,
+    config: Config,
+) {
     let changes = watch::Sender::new(());
-    let (profiles, feed) = Cache::<Profile>::new(&client, Scope::OWN.named(&config.node_name), |_| (), &changes);
-    let mut agent = Agent { writer: Writer(client), node_client, host, config, applied: None };
+    let (profiles, feed) = Cache::<Profile>::new(
+        &client,
+        Scope::OWN.named(&config.node_name),
+        |_| (),
+        &changes,
+    );
+    let mut agent = Agent {
+        writer: Writer(client),
+        node_client,
+        host,
+        config,
+        applied: None,
+    };
     let mut pace = Pace::new(&changes);
     let work = async {
         loop {
@@ -93,7 +117,9 @@ pub(crate) async fn run_with(client: Client, node_client: Option<Connect>, host:
 ///
 /// Returns the profile's name, or `None` if none was saved.
 pub fn apply_saved(host: &dyn Host) -> std::io::Result<Option<String>> {
-    let Some(spec) = apply::saved(host)? else { return Ok(None) };
+    let Some(spec) = apply::saved(host)? else {
+        return Ok(None);
+    };
     let outcome = apply::apply(host, &spec, &spec, &Config::new(""));
     if outcome.errors.is_empty() {
         Ok(Some(spec.config.tuned_profile))
@@ -132,7 +158,12 @@ impl Applied {
             uid: profile.metadata.uid.clone(),
             spec: profile.spec.clone(),
             deferral: Deferral::of(profile),
-            outcome: apply::apply(host, held_back.as_ref().unwrap_or(&profile.spec), &profile.spec, config),
+            outcome: apply::apply(
+                host,
+                held_back.as_ref().unwrap_or(&profile.spec),
+                &profile.spec,
+                config,
+            ),
             held_back: held_back.map(|spec| spec.config.tuned_profile),
             annotated: false,
             reported: None,
@@ -140,44 +171,70 @@ impl Applied {
     }
 
     fn is_for(&self, profile: &Profile) -> bool {
-        self.spec == profile.spec && self.uid == profile.metadata.uid && self.deferral == Deferral::of(profile)
+        self.spec == profile.spec
+            && self.uid == profile.metadata.uid
+            && self.deferral == Deferral::of(profile)
     }
 }
 
 impl Agent {
     async fn sync(&mut self, profile: &Profile) -> Result<(), write::Error> {
         self.applied.take_if(|applied| !applied.is_for(profile));
-        let applied = self.applied.get_or_insert_with(|| Applied::new(profile, &*self.host, &self.config));
+        let applied = self
+            .applied
+            .get_or_insert_with(|| Applied::new(profile, &*self.host, &self.config));
 
         // Annotate the Node first. The operator takes the status as proof that the annotation is
         // current.
         if let Some(args) = &applied.outcome.kernel_args
             && !applied.annotated
         {
-            let metadata = ObjectMeta { name: Some(self.config.node_name.clone()), ..ObjectMeta::default() };
-            let patch = json!({"metadata": {"annotations": {names::TUNED_BOOTCMDLINE: args.join(" ")}}});
+            let metadata = ObjectMeta {
+                name: Some(self.config.node_name.clone()),
+                ..ObjectMeta::default()
+            };
+            let patch =
+                json!({"metadata": {"annotations": {names::TUNED_BOOTCMDLINE: args.join(" ")}}});
             let writer = match &self.node_client {
                 Some(connect) => Writer(connect().await.map_err(|error| {
-                    write::Error::new("getting the Node's credentials".into(), kube::Error::Service(error))
+                    write::Error::new(
+                        "getting the Node's credentials".into(),
+                        kube::Error::Service(error),
+                    )
                 })?),
                 None => self.writer.clone(),
             };
-            writer.patch(&Node { metadata, ..Node::default() }, patch).await?;
+            writer
+                .patch(
+                    &Node {
+                        metadata,
+                        ..Node::default()
+                    },
+                    patch,
+                )
+                .await?;
             applied.annotated = true;
         }
 
         let mut updated = profile.clone();
         let status = updated.status.get_or_insert_default();
         let wanted = &profile.spec.config.tuned_profile;
-        status.tuned_profile.clone_from(applied.held_back.as_ref().unwrap_or(wanted));
-        let conditions = if applied.held_back.is_some() { waiting(wanted) } else { conditions(&applied.outcome) };
+        status
+            .tuned_profile
+            .clone_from(applied.held_back.as_ref().unwrap_or(wanted));
+        let conditions = if applied.held_back.is_some() {
+            waiting(wanted)
+        } else {
+            conditions(&applied.outcome)
+        };
         for condition in conditions {
             status.conditions.set(condition, jiff::Timestamp::now());
         }
         // OpenShift's own CRD drops `observedGeneration`, so remember what was written instead of
         // writing it again and again.
         let generation = profile.metadata.generation.unwrap_or_default();
-        let is_stamped = status.observed_generation == generation || applied.reported == Some(generation);
+        let is_stamped =
+            status.observed_generation == generation || applied.reported == Some(generation);
         if is_stamped && updated == *profile {
             return Ok(());
         }
@@ -189,23 +246,39 @@ impl Agent {
 }
 
 fn waiting(profile: &str) -> [Condition; 2] {
-    let applied = format!("The TuneD daemon profile is waiting for the next node restart: {profile}");
+    let applied =
+        format!("The TuneD daemon profile is waiting for the next node restart: {profile}");
     let degraded = format!("Profile will be applied at the next node restart: {profile}");
     [
-        Condition::new("Applied", false).reason(defer::HELD).message(applied),
-        Condition::new("Degraded", true).reason("TunedDeferredUpdate").message(degraded),
+        Condition::new("Applied", false)
+            .reason(defer::HELD)
+            .message(applied),
+        Condition::new("Degraded", true)
+            .reason("TunedDeferredUpdate")
+            .message(degraded),
     ]
 }
 
 fn conditions(outcome: &Outcome) -> [Condition; 2] {
     let applied = match outcome.kernel_args {
-        Some(_) => Condition::new("Applied", true).reason("AsExpected").message("The profile is applied."),
-        None => Condition::new("Applied", false).reason("Failed").message("The profile cannot be evaluated."),
+        Some(_) => Condition::new("Applied", true)
+            .reason("AsExpected")
+            .message("The profile is applied."),
+        None => Condition::new("Applied", false)
+            .reason("Failed")
+            .message("The profile cannot be evaluated."),
     };
     let mut notes = [&outcome.errors[..], &outcome.overridden[..]].concat();
     if !outcome.unsupported.is_empty() {
-        let sections: Vec<_> = outcome.unsupported.iter().map(|section| format!("[{section}]")).collect();
-        notes.push(format!("not applied, as the agent has no plugin for them: {}", sections.join(", ")));
+        let sections: Vec<_> = outcome
+            .unsupported
+            .iter()
+            .map(|section| format!("[{section}]"))
+            .collect();
+        notes.push(format!(
+            "not applied, as the agent has no plugin for them: {}",
+            sections.join(", ")
+        ));
     }
     let (degraded, reason) = if !outcome.errors.is_empty() {
         (true, "TunedError")
@@ -216,5 +289,10 @@ fn conditions(outcome: &Outcome) -> [Condition; 2] {
     } else {
         (false, "AsExpected")
     };
-    [applied, Condition::new("Degraded", degraded).reason(reason).message(notes.join("; "))]
+    [
+        applied,
+        Condition::new("Degraded", degraded)
+            .reason(reason)
+            .message(notes.join("; ")),
+    ]
 }

@@ -15,10 +15,17 @@ use crate::release::Fact;
 /// The text of `99-runtimes.conf`.
 pub(super) fn runtimes(plan: &Plan, cluster: &ClusterState) -> Result<String, Error> {
     let release = plan.release;
-    let mut lines =
-        vec!["[crio.runtime]".to_owned(), format!("infra_ctr_cpuset = \"{}\"", plan.profile.spec.cpu.reserved)];
-    let mut abilities =
-        vec!["cpu-load-balancing", "cpu-quota", "irq-load-balancing", "cpu-c-states", "cpu-freq-governor"];
+    let mut lines = vec![
+        "[crio.runtime]".to_owned(),
+        format!("infra_ctr_cpuset = \"{}\"", plan.profile.spec.cpu.reserved),
+    ];
+    let mut abilities = vec![
+        "cpu-load-balancing",
+        "cpu-quota",
+        "irq-load-balancing",
+        "cpu-c-states",
+        "cpu-freq-governor",
+    ];
     if let Some(cpus) = &plan.shared {
         lines.push(format!("shared_cpuset = \"{cpus}\""));
         abilities.push("cpu-shared");
@@ -42,7 +49,10 @@ pub(super) fn runtimes(plan: &Plan, cluster: &ClusterState) -> Result<String, Er
         }
         lines.push(r#"default_annotations = {"run.oci.systemd.subgroup" = ""}"#.into());
     }
-    let annotations: Vec<_> = abilities.iter().map(|ability| format!("{ability}.crio.io")).collect();
+    let annotations: Vec<_> = abilities
+        .iter()
+        .map(|ability| format!("{ability}.crio.io"))
+        .collect();
     lines.push(format!("allowed_annotations = {}\n", json!(annotations)));
     Ok(lines.join("\n"))
 }

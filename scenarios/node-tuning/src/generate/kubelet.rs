@@ -11,7 +11,9 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use kubestage_openshift::Labels;
 use kubestage_openshift::kubelet::{KubeletConfiguration, MemoryReservation};
-use kubestage_openshift::machineconfig::{KubeletConfig, KubeletConfigSpec, MachineConfigPool, match_labels};
+use kubestage_openshift::machineconfig::{
+    KubeletConfig, KubeletConfigSpec, MachineConfigPool, match_labels,
+};
 use serde_json::json;
 
 use super::{Error, FRAGMENT, Plan, memory, setting};
@@ -19,8 +21,12 @@ use crate::release::Fact;
 pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletConfig, Error> {
     let spec = &plan.profile.spec;
     let mut kubelet = fragment(plan)?;
-    kubelet.other.insert("apiVersion".into(), "kubelet.config.k8s.io/v1beta1".into());
-    kubelet.other.insert("kind".into(), "KubeletConfiguration".into());
+    kubelet
+        .other
+        .insert("apiVersion".into(), "kubelet.config.k8s.io/v1beta1".into());
+    kubelet
+        .other
+        .insert("kind".into(), "KubeletConfiguration".into());
     // The kubelet's default, which OpenShift's own operator also spells out.
     let mut logging = json!({"options": {"json": {"infoBufferSize": "0"}}});
     if plan.release.is(Fact::SPELLS_OUT_TEXT_LOGGING) {
@@ -37,7 +43,10 @@ pub(super) fn generate(plan: &Plan, pool: &MachineConfigPool) -> Result<KubeletC
         set_managers_up(plan, &mut kubelet)?;
     }
 
-    let pools = spec.machine_config_pool_selector.as_ref().unwrap_or(pool.labels());
+    let pools = spec
+        .machine_config_pool_selector
+        .as_ref()
+        .unwrap_or(pool.labels());
     let config = KubeletConfigSpec {
         machine_config_pool_selector: Some(match_labels(pools.clone())),
         kubelet_config: Some(kubelet.to_value()),
@@ -64,7 +73,10 @@ fn set_managers_up(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<()
     kubelet.cpu_manager_policy = Some("static".into());
     kubelet.cpu_manager_reconcile_period = Some("5s".into());
     // The kubelet must not hand out shared CPUs as exclusive ones.
-    let with_shared = plan.shared.as_ref().map(|shared| shared.union(&plan.reserved).to_string());
+    let with_shared = plan
+        .shared
+        .as_ref()
+        .map(|shared| shared.union(&plan.reserved).to_string());
     kubelet.reserved_system_cpus = Some(with_shared.unwrap_or_else(|| spec.cpu.reserved.clone()));
 
     let reservations = [
@@ -72,12 +84,19 @@ fn set_managers_up(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<()
         default_to(&mut kubelet.system_reserved, "memory", "500Mi"),
         default_to(&mut kubelet.eviction_hard, "memory.available", "100Mi"),
     ];
-    for (signal, threshold) in [("nodefs.available", "10%"), ("imagefs.available", "15%"), ("nodefs.inodesFree", "5%")]
-    {
+    for (signal, threshold) in [
+        ("nodefs.available", "10%"),
+        ("imagefs.available", "15%"),
+        ("nodefs.inodesFree", "5%"),
+    ] {
         default_to(&mut kubelet.eviction_hard, signal, threshold);
     }
 
-    let policy = spec.numa.as_ref().and_then(|numa| numa.topology_policy.as_deref()).unwrap_or("best-effort");
+    let policy = spec
+        .numa
+        .as_ref()
+        .and_then(|numa| numa.topology_policy.as_deref())
+        .unwrap_or("best-effort");
     kubelet.topology_manager_policy = Some(policy.into());
     if matches!(policy, "restricted" | "single-numa-node") {
         kubelet.memory_manager_policy = Some("Static".into());
@@ -86,22 +105,33 @@ fn set_managers_up(plan: &Plan, kubelet: &mut KubeletConfiguration) -> Result<()
             // reservations. Every machine has NUMA node 0.
             let total = memory::sum(&reservations.each_ref().map(String::as_str))?;
             let limits = [("memory".to_owned(), Quantity(total))].into();
-            kubelet.reserved_memory.push(MemoryReservation { numa_node: 0, limits });
+            kubelet.reserved_memory.push(MemoryReservation {
+                numa_node: 0,
+                limits,
+            });
         }
     }
     if policy == "single-numa-node" {
-        default_to(&mut kubelet.cpu_manager_policy_options, "full-pcpus-only", "true");
+        default_to(
+            &mut kubelet.cpu_manager_policy_options,
+            "full-pcpus-only",
+            "true",
+        );
     }
     Ok(())
 }
 
 fn fragment(plan: &Plan) -> Result<KubeletConfiguration, Error> {
-    let Some(text) = plan.profile.annotations().get(FRAGMENT) else { return Ok(KubeletConfiguration::default()) };
+    let Some(text) = plan.profile.annotations().get(FRAGMENT) else {
+        return Ok(KubeletConfiguration::default());
+    };
     let document = serde_json::from_str(text).map_err(Error::FragmentNotJson)?;
     KubeletConfiguration::parse(&document).map_err(Error::FragmentShape)
 }
 
 /// Fills in a missing key, and returns the value in force.
 fn default_to(map: &mut Labels, key: &str, value: &str) -> String {
-    map.entry(key.into()).or_insert_with(|| value.into()).clone()
+    map.entry(key.into())
+        .or_insert_with(|| value.into())
+        .clone()
 }

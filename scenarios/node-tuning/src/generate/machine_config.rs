@@ -16,7 +16,9 @@ use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigSpec};
 use kubestage_openshift::{Labels, names};
 use serde_json::json;
 
-use super::{ClusterState, Error, IGNITION_VERSION, Plan, crio, has_flag, setting, wants_real_time_kernel};
+use super::{
+    ClusterState, Error, IGNITION_VERSION, Plan, crio, has_flag, setting, wants_real_time_kernel,
+};
 use crate::release::Fact;
 
 /// The kubelet pins management pods when this file exists.
@@ -24,7 +26,11 @@ pub(super) const KUBELET_PINNING: &str = "/etc/kubernetes/openshift-workload-pin
 
 macro_rules! script {
     ($name:literal) => {
-        File::new(concat!("/usr/local/bin/", $name), 0o700, include_str!(concat!("../../assets/scripts/", $name)))
+        File::new(
+            concat!("/usr/local/bin/", $name),
+            0o700,
+            include_str!(concat!("../../assets/scripts/", $name)),
+        )
     };
 }
 
@@ -35,8 +41,14 @@ macro_rules! asset {
 }
 
 /// The sizes of huge pages that some architecture has, each in kilobytes.
-const PAGE_SIZES: [(&str, u32); 6] =
-    [("64k", 64), ("2M", 2 << 10), ("32M", 32 << 10), ("512M", 512 << 10), ("1G", 1 << 20), ("16G", 16 << 20)];
+const PAGE_SIZES: [(&str, u32); 6] = [
+    ("64k", 64),
+    ("2M", 2 << 10),
+    ("32M", 32 << 10),
+    ("512M", 512 << 10),
+    ("1G", 1 << 20),
+    ("16G", 16 << 20),
+];
 
 /// Receive packet steering (RPS), which moves the work on network packets to the reserved CPUs.
 struct Steering {
@@ -62,8 +74,11 @@ impl Steering {
             _ => plan.real_time,
         };
         let by_sysctl = release.is(Fact::STEERS_BY_SYSCTL);
-        let on_reserved_cpus =
-            |text| UdevRule { file_name: "99-netdev-rps.rules", text, mask: plan.reserved.to_mask() };
+        let on_reserved_cpus = |text| UdevRule {
+            file_name: "99-netdev-rps.rules",
+            text,
+            mask: plan.reserved.to_mask(),
+        };
         let rule = match (by_sysctl, has_flag(plan.profile, "enable-physical-dev-rps")) {
             (true, true) => None,
             // The sysctl reaches every device, so take the mask off the physical ones again.
@@ -105,30 +120,55 @@ pub(super) fn generate(plan: &Plan, cluster: &ClusterState) -> Result<MachineCon
 /// profile.
 pub(crate) fn default_partitioning(pool: &str) -> MachineConfig {
     let mut config = Config::new(IGNITION_VERSION);
-    config.storage.files = vec![kubelet_pinning(""), crio_pinning("01-workload-pinning-default.conf", "")];
-    let spec = MachineConfigSpec { config: Some(config.to_value()), ..MachineConfigSpec::default() };
+    config.storage.files = vec![
+        kubelet_pinning(""),
+        crio_pinning("01-workload-pinning-default.conf", ""),
+    ];
+    let spec = MachineConfigSpec {
+        config: Some(config.to_value()),
+        ..MachineConfigSpec::default()
+    };
     let mut machine_config = MachineConfig::new(&format!("01-{pool}-cpu-partitioning"), spec);
-    machine_config.metadata.labels = Some(Labels::from([(names::MACHINE_CONFIG_ROLE.into(), pool.into())]));
+    machine_config.metadata.labels = Some(Labels::from([(
+        names::MACHINE_CONFIG_ROLE.into(),
+        pool.into(),
+    )]));
     machine_config
 }
 
-fn files(plan: &Plan, cluster: &ClusterState, steering: Option<&Steering>) -> Result<Vec<File>, Error> {
+fn files(
+    plan: &Plan,
+    cluster: &ClusterState,
+    steering: Option<&Steering>,
+) -> Result<Vec<File>, Error> {
     let reserved = &plan.profile.spec.cpu.reserved;
     let mut files = vec![script!("hugepages-allocation.sh")];
     if steering.is_some() {
         files.push(script!("set-rps-mask.sh"));
     }
-    files.extend([script!("set-cpus-offline.sh"), script!("clear-irqbalance-banned-cpus.sh")]);
-    files.push(text("/etc/crio/crio.conf.d/99-runtimes.conf", crio::runtimes(plan, cluster)?));
+    files.extend([
+        script!("set-cpus-offline.sh"),
+        script!("clear-irqbalance-banned-cpus.sh"),
+    ]);
+    files.push(text(
+        "/etc/crio/crio.conf.d/99-runtimes.conf",
+        crio::runtimes(plan, cluster)?,
+    ));
     if steering.is_some_and(|steering| steering.by_sysctl) {
         let setting = format!("net.core.rps_default_mask = {}\n", plan.reserved.to_mask());
         files.push(text("/etc/sysctl.d/99-default-rps-mask.conf", setting));
     }
     if let Some(rule) = steering.and_then(|steering| steering.rule.as_ref()) {
-        files.push(text(&format!("/etc/udev/rules.d/{}", rule.file_name), rule.text));
+        files.push(text(
+            &format!("/etc/udev/rules.d/{}", rule.file_name),
+            rule.text,
+        ));
     }
     if cluster.partitioned {
-        files.extend([crio_pinning("99-workload-pinning.conf", reserved), kubelet_pinning(reserved)]);
+        files.extend([
+            crio_pinning("99-workload-pinning.conf", reserved),
+            kubelet_pinning(reserved),
+        ]);
     }
     if plan.release.is(Fact::CONFIGURES_CPUSETS) {
         files.push(script!("cpuset-configure.sh"));
@@ -140,11 +180,17 @@ fn files(plan: &Plan, cluster: &ClusterState, steering: Option<&Steering>) -> Re
         let variables = "/etc/sysconfig/stalld-backend";
         let dropin = format!("[Service]\nEnvironmentFile={variables}\n");
         files.push(text(variables, "BE=\"-b sched_debug\"\n"));
-        files.push(text("/etc/systemd/system/stalld.service.d/stalld-backend.conf", dropin));
+        files.push(text(
+            "/etc/systemd/system/stalld.service.d/stalld-backend.conf",
+            dropin,
+        ));
     }
     if plan.shared.is_some() {
         let limit = json!({"shared_cpus": {"containers_limit": 256}});
-        files.push(text("/etc/kubernetes/openshift-workload-mixed-cpus", format!("{limit:#}\n")));
+        files.push(text(
+            "/etc/kubernetes/openshift-workload-mixed-cpus",
+            format!("{limit:#}\n"),
+        ));
     }
     Ok(files)
 }
@@ -156,7 +202,10 @@ fn ovs_slice() -> Vec<File> {
         files.push(text(&path, asset!("01-use-ovs-slice.conf")));
     }
     let switch = "While this file is not empty, OVN-Kubernetes keeps Open vSwitch off the CPUs that pods hold.\n";
-    files.push(text("/var/lib/ovn-ic/etc/enable_dynamic_cpu_affinity", switch));
+    files.push(text(
+        "/var/lib/ovn-ic/etc/enable_dynamic_cpu_affinity",
+        switch,
+    ));
     files
 }
 
@@ -164,10 +213,19 @@ fn units(plan: &Plan, steering: Option<&Steering>) -> Result<Vec<Unit>, Error> {
     let mut units = Vec::new();
     if let Some(rule) = steering.and_then(|steering| steering.rule.as_ref()) {
         let contents = asset!("update-rps@.service").replace("@MASK@", &rule.mask);
-        units.push(Unit { enabled: None, ..Unit::enabled("update-rps@.service", contents) });
+        units.push(Unit {
+            enabled: None,
+            ..Unit::enabled("update-rps@.service", contents)
+        });
     }
     // Kernel arguments cannot place pages on a NUMA node.
-    for page in plan.profile.spec.hugepages.iter().flat_map(|hugepages| &hugepages.pages) {
+    for page in plan
+        .profile
+        .spec
+        .hugepages
+        .iter()
+        .flat_map(|hugepages| &hugepages.pages)
+    {
         let Some(node) = page.node else { continue };
         let kilobytes = kilobytes(plan, &page.size)?;
         let service = Service {
@@ -208,7 +266,10 @@ fn units(plan: &Plan, steering: Option<&Steering>) -> Result<Vec<Unit>, Error> {
     };
     units.push(bans.unit(""));
     if plan.release.is(Fact::TUNES_BEFORE_KUBELET) {
-        units.push(Unit::enabled("ocp-tuned-one-shot.service", asset!("ocp-tuned-one-shot.service")));
+        units.push(Unit::enabled(
+            "ocp-tuned-one-shot.service",
+            asset!("ocp-tuned-one-shot.service"),
+        ));
     }
     Ok(units)
 }
@@ -218,7 +279,9 @@ fn kilobytes(plan: &Plan, size: &str) -> Result<u32, Error> {
         return Err(Error::PageSizeNotX86(size.to_owned()));
     }
     let known = PAGE_SIZES.iter().find(|(name, _)| *name == size);
-    known.map(|(_, kilobytes)| *kilobytes).ok_or_else(|| Error::UnknownPageSize(size.to_owned()))
+    known
+        .map(|(_, kilobytes)| *kilobytes)
+        .ok_or_else(|| Error::UnknownPageSize(size.to_owned()))
 }
 
 /// A unit that runs one of the scripts at each boot.
@@ -231,8 +294,16 @@ struct Service {
 
 impl Service {
     fn unit(&self, name_suffix: &str) -> Unit {
-        let Self { script, description, order, environment } = self;
-        let environment: String = environment.iter().map(|setting| format!("Environment={setting}\n")).collect();
+        let Self {
+            script,
+            description,
+            order,
+            environment,
+        } = self;
+        let environment: String = environment
+            .iter()
+            .map(|setting| format!("Environment={setting}\n"))
+            .collect();
         let contents = format!(
             "[Unit]\nDescription={description}\n{order}\n\n\
              [Service]\nType=oneshot\nRemainAfterExit=true\n{environment}ExecStart=/usr/local/bin/{script}.sh\n\n\
@@ -253,7 +324,10 @@ fn crio_pinning(name: &str, cpus: &str) -> File {
 }
 
 fn kubelet_pinning(cpus: &str) -> File {
-    text(KUBELET_PINNING, format!("{:#}\n", json!({"management": {"cpuset": cpus}})))
+    text(
+        KUBELET_PINNING,
+        format!("{:#}\n", json!({"management": {"cpuset": cpus}})),
+    )
 }
 
 fn text(path: &str, contents: impl AsRef<[u8]>) -> File {

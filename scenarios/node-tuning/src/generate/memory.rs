@@ -22,7 +22,11 @@ pub(super) fn sum(amounts: &[&str]) -> Result<String, NotAnAmount> {
         }
         total += u128::from(bytes);
     }
-    let (base, suffixes) = if binary { (1024, BINARY) } else { (1000, DECIMAL) };
+    let (base, suffixes) = if binary {
+        (1024, BINARY)
+    } else {
+        (1000, DECIMAL)
+    };
     let mut suffix = "";
     for larger in &suffixes[1..] {
         if total == 0 || !total.is_multiple_of(base) {
@@ -36,13 +40,25 @@ pub(super) fn sum(amounts: &[&str]) -> Result<String, NotAnAmount> {
 
 /// The bytes of an amount such as `1.5Gi`, `500M` or `1e9`, rounded up.
 fn bytes(amount: &str) -> Option<u64> {
-    let (number, suffix) = amount.split_at(amount.find(|c: char| c.is_alphabetic()).unwrap_or(amount.len()));
-    let scale = |base: u128, suffixes: [&str; 7]| Some(base.pow(suffixes.iter().position(|s| *s == suffix)? as u32));
+    let (number, suffix) = amount.split_at(
+        amount
+            .find(|c: char| c.is_alphabetic())
+            .unwrap_or(amount.len()),
+    );
+    let scale = |base: u128, suffixes: [&str; 7]| {
+        Some(base.pow(suffixes.iter().position(|s| *s == suffix)? as u32))
+    };
     let exponent = || 10u128.checked_pow(suffix.strip_prefix(['e', 'E'])?.parse().ok()?);
-    let unit = scale(1024, BINARY).or_else(|| scale(1000, DECIMAL)).or_else(exponent)?;
+    let unit = scale(1024, BINARY)
+        .or_else(|| scale(1000, DECIMAL))
+        .or_else(exponent)?;
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-    digits.checked_mul(unit)?.div_ceil(10u128.checked_pow(fraction.len() as u32)?).try_into().ok()
+    digits
+        .checked_mul(unit)?
+        .div_ceil(10u128.checked_pow(fraction.len() as u32)?)
+        .try_into()
+        .ok()
 }
 
 #[cfg(test)]
@@ -54,6 +70,9 @@ mod tests {
         assert_eq!(sum(&["500Mi", "1.5Gi", "12Mi"]).unwrap(), "2Gi");
         assert_eq!(sum(&["500M", "1e9", "100M"]).unwrap(), "1600M");
         assert_eq!(sum(&["500Mi", "1G", "100Mi"]).unwrap(), "1629145600");
-        assert_eq!(sum(&["500Mi", "5%"]).unwrap_err().to_string(), r#""5%" is not an amount of memory"#);
+        assert_eq!(
+            sum(&["500Mi", "5%"]).unwrap_err().to_string(),
+            r#""5%" is not an amount of memory"#
+        );
     }
 }

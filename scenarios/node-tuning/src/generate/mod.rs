@@ -20,7 +20,8 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kubestage_openshift::config::{CpuPartitioning, FeatureGate, Infrastructure, TopologyMode};
 use kubestage_openshift::machineconfig::{
-    ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec, selects,
+    ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool, MachineConfigSpec,
+    selects,
 };
 use kubestage_openshift::performance::WorkloadHints;
 use kubestage_openshift::performance::latest::{HardwareTuning, PerformanceProfile};
@@ -44,7 +45,9 @@ const IGNITION_VERSION: &str = "3.2.0";
 pub(crate) enum Error {
     #[error("{0}: {1}")]
     Cpus(&'static str, CpuSetError),
-    #[error("spec.nodeSelector: the key is not domain/role, so spec.machineConfigLabel must be set")]
+    #[error(
+        "spec.nodeSelector: the key is not domain/role, so spec.machineConfigLabel must be set"
+    )]
     NoRole,
     #[error("spec.hugepages.pages: {0:?} is neither 1G nor 2M")]
     PageSizeNotX86(String),
@@ -104,14 +107,20 @@ impl Names {
     }
 }
 
-pub(crate) fn objects(profile: &PerformanceProfile, cluster: &ClusterState) -> Result<Objects, Error> {
+pub(crate) fn objects(
+    profile: &PerformanceProfile,
+    cluster: &ClusterState,
+) -> Result<Objects, Error> {
     let plan = Plan::new(profile, cluster)?;
     Ok(Objects {
         machine_config: machine_config::generate(&plan, cluster)?,
         tuned: tuned::generate(&plan)?,
         kubelet_config: kubelet::generate(&plan, cluster.pool)?,
         runtime_class: RuntimeClass {
-            metadata: ObjectMeta { name: Some(plan.names.performance.clone()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(plan.names.performance.clone()),
+                ..ObjectMeta::default()
+            },
             handler: HANDLER.into(),
             scheduling: Some(Scheduling {
                 node_selector: Some(profile.spec.node_selector.clone()),
@@ -141,7 +150,10 @@ struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     fn new(profile: &'a PerformanceProfile, cluster: &ClusterState) -> Result<Self, Error> {
-        let parse = |field, text: &String| text.parse::<CpuSet>().map_err(|error| Error::Cpus(field, error));
+        let parse = |field, text: &String| {
+            text.parse::<CpuSet>()
+                .map_err(|error| Error::Cpus(field, error))
+        };
         let cpu = &profile.spec.cpu;
         let isolated = parse("spec.cpu.isolated", &cpu.isolated)?;
         let release = cluster.release;
@@ -149,17 +161,31 @@ impl<'a> Plan<'a> {
             return Err(Error::NoDefaultPageSize);
         }
         let hints = profile.spec.workload_hints.clone().unwrap_or_default();
-        let mixed = hints.mixed_cpus == Some(true) && cluster.feature_gate.is_some_and(allows_mixed_cpus);
+        let mixed =
+            hints.mixed_cpus == Some(true) && cluster.feature_gate.is_some_and(allows_mixed_cpus);
         Ok(Self {
             profile,
             release,
             isolated,
-            frequencies: profile.spec.hardware_tuning.as_ref().filter(|_| release.is(Fact::HAS_HARDWARE_TUNING)),
+            frequencies: profile
+                .spec
+                .hardware_tuning
+                .as_ref()
+                .filter(|_| release.is(Fact::HAS_HARDWARE_TUNING)),
             names: Names::of(profile),
             labels: machine_config_labels(profile)?,
             reserved: parse("spec.cpu.reserved", &cpu.reserved)?,
-            offlined: cpu.offlined.as_ref().map(|text| parse("spec.cpu.offlined", text)).transpose()?,
-            shared: cpu.shared.as_ref().filter(|_| mixed).map(|text| parse("spec.cpu.shared", text)).transpose()?,
+            offlined: cpu
+                .offlined
+                .as_ref()
+                .map(|text| parse("spec.cpu.offlined", text))
+                .transpose()?,
+            shared: cpu
+                .shared
+                .as_ref()
+                .filter(|_| mixed)
+                .map(|text| parse("spec.cpu.shared", text))
+                .transpose()?,
             real_time: hints.real_time != Some(false),
             hints,
         })
@@ -168,7 +194,10 @@ impl<'a> Plan<'a> {
 
 /// The value of the annotation `performance.openshift.io/<name>`.
 fn setting<'a>(profile: &'a PerformanceProfile, name: &str) -> Option<&'a str> {
-    profile.annotations().get(&format!("performance.openshift.io/{name}")).map(String::as_str)
+    profile
+        .annotations()
+        .get(&format!("performance.openshift.io/{name}"))
+        .map(String::as_str)
 }
 
 /// Whether the annotation `performance.openshift.io/<flag>` is `"true"`.
@@ -183,15 +212,26 @@ pub(crate) fn needs_cgroup_v1(profile: &PerformanceProfile, release: Release) ->
 
 pub(crate) fn lacks_default_page_size(profile: &PerformanceProfile) -> bool {
     let hugepages = profile.spec.hugepages.as_ref();
-    hugepages.is_some_and(|hugepages| !hugepages.pages.is_empty() && hugepages.default_hugepages_size.is_none())
+    hugepages.is_some_and(|hugepages| {
+        !hugepages.pages.is_empty() && hugepages.default_hugepages_size.is_none()
+    })
 }
 
 pub(crate) fn wants_real_time_kernel(profile: &PerformanceProfile) -> bool {
-    profile.spec.real_time_kernel.as_ref().and_then(|kernel| kernel.enabled) == Some(true)
+    profile
+        .spec
+        .real_time_kernel
+        .as_ref()
+        .and_then(|kernel| kernel.enabled)
+        == Some(true)
 }
 
 pub(crate) fn selects_node(profile: &PerformanceProfile, node: &Node) -> bool {
-    profile.spec.node_selector.iter().all(|(key, value)| node.labels().get(key) == Some(value))
+    profile
+        .spec
+        .node_selector
+        .iter()
+        .all(|(key, value)| node.labels().get(key) == Some(value))
 }
 
 /// The role in a node label like `node-role.kubernetes.io/worker-cnf`.
@@ -206,12 +246,19 @@ pub(crate) fn machine_config_labels(profile: &PerformanceProfile) -> Result<Labe
         return Ok(labels.clone());
     }
     let role = role(&profile.spec.node_selector).ok_or(Error::NoRole)?;
-    Ok(Labels::from([(names::MACHINE_CONFIG_ROLE.into(), role.into())]))
+    Ok(Labels::from([(
+        names::MACHINE_CONFIG_ROLE.into(),
+        role.into(),
+    )]))
 }
 
 /// A set of labels as `key=value,key=value`.
 pub(crate) fn show(labels: &Labels) -> String {
-    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+    labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// Whether management pods are pinned to the reserved CPUs.
@@ -224,19 +271,35 @@ pub(crate) fn is_partitioned<'a>(
     machine_configs: impl IntoIterator<Item = &'a MachineConfig>,
 ) -> bool {
     let pins = |config: &MachineConfig| {
-        let files = config.spec.config.as_ref().and_then(|ignition| ignition["storage"]["files"].as_array());
-        files.into_iter().flatten().any(|file| file["path"] == machine_config::KUBELET_PINNING)
+        let files = config
+            .spec
+            .config
+            .as_ref()
+            .and_then(|ignition| ignition["storage"]["files"].as_array());
+        files
+            .into_iter()
+            .flatten()
+            .any(|file| file["path"] == machine_config::KUBELET_PINNING)
     };
     if !release.is(Fact::WRITES_PARTITIONING) {
         return false;
     }
-    let Some(status) = infrastructure.and_then(|infrastructure| infrastructure.status.as_ref()) else { return false };
+    let Some(status) = infrastructure.and_then(|infrastructure| infrastructure.status.as_ref())
+    else {
+        return false;
+    };
     let is_single_node = status.control_plane_topology == TopologyMode::SingleReplica;
-    status.cpu_partitioning == CpuPartitioning::AllNodes || (is_single_node && machine_configs.into_iter().any(pins))
+    status.cpu_partitioning == CpuPartitioning::AllNodes
+        || (is_single_node && machine_configs.into_iter().any(pins))
 }
 
 /// `50-nto-<pool>`, which carries the kernel arguments of the pool's TuneD profile.
-pub(crate) fn kernel_args_config(pool: &str, labels: &Labels, args: Vec<String>, version: &str) -> MachineConfig {
+pub(crate) fn kernel_args_config(
+    pool: &str,
+    labels: &Labels,
+    args: Vec<String>,
+    version: &str,
+) -> MachineConfig {
     let spec = MachineConfigSpec {
         config: Some(ignition::Config::new(IGNITION_VERSION).to_value()),
         kernel_arguments: args,
@@ -244,7 +307,9 @@ pub(crate) fn kernel_args_config(pool: &str, labels: &Labels, args: Vec<String>,
     };
     let mut config = MachineConfig::new(&kernel_args_config_name(pool), spec);
     config.metadata.labels = Some(labels.clone());
-    config.annotations_mut().insert(GENERATED_BY.into(), version.into());
+    config
+        .annotations_mut()
+        .insert(GENERATED_BY.into(), version.into());
     config
 }
 
@@ -254,18 +319,40 @@ pub(crate) fn kernel_args_config_name(pool: &str) -> String {
 
 fn allows_mixed_cpus(gate: &FeatureGate) -> bool {
     const FEATURE: &str = "MixedCPUsAllocation";
-    let in_force = gate.status.iter().flat_map(|status| &status.feature_gates).flat_map(|release| &release.enabled);
-    let asked_for = gate.spec.custom_no_upgrade.iter().flat_map(|custom| &custom.enabled);
+    let in_force = gate
+        .status
+        .iter()
+        .flat_map(|status| &status.feature_gates)
+        .flat_map(|release| &release.enabled);
+    let asked_for = gate
+        .spec
+        .custom_no_upgrade
+        .iter()
+        .flat_map(|custom| &custom.enabled);
     gate.spec.feature_set == "TechPreviewNoUpgrade"
-        || in_force.map(|feature| &feature.name).chain(asked_for).any(|name| name == FEATURE)
+        || in_force
+            .map(|feature| &feature.name)
+            .chain(asked_for)
+            .any(|name| name == FEATURE)
 }
 
 impl ClusterState<'_> {
     /// The pool's container runtime, which is `runc` unless a ContainerRuntimeConfig picks `crun`.
     fn runtime(&self) -> Result<&'static str, Error> {
         let choices: Vec<_> = (self.runtime_configs.iter())
-            .filter(|config| selects(config.spec.machine_config_pool_selector.as_ref(), self.pool.labels()))
-            .map(|config| config.spec.container_runtime_config.default_runtime.as_str())
+            .filter(|config| {
+                selects(
+                    config.spec.machine_config_pool_selector.as_ref(),
+                    self.pool.labels(),
+                )
+            })
+            .map(|config| {
+                config
+                    .spec
+                    .container_runtime_config
+                    .default_runtime
+                    .as_str()
+            })
             .filter(|runtime| !runtime.is_empty())
             .collect();
         match choices[..] {

@@ -25,7 +25,9 @@ use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, PodSpec};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::{Client, ResourceExt};
 use kubestage_openshift::config::{ClusterOperator, FeatureGate, Infrastructure, NodeConfig};
-use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
+use kubestage_openshift::machineconfig::{
+    ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool,
+};
 use kubestage_openshift::names;
 use kubestage_openshift::tuned::{Profile, Tuned};
 use tokio::sync::{Notify, watch};
@@ -55,7 +57,10 @@ pub struct Config {
 impl Config {
     /// The settings for a release.
     pub fn new(release_version: impl Into<String>, image: impl Into<String>) -> Self {
-        Self { release_version: release_version.into(), image: image.into() }
+        Self {
+            release_version: release_version.into(),
+            image: image.into(),
+        }
     }
 }
 
@@ -113,13 +118,25 @@ impl Feeds<'_> {
 }
 
 impl Operator {
-    fn new(release: Release, client: Client, config: Config) -> (Self, Vec<BoxFuture<'static, ()>>) {
+    fn new(
+        release: Release,
+        client: Client,
+        config: Config,
+    ) -> (Self, Vec<BoxFuture<'static, ()>>) {
         let changes = watch::Sender::new(());
         let pods_wanted = Arc::new(Notify::new());
         let (pods, pod_feed) = Cache::new(&client, Scope::ALL, trim_pod, &changes);
-        let pod_feed = pods_wanted.clone().notified_owned().then(|()| pod_feed).boxed();
+        let pod_feed = pods_wanted
+            .clone()
+            .notified_owned()
+            .then(|()| pod_feed)
+            .boxed();
 
-        let mut feeds = Feeds { client: &client, changes: &changes, tasks: vec![pod_feed] };
+        let mut feeds = Feeds {
+            client: &client,
+            changes: &changes,
+            tasks: vec![pod_feed],
+        };
         let cluster = Scope::ALL.named(names::CLUSTER);
         let operator = Self {
             release,
@@ -166,20 +183,31 @@ impl Operator {
 
 /// Rendered configs are large and pile up, and only their kernel arguments matter here.
 fn trim_machine_config(config: &mut MachineConfig) {
-    if config.owner_references().iter().any(|owner| owner.kind == "MachineConfigPool") {
+    if config
+        .owner_references()
+        .iter()
+        .any(|owner| owner.kind == "MachineConfigPool")
+    {
         config.spec.config = None;
     }
 }
 
 fn trim_node(node: &mut Node) {
-    node.annotations_mut().retain(|key, _| key == names::TUNED_BOOTCMDLINE || key == names::CURRENT_CONFIG);
-    node.spec = node.spec.take().map(|spec| NodeSpec { provider_id: spec.provider_id, ..NodeSpec::default() });
+    node.annotations_mut()
+        .retain(|key, _| key == names::TUNED_BOOTCMDLINE || key == names::CURRENT_CONFIG);
+    node.spec = node.spec.take().map(|spec| NodeSpec {
+        provider_id: spec.provider_id,
+        ..NodeSpec::default()
+    });
     node.metadata.generation = None;
     node.status = None;
 }
 
 fn trim_pod(pod: &mut Pod) {
     pod.metadata.annotations = None;
-    pod.spec = pod.spec.take().map(|spec| PodSpec { node_name: spec.node_name, ..PodSpec::default() });
+    pod.spec = pod.spec.take().map(|spec| PodSpec {
+        node_name: spec.node_name,
+        ..PodSpec::default()
+    });
     pod.status = None;
 }

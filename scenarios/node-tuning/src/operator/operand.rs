@@ -66,7 +66,11 @@ pub(super) fn default_tuned(release: Release) -> Tuned {
 
 impl Operator {
     pub(super) fn operand_name(&self) -> &'static str {
-        if self.release.is(Fact::AGENT_IS_OCP_TUNED) { OPERAND } else { OLD_OPERAND }
+        if self.release.is(Fact::AGENT_IS_OCP_TUNED) {
+            OPERAND
+        } else {
+            OLD_OPERAND
+        }
     }
 
     pub(super) async fn ensure_daemon_set(&self, owner: &Tuned) -> Result<(), Error> {
@@ -103,8 +107,7 @@ impl Operator {
                 {"name": "kubelet", "hostPath": {"path": KUBELET_HOME, "type": "Directory"}},
             ],
         });
-        let management =
-            json!({"target.workload.openshift.io/management": r#"{"effect": "PreferredDuringScheduling"}"#});
+        let management = json!({"target.workload.openshift.io/management": r#"{"effect": "PreferredDuringScheduling"}"#});
         let wanted = json!({
             "metadata": {
                 "name": DAEMON_SET,
@@ -118,21 +121,34 @@ impl Operator {
                 "template": {"metadata": {"labels": labels, "annotations": management}, "spec": pod},
             },
         });
-        let wanted: DaemonSet = serde_json::from_str(&wanted.to_string()).expect("the DaemonSet is well formed");
+        let wanted: DaemonSet =
+            serde_json::from_str(&wanted.to_string()).expect("the DaemonSet is well formed");
         let copy_spec = |found: &mut DaemonSet, wanted: DaemonSet| {
             // The server adds defaults, so only the fields that are set here can be compared.
             if !includes(&json!(found.spec), &json!(wanted.spec)) {
                 found.spec = wanted.spec;
             }
         };
-        self.writer.ensure(self.daemon_sets.get(DAEMON_SET).as_deref(), wanted, copy_spec).await
+        self.writer
+            .ensure(
+                self.daemon_sets.get(DAEMON_SET).as_deref(),
+                wanted,
+                copy_spec,
+            )
+            .await
     }
 
     /// Reports in the ClusterOperator. There is no tally while the Tuned `default` is `Unmanaged`
     /// or `Removed`.
     pub(super) async fn report(&self, tally: Option<&Tally>) -> Result<(), Error> {
         let Some(found) = self.cluster_operators.get(CLUSTER_OPERATOR) else {
-            return self.writer.create(&ClusterOperator::new(CLUSTER_OPERATOR, ClusterOperatorSpec {})).await;
+            return self
+                .writer
+                .create(&ClusterOperator::new(
+                    CLUSTER_OPERATOR,
+                    ClusterOperatorSpec {},
+                ))
+                .await;
         };
         let version = &self.config.release_version;
         let (available, rolled_out) = self.rollout();
@@ -147,14 +163,20 @@ impl Operator {
         }
         if rolled_out {
             let operand = self.operand_name();
-            status.versions.retain(|entry| entry.name == "operator" || entry.name == operand);
+            status
+                .versions
+                .retain(|entry| entry.name == "operator" || entry.name == operand);
             status.set_version(operand, version);
         }
         let fine = |type_, holds| Condition::new(type_, holds).reason("AsExpected");
         let conditions = match tally {
             Some(tally) => conditions(self.release, tally, available, rolled_out, version),
-            None => [fine("Available", true), fine("Progressing", false), fine("Degraded", false)]
-                .map(|condition| condition.message("The Tuned \"default\" is not Managed")),
+            None => [
+                fine("Available", true),
+                fine("Progressing", false),
+                fine("Degraded", false),
+            ]
+            .map(|condition| condition.message("The Tuned \"default\" is not Managed")),
         };
         for condition in conditions.into_iter().chain([fine("Upgradeable", true)]) {
             status.conditions.set(condition, jiff::Timestamp::now());
@@ -169,51 +191,104 @@ impl Operator {
             related("", "namespaces", NODE_TUNING_NAMESPACE),
             related("performance.openshift.io", "performanceprofiles", ""),
         ];
-        if updated == *found { Ok(()) } else { self.writer.update_status(&updated).await }
+        if updated == *found {
+            Ok(())
+        } else {
+            self.writer.update_status(&updated).await
+        }
     }
 
     /// Whether any agent is available, and whether every agent is of this release.
     fn rollout(&self) -> (bool, bool) {
-        let Some(daemon_set) = self.daemon_sets.get(DAEMON_SET) else { return (false, false) };
+        let Some(daemon_set) = self.daemon_sets.get(DAEMON_SET) else {
+            return (false, false);
+        };
         let status = daemon_set.status.clone().unwrap_or_default();
-        let containers = daemon_set.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| &pod.containers);
+        let containers = daemon_set
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.template.spec)
+            .flat_map(|pod| &pod.containers);
         let current = containers
             .flat_map(|container| container.env.iter().flatten())
-            .any(|env| env.name == "RELEASE_VERSION" && env.value.as_ref() == Some(&self.config.release_version));
+            .any(|env| {
+                env.name == "RELEASE_VERSION"
+                    && env.value.as_ref() == Some(&self.config.release_version)
+            });
         let available = status.number_available.unwrap_or_default() > 0;
         let updated = status.observed_generation >= daemon_set.metadata.generation
-            && status.updated_number_scheduled.unwrap_or_default() >= status.desired_number_scheduled;
+            && status.updated_number_scheduled.unwrap_or_default()
+                >= status.desired_number_scheduled;
         (available, available && current && updated)
     }
 }
 
-fn conditions(release: Release, tally: &Tally, available: bool, rolled_out: bool, version: &str) -> [Condition; 3] {
-    let Tally { total, pending, degraded, conflicting, across_pools } = tally;
+fn conditions(
+    release: Release,
+    tally: &Tally,
+    available: bool,
+    rolled_out: bool,
+    version: &str,
+) -> [Condition; 3] {
+    let Tally {
+        total,
+        pending,
+        degraded,
+        conflicting,
+        across_pools,
+    } = tally;
     let waiting = format!("Waiting for {pending}/{total} Profiles to be applied");
     let waits_quietly = release.is(Fact::PROGRESSES_ONLY_IN_UPDATES);
-    let condition =
-        |type_, holds: bool, reason, message: String| Condition::new(type_, holds).reason(reason).message(message);
+    let condition = |type_, holds: bool, reason, message: String| {
+        Condition::new(type_, holds).reason(reason).message(message)
+    };
     let available = if !available {
-        condition("Available", false, "TunedUnavailable", "DaemonSet \"tuned\" has no available pod".into())
+        condition(
+            "Available",
+            false,
+            "TunedUnavailable",
+            "DaemonSet \"tuned\" has no available pod".into(),
+        )
     } else if *degraded > 0 {
         // One administrator's typo in a profile must not hold up the cluster's upgrades, so it
         // degrades nothing.
-        condition("Available", true, "ProfileDegraded", format!("{degraded}/{total} Profiles failed to be applied"))
+        condition(
+            "Available",
+            true,
+            "ProfileDegraded",
+            format!("{degraded}/{total} Profiles failed to be applied"),
+        )
     } else if *pending > 0 && waits_quietly {
         condition("Available", true, "ProfileProgressing", waiting.clone())
     } else {
-        condition("Available", true, "AsExpected", "The node agent is running".into())
+        condition(
+            "Available",
+            true,
+            "AsExpected",
+            "The node agent is running".into(),
+        )
     };
     let progressing = if !rolled_out {
-        condition("Progressing", true, "Reconciling", format!("Working towards {version:?}"))
+        condition(
+            "Progressing",
+            true,
+            "Reconciling",
+            format!("Working towards {version:?}"),
+        )
     } else if *pending > 0 && !waits_quietly {
         condition("Progressing", true, "ProfileProgressing", waiting)
     } else {
-        condition("Progressing", false, "AsExpected", format!("Cluster version is {version:?}"))
+        condition(
+            "Progressing",
+            false,
+            "AsExpected",
+            format!("Cluster version is {version:?}"),
+        )
     };
     let degraded = if *across_pools > 0 && release.is(Fact::REPORTS_SHARED_LABELS) {
-        let message =
-            format!("{across_pools}/{total} Profiles use machineConfigLabels that match across multiple MCPs");
+        let message = format!(
+            "{across_pools}/{total} Profiles use machineConfigLabels that match across multiple MCPs"
+        );
         condition("Degraded", true, "MCLabelsAcrossMCPs", message)
     } else if *conflicting > 0 {
         condition(
@@ -231,9 +306,15 @@ fn conditions(release: Release, tally: &Tally, available: bool, rolled_out: bool
 /// Whether `whole` has every field of `part`, with the same value.
 fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
-        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(key, value)| includes(&whole[key], value)),
+        (Value::Object(_), Value::Object(fields)) => fields
+            .iter()
+            .all(|(key, value)| includes(&whole[key], value)),
         (Value::Array(all), Value::Array(items)) => {
-            all.len() == items.len() && all.iter().zip(items).all(|(whole, part)| includes(whole, part))
+            all.len() == items.len()
+                && all
+                    .iter()
+                    .zip(items)
+                    .all(|(whole, part)| includes(whole, part))
         }
         _ => whole == part,
     }

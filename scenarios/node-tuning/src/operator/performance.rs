@@ -53,24 +53,36 @@ pub(super) async fn run(operator: Arc<Operator>) {
         }
         Action::requeue(Duration::from_secs(if error.is_stale() { 1 } else { 10 }))
     };
-    Controller::new(Api::<PerformanceProfile>::all(operator.writer.0.clone()), watcher::Config::default())
-        .with_config(controller::Config::default().debounce(SETTLE))
-        .reconcile_all_on(changes)
-        .run(|profile, operator: Arc<Operator>| async move { operator.reconcile(&profile).await }, retry, operator)
-        .for_each(|result| async {
-            if let Err(controller::Error::QueueError(error)) = result {
-                tracing::warn!("watching performanceprofiles: {error}");
-            }
-        })
-        .await;
+    Controller::new(
+        Api::<PerformanceProfile>::all(operator.writer.0.clone()),
+        watcher::Config::default(),
+    )
+    .with_config(controller::Config::default().debounce(SETTLE))
+    .reconcile_all_on(changes)
+    .run(
+        |profile, operator: Arc<Operator>| async move { operator.reconcile(&profile).await },
+        retry,
+        operator,
+    )
+    .for_each(|result| async {
+        if let Err(controller::Error::QueueError(error)) = result {
+            tracing::warn!("watching performanceprofiles: {error}");
+        }
+    })
+    .await;
 }
 
 impl Operator {
     async fn reconcile(&self, profile: &PerformanceProfile) -> Result<Action, Error> {
         // During an upgrade, new TuneD profiles must not reach old agents.
-        let status = self.cluster_operators.get(CLUSTER_OPERATOR).and_then(|operator| operator.status.clone());
+        let status = self
+            .cluster_operators
+            .get(CLUSTER_OPERATOR)
+            .and_then(|operator| operator.status.clone());
         let status = status.unwrap_or_default();
-        if !self.is_ready() || status.version(self.operand_name()) != Some(&self.config.release_version) {
+        if !self.is_ready()
+            || status.version(self.operand_name()) != Some(&self.config.release_version)
+        {
             return Ok(Action::await_change());
         }
 
@@ -94,9 +106,16 @@ impl Operator {
         Ok(Action::await_change())
     }
 
-    async fn set_finalizers(&self, profile: &PerformanceProfile, finalizers: Vec<String>) -> Result<(), Error> {
-        let metadata = json!({"finalizers": finalizers, "resourceVersion": profile.resource_version()});
-        self.writer.patch(profile, json!({"metadata": metadata})).await
+    async fn set_finalizers(
+        &self,
+        profile: &PerformanceProfile,
+        finalizers: Vec<String>,
+    ) -> Result<(), Error> {
+        let metadata =
+            json!({"finalizers": finalizers, "resourceVersion": profile.resource_version()});
+        self.writer
+            .patch(profile, json!({"metadata": metadata}))
+            .await
     }
 
     /// Deletes the profile's objects, and returns whether all were gone already. They are found by
@@ -105,16 +124,21 @@ impl Operator {
         let names = Names::of(profile);
         let were_gone = [
             self.delete_named(&self.tuneds, &names.tuned).await?,
-            self.delete_named(&self.kubelet_configs, &names.performance).await?,
-            self.delete_named(&self.runtime_classes, &names.performance).await?,
-            self.delete_named(&self.machine_configs, &names.machine_config).await?,
+            self.delete_named(&self.kubelet_configs, &names.performance)
+                .await?,
+            self.delete_named(&self.runtime_classes, &names.performance)
+                .await?,
+            self.delete_named(&self.machine_configs, &names.machine_config)
+                .await?,
         ];
         Ok(were_gone.into_iter().all(|was_gone| was_gone))
     }
 
     /// Deletes an object, and returns whether it was gone already.
     async fn delete_named<K: Object>(&self, cache: &Cache<K>, name: &str) -> Result<bool, Error> {
-        let Some(object) = cache.get(name) else { return Ok(true) };
+        let Some(object) = cache.get(name) else {
+            return Ok(true);
+        };
         self.writer.delete(&*object).await?;
         Ok(false)
     }
@@ -136,20 +160,26 @@ impl Operator {
             let failed = |cause: String| Err(Degraded::new("ComponentCreationFailed", cause));
             let objects = match self.generate(profile, &pool) {
                 Ok(objects) => objects,
-                Err(error) => return self.report_profile(profile, failed(error.to_string())).await,
+                Err(error) => {
+                    return self
+                        .report_profile(profile, failed(error.to_string()))
+                        .await;
+                }
             };
             match self.apply(profile, &pool, objects).await {
                 Ok(Progress::InPlace) => {}
                 Ok(Progress::AwaitsAgents) => return Ok(()),
                 Err(error) => {
                     if !error.is_stale() {
-                        self.report_profile(profile, failed(error.to_string())).await?;
+                        self.report_profile(profile, failed(error.to_string()))
+                            .await?;
                     }
                     return Err(error);
                 }
             }
         }
-        self.report_profile(profile, self.check_rollout(profile, &pool)).await
+        self.report_profile(profile, self.check_rollout(profile, &pool))
+            .await
     }
 
     /// The one pool that would take a node with just the profile's label.
@@ -157,44 +187,81 @@ impl Operator {
         let mut pools = self.pools.list();
         pools.retain(|pool| pool.selects_node(&profile.spec.node_selector));
         let [pool] = &pools[..] else {
-            let problem = if pools.is_empty() { "failed to find MCP" } else { "more than one MCP found" };
+            let problem = if pools.is_empty() {
+                "failed to find MCP"
+            } else {
+                "more than one MCP found"
+            };
             let selector = generate::show(&profile.spec.node_selector);
-            let message = format!("{problem} with the node selector that matches labels {selector:?}");
+            let message =
+                format!("{problem} with the node selector that matches labels {selector:?}");
             return Err(Degraded::new("GettingMachineConfigPoolFailed", message));
         };
         let name = pool.name_any();
         let problem = match generate::machine_config_labels(profile) {
             Err(error) => error.to_string(),
-            Ok(_) if pool.spec.machine_config_selector.is_none() => format!("pool {name} has no machineConfigSelector"),
-            Ok(_) if pool.labels().is_empty() => format!("pool {name} has no labels for a KubeletConfig to select"),
+            Ok(_) if pool.spec.machine_config_selector.is_none() => {
+                format!("pool {name} has no machineConfigSelector")
+            }
+            Ok(_) if pool.labels().is_empty() => {
+                format!("pool {name} has no labels for a KubeletConfig to select")
+            }
             Ok(labels) if pool.selects_config(&labels) => return Ok(pool.clone()),
-            Ok(labels) => format!("pool {name} does not select MachineConfigs labelled {}", generate::show(&labels)),
+            Ok(labels) => format!(
+                "pool {name} does not select MachineConfigs labelled {}",
+                generate::show(&labels)
+            ),
         };
         Err(Degraded::new("BadMachineConfigLabels", problem))
     }
 
     pub(super) fn cgroup_mode(&self) -> CgroupMode {
-        self.node_configs.get(CLUSTER).map(|config| config.spec.cgroup_mode).unwrap_or_default()
+        self.node_configs
+            .get(CLUSTER)
+            .map(|config| config.spec.cgroup_mode)
+            .unwrap_or_default()
     }
 
     async fn ask_for_cgroup_v1(&self) -> Result<(), Error> {
-        let wanted = NodeConfig::new(CLUSTER, NodeConfigSpec { cgroup_mode: CgroupMode::V1, ..Default::default() });
+        let wanted = NodeConfig::new(
+            CLUSTER,
+            NodeConfigSpec {
+                cgroup_mode: CgroupMode::V1,
+                ..Default::default()
+            },
+        );
         let found = self.node_configs.get(CLUSTER);
-        self.writer.ensure(found.as_deref(), wanted, |found, _| found.spec.cgroup_mode = CgroupMode::V1).await
+        self.writer
+            .ensure(found.as_deref(), wanted, |found, _| {
+                found.spec.cgroup_mode = CgroupMode::V1
+            })
+            .await
     }
 
     /// Checks that the pool's target has cgroup v1. It does not wait for the nodes, so that a
     /// paused pool gets this change and the profile in one reboot.
     fn check_cgroup_v1(&self, pool: &MachineConfigPool) -> Result<(), Degraded> {
         let target = self.machine_configs.get(&pool.spec.configuration.name);
-        let args = target.as_ref().map_or(&[][..], |target| &target.spec.kernel_arguments);
-        let Some(missing) = CGROUP_V1_ARGS.iter().find(|wanted| !args.iter().any(|arg| arg == *wanted)) else {
+        let args = target
+            .as_ref()
+            .map_or(&[][..], |target| &target.spec.kernel_arguments);
+        let Some(missing) = CGROUP_V1_ARGS
+            .iter()
+            .find(|wanted| !args.iter().any(|arg| arg == *wanted))
+        else {
             return Ok(());
         };
-        Err(Degraded::new("CgroupsV1NotEnabled", format!("missing required cgroups V1 kernel argument: {missing:?}")))
+        Err(Degraded::new(
+            "CgroupsV1NotEnabled",
+            format!("missing required cgroups V1 kernel argument: {missing:?}"),
+        ))
     }
 
-    fn generate(&self, profile: &PerformanceProfile, pool: &MachineConfigPool) -> Result<Objects, generate::Error> {
+    fn generate(
+        &self,
+        profile: &PerformanceProfile,
+        pool: &MachineConfigPool,
+    ) -> Result<Objects, generate::Error> {
         let runtime_configs = self.runtime_configs.list();
         let machine_configs = self.machine_configs.list();
         let feature_gate = self.feature_gates.get(CLUSTER);
@@ -226,12 +293,20 @@ impl Operator {
         let pools = self.pools.list();
         let nodes = self.nodes.list();
         let mut members = nodes.iter().filter(|node| {
-            let its = MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.labels()).unwrap_or_default();
-            tuning::is_linux(node) && its.first().is_some_and(|its| its.metadata.name == pool.metadata.name)
+            let its = MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.labels())
+                .unwrap_or_default();
+            tuning::is_linux(node)
+                && its
+                    .first()
+                    .is_some_and(|its| its.metadata.name == pool.metadata.name)
         });
         members.all(|node| {
             self.profiles.get(&node.name_any()).is_some_and(|profile| {
-                let has_texts = tuned.spec.profile.iter().all(|text| profile.spec.profile.contains(text));
+                let has_texts = tuned
+                    .spec
+                    .profile
+                    .iter()
+                    .all(|text| profile.spec.profile.contains(text));
                 has_texts && tuning::current_report(&profile).is_some()
             })
         })
@@ -246,23 +321,49 @@ impl Operator {
         let waits_for_agents = self.release.is(Fact::AWAITS_KERNEL_ARGUMENTS)
             && self.changes_pool(&objects)
             && !self.agents_have_seen(&objects.tuned, pool);
-        let Objects { machine_config, tuned, kubelet_config, runtime_class } = objects;
+        let Objects {
+            machine_config,
+            tuned,
+            kubelet_config,
+            runtime_class,
+        } = objects;
         if waits_for_agents {
             // The other objects then reach the pool together with the kernel arguments, in one
             // reboot.
-            self.ensure_owned(profile, &self.tuneds, tuned, |found, wanted| found.spec = wanted.spec).await?;
+            self.ensure_owned(profile, &self.tuneds, tuned, |found, wanted| {
+                found.spec = wanted.spec
+            })
+            .await?;
             return Ok(Progress::AwaitsAgents);
         }
-        self.ensure_owned(profile, &self.machine_configs, machine_config, |found, wanted| found.spec = wanted.spec)
-            .await?;
-        self.ensure_owned(profile, &self.tuneds, tuned, |found, wanted| found.spec = wanted.spec).await?;
-        self.ensure_owned(profile, &self.kubelet_configs, kubelet_config, |found, wanted| found.spec = wanted.spec)
-            .await?;
-        self.ensure_owned(profile, &self.runtime_classes, runtime_class, |found, wanted| {
-            found.handler = wanted.handler;
-            found.scheduling = wanted.scheduling;
-            found.overhead = wanted.overhead;
+        self.ensure_owned(
+            profile,
+            &self.machine_configs,
+            machine_config,
+            |found, wanted| found.spec = wanted.spec,
+        )
+        .await?;
+        self.ensure_owned(profile, &self.tuneds, tuned, |found, wanted| {
+            found.spec = wanted.spec
         })
+        .await?;
+        self.ensure_owned(
+            profile,
+            &self.kubelet_configs,
+            kubelet_config,
+            |found, wanted| found.spec = wanted.spec,
+        )
+        .await?;
+        self.ensure_owned(
+            profile,
+            &self.runtime_classes,
+            runtime_class,
+            |found, wanted| {
+                found.handler = wanted.handler;
+                found.scheduling = wanted.scheduling;
+                found.overhead = wanted.overhead;
+            },
+        )
         .await?;
         Ok(Progress::InPlace)
     }
@@ -276,11 +377,15 @@ impl Operator {
         mut wanted: K,
         copy_spec: fn(&mut K, K),
     ) -> Result<(), Error> {
-        wanted.owner_references_mut().extend(profile.controller_owner_ref(&()));
+        wanted
+            .owner_references_mut()
+            .extend(profile.controller_owner_ref(&()));
         for owner in wanted.owner_references_mut() {
             owner.block_owner_deletion = Some(true);
         }
         let found = cache.get(&wanted.name_any());
-        self.writer.ensure(found.as_deref(), wanted, copy_spec).await
+        self.writer
+            .ensure(found.as_deref(), wanted, copy_spec)
+            .await
     }
 }

@@ -34,24 +34,47 @@ impl Degraded {
     }
 
     fn unless_empty(reason: &'static str, lines: Vec<String>) -> Result<(), Self> {
-        if lines.is_empty() { Ok(()) } else { Err(Self::new(reason, lines.join("\n"))) }
+        if lines.is_empty() {
+            Ok(())
+        } else {
+            Err(Self::new(reason, lines.join("\n")))
+        }
     }
 }
 
 impl Operator {
     /// Looks for failures downstream of the generated objects. A rollout that is merely slow is not
     /// one.
-    pub(super) fn check_rollout(&self, profile: &PerformanceProfile, pool: &MachineConfigPool) -> Result<(), Degraded> {
+    pub(super) fn check_rollout(
+        &self,
+        profile: &PerformanceProfile,
+        pool: &MachineConfigPool,
+    ) -> Result<(), Degraded> {
         let kubelet_config = self.kubelet_configs.get(&Names::of(profile).performance);
-        let newest = kubelet_config.as_ref().and_then(|config| config.status.as_ref()?.conditions.last());
+        let newest = kubelet_config
+            .as_ref()
+            .and_then(|config| config.status.as_ref()?.conditions.last());
         if let Some(failure) = newest.filter(|condition| condition.type_ == "Failure") {
-            return Err(Degraded::new("KubeletConfig failure", failure.message.clone()));
+            return Err(Degraded::new(
+                "KubeletConfig failure",
+                failure.message.clone(),
+            ));
         }
 
         let mut lines = Vec::new();
-        let conditions = pool.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
-        for failure in ["NodeDegraded", "RenderDegraded"].into_iter().filter_map(|type_| conditions.find_true(type_)) {
-            lines.extend(describe(&format!("Machine config pool {}", pool.name_any()), failure));
+        let conditions = pool
+            .status
+            .as_ref()
+            .map(|status| status.conditions.clone())
+            .unwrap_or_default();
+        for failure in ["NodeDegraded", "RenderDegraded"]
+            .into_iter()
+            .filter_map(|type_| conditions.find_true(type_))
+        {
+            lines.extend(describe(
+                &format!("Machine config pool {}", pool.name_any()),
+                failure,
+            ));
         }
         Degraded::unless_empty("MCPDegraded", lines)?;
 
@@ -61,7 +84,9 @@ impl Operator {
                 continue;
             }
             let tuning = self.profiles.get(&node.name_any());
-            let Some(status) = tuning.as_ref().and_then(|tuning| tuning.status.as_ref()) else { continue };
+            let Some(status) = tuning.as_ref().and_then(|tuning| tuning.status.as_ref()) else {
+                continue;
+            };
             if let Some(why) = status.conditions.find_true("Degraded")
                 && status.conditions.is_false("Applied")
             {
@@ -81,7 +106,9 @@ impl Operator {
         let mut degraded = Condition::new("Degraded", !healthy);
         match health {
             Ok(()) if !self.release.is(Fact::FORCES_CGROUP_V1) => {}
-            Ok(()) if self.cgroup_mode() == CgroupMode::V1 => available.message = "cgroup=v1;".into(),
+            Ok(()) if self.cgroup_mode() == CgroupMode::V1 => {
+                available.message = "cgroup=v1;".into()
+            }
             Ok(()) => available.message = "cgroup=v2;".into(),
             Err(why) => degraded = degraded.reason(why.reason).message(why.message),
         }
@@ -92,22 +119,45 @@ impl Operator {
         status.tuned = Some(format!("{NODE_TUNING_NAMESPACE}/{}", names.tuned));
         status.runtime_class = Some(names.performance);
         let now = jiff::Timestamp::now();
-        let gist = |condition: &Condition| (condition.status, condition.reason.clone(), condition.message.clone());
-        for mut new in
-            [available, Condition::new("Upgradeable", healthy), Condition::new("Progressing", false), degraded]
-        {
+        let gist = |condition: &Condition| {
+            (
+                condition.status,
+                condition.reason.clone(),
+                condition.message.clone(),
+            )
+        };
+        for mut new in [
+            available,
+            Condition::new("Upgradeable", healthy),
+            Condition::new("Progressing", false),
+            degraded,
+        ] {
             if status.conditions.find(&new.type_).map(gist) != Some(gist(&new)) {
-                new.last_heartbeat_time = Some(k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now));
+                new.last_heartbeat_time =
+                    Some(k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now));
                 status.conditions.set(new, now);
             }
         }
-        if updated == *profile { Ok(()) } else { self.writer.update_status(&updated).await }
+        if updated == *profile {
+            Ok(())
+        } else {
+            self.writer.update_status(&updated).await
+        }
     }
 }
 
 fn describe(subject: &str, condition: &Condition) -> Vec<String> {
-    let parts = [("Reason", &condition.reason), ("Message", &condition.message)];
+    let parts = [
+        ("Reason", &condition.reason),
+        ("Message", &condition.message),
+    ];
     let lines = parts.iter().filter(|(_, text)| !text.is_empty());
-    let lines: Vec<_> = lines.map(|(part, text)| format!("{subject} Degraded {part}: {text}.")).collect();
-    if lines.is_empty() { vec![format!("{subject} is degraded.")] } else { lines }
+    let lines: Vec<_> = lines
+        .map(|(part, text)| format!("{subject} Degraded {part}: {text}."))
+        .collect();
+    if lines.is_empty() {
+        vec![format!("{subject} is degraded.")]
+    } else {
+        lines
+    }
 }

@@ -13,7 +13,9 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Resource, ResourceExt};
 use kubestage_openshift::machineconfig::MachineConfigPool;
 use kubestage_openshift::operator::ManagementState;
-use kubestage_openshift::tuned::{Profile, ProfileConfig, ProfileSpec, Recommend, Tuned, TunedProfile};
+use kubestage_openshift::tuned::{
+    Profile, ProfileConfig, ProfileSpec, Recommend, Tuned, TunedProfile,
+};
 use kubestage_openshift::{Conditions, Labels, names};
 
 use super::kernel_args::Member;
@@ -76,9 +78,15 @@ impl Operator {
                     found.spec.profile = wanted.spec.profile;
                     found.spec.recommend = wanted.spec.recommend;
                 };
-                pass.note(self.writer.ensure(Some(&*default), default_tuned(self.release), keep_state).await);
+                pass.note(
+                    self.writer
+                        .ensure(Some(&*default), default_tuned(self.release), keep_state)
+                        .await,
+                );
                 pass.note(self.ensure_daemon_set(&default).await);
-                let Some(tally) = self.sync_nodes(&default, pass).await else { return };
+                let Some(tally) = self.sync_nodes(&default, pass).await else {
+                    return;
+                };
                 Some(tally)
             }
         };
@@ -89,7 +97,11 @@ impl Operator {
     async fn sync_nodes(&self, owner: &Tuned, pass: &mut Pass) -> Option<Tally> {
         let tuneds = self.tuneds.list();
         let entries = recommend::ranked(&tuneds);
-        if entries.iter().any(|entry| recommend::uses_pod_labels(&entry.match_)) && !self.pods.is_ready() {
+        if entries
+            .iter()
+            .any(|entry| recommend::uses_pod_labels(&entry.match_))
+            && !self.pods.is_ready()
+        {
             self.pods_wanted.notify_one();
             return None;
         }
@@ -105,15 +117,27 @@ impl Operator {
         let mut members = Vec::new();
         for node in nodes.iter().filter(|node| is_linux(node)) {
             let name = node.name_any();
-            let pools = MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.labels()).unwrap_or_default();
+            let pools = MachineConfigPool::of_node(pools.iter().map(Arc::as_ref), node.labels())
+                .unwrap_or_default();
             let pod_labels = pod_labels.get(name.as_str()).map_or(&[][..], Vec::as_slice);
-            let candidate = Candidate { labels: node.labels(), pod_labels, pools: &pools };
+            let candidate = Candidate {
+                labels: node.labels(),
+                pod_labels,
+                pools: &pools,
+            };
             let mut choices = recommend::choices(&entries, &candidate);
-            let Some(choice) = choices.next() else { continue };
-            if let Some(tie) = choices.next().filter(|next| next.entry.priority == choice.entry.priority) {
+            let Some(choice) = choices.next() else {
+                continue;
+            };
+            if let Some(tie) = choices
+                .next()
+                .filter(|next| next.entry.priority == choice.entry.priority)
+            {
                 let first = &choice.entry.profile;
                 let second = &tie.entry.profile;
-                pass.warnings.insert(format!("profiles {first} and {second} have the same priority; using {first}"));
+                pass.warnings.insert(format!(
+                    "profiles {first} and {second} have the same priority; using {first}"
+                ));
             }
 
             let mut wanted = profile_for(node, choice.entry, &texts, owner);
@@ -121,24 +145,39 @@ impl Operator {
             if let Some(deferral) = deferral
                 && self.release.is(Fact::DEFERS_UPDATES)
             {
-                wanted.annotations_mut().insert(DEFERRED.into(), deferral.name().into());
+                wanted
+                    .annotations_mut()
+                    .insert(DEFERRED.into(), deferral.name().into());
             }
             let found = self.profiles.get(&name);
-            let report =
-                found.as_deref().filter(|found| is_frozen || found.spec == wanted.spec).and_then(current_report);
+            let report = found
+                .as_deref()
+                .filter(|found| is_frozen || found.spec == wanted.spec)
+                .and_then(current_report);
             let applied = report.map(|conditions| conditions.is_true("Applied"));
             tally.total += 1;
             tally.pending += usize::from(report.is_none());
-            tally.degraded += usize::from(report.is_some_and(|conditions| conditions.is_true("Degraded")));
+            tally.degraded +=
+                usize::from(report.is_some_and(|conditions| conditions.is_true("Degraded")));
             if is_frozen {
                 continue;
             }
-            members.push(Member { node, pool: pools.first().copied(), config_labels: choice.config_labels, applied });
-            pass.note(self.writer.ensure(found.as_deref(), wanted, update_profile).await);
+            members.push(Member {
+                node,
+                pool: pools.first().copied(),
+                config_labels: choice.config_labels,
+                applied,
+            });
+            pass.note(
+                self.writer
+                    .ensure(found.as_deref(), wanted, update_profile)
+                    .await,
+            );
         }
 
         self.prune_profiles(pass).await;
-        self.sync_kernel_args(&members, &pools, &mut tally, pass).await;
+        self.sync_kernel_args(&members, &pools, &mut tally, pass)
+            .await;
         self.prune_kernel_args(&entries, &pools, pass).await;
         Some(tally)
     }
@@ -146,7 +185,10 @@ impl Operator {
     /// Deletes each Profile whose node is gone, or does not run Linux.
     async fn prune_profiles(&self, pass: &mut Pass) {
         for profile in self.profiles.list() {
-            let has_node = self.nodes.get(&profile.name_any()).is_some_and(|node| is_linux(&node));
+            let has_node = self
+                .nodes
+                .get(&profile.name_any())
+                .is_some_and(|node| is_linux(&node));
             if !has_node {
                 pass.note(self.writer.delete(&*profile).await);
             }
@@ -163,7 +205,8 @@ impl Operator {
             pass.note(self.writer.delete(&*profile).await);
         }
         let tuneds = self.tuneds.list();
-        self.prune_kernel_args(&recommend::ranked(&tuneds), &self.pools.list(), pass).await;
+        self.prune_kernel_args(&recommend::ranked(&tuneds), &self.pools.list(), pass)
+            .await;
     }
 }
 
@@ -172,27 +215,45 @@ fn pod_labels_by_node(pods: &[Arc<Pod>]) -> BTreeMap<&str, Vec<&Labels>> {
     let mut labels: BTreeMap<&str, Vec<&Labels>> = BTreeMap::new();
     for pod in pods {
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
-        labels.entry(node.unwrap_or_default()).or_default().push(pod.labels());
+        labels
+            .entry(node.unwrap_or_default())
+            .or_default()
+            .push(pod.labels());
     }
     labels
 }
 
 pub(super) fn is_linux(node: &Node) -> bool {
-    node.labels().get("kubernetes.io/os").is_some_and(|os| os == "linux")
+    node.labels()
+        .get("kubernetes.io/os")
+        .is_some_and(|os| os == "linux")
 }
 
 fn profile_for(node: &Node, entry: &Recommend, texts: &[TunedProfile], owner: &Tuned) -> Profile {
     let operand = entry.operand.clone().unwrap_or_default();
-    let provider = node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()?.split_once("://"));
+    let provider = node
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.provider_id.as_ref()?.split_once("://"));
     let config = ProfileConfig {
         tuned_profile: entry.profile.clone(),
         debug: operand.debug,
         tuned_config: operand.tuned_config,
-        provider_name: provider.map(|(name, _)| name.to_owned()).unwrap_or_default(),
+        provider_name: provider
+            .map(|(name, _)| name.to_owned())
+            .unwrap_or_default(),
     };
-    let mut profile = Profile::new(&node.name_any(), ProfileSpec { config, profile: texts.to_vec() });
+    let mut profile = Profile::new(
+        &node.name_any(),
+        ProfileSpec {
+            config,
+            profile: texts.to_vec(),
+        },
+    );
     profile.metadata.namespace = Some(names::NODE_TUNING_NAMESPACE.into());
-    profile.owner_references_mut().extend(owner.controller_owner_ref(&()));
+    profile
+        .owner_references_mut()
+        .extend(owner.controller_owner_ref(&()));
     profile
 }
 
@@ -207,8 +268,13 @@ fn update_profile(found: &mut Profile, wanted: Profile) {
 /// generation they saw.
 pub(super) fn current_report(profile: &Profile) -> Option<&Vec<kubestage_openshift::Condition>> {
     let status = profile.status.as_ref()?;
-    let seen = status.observed_generation == 0 || Some(status.observed_generation) == profile.metadata.generation;
+    let seen = status.observed_generation == 0
+        || Some(status.observed_generation) == profile.metadata.generation;
     // While a switch waits for a reboot, the status names the profile that is still in force.
-    let is_held = status.conditions.find("Applied").is_some_and(|applied| applied.reason == defer::HELD);
-    (seen && (is_held || status.tuned_profile == profile.spec.config.tuned_profile)).then_some(&status.conditions)
+    let is_held = status
+        .conditions
+        .find("Applied")
+        .is_some_and(|applied| applied.reason == defer::HELD);
+    (seen && (is_held || status.tuned_profile == profile.spec.config.tuned_profile))
+        .then_some(&status.conditions)
 }

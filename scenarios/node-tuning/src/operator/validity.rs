@@ -18,20 +18,38 @@ use crate::release::Fact;
 impl Operator {
     /// Returns whether the Profiles must stay as they are. `texts` has the first definition of each
     /// name.
-    pub(super) async fn check_tuneds(&self, tuneds: &[Arc<Tuned>], texts: &[TunedProfile], pass: &mut Pass) -> bool {
+    pub(super) async fn check_tuneds(
+        &self,
+        tuneds: &[Arc<Tuned>],
+        texts: &[TunedProfile],
+        pass: &mut Pass,
+    ) -> bool {
         let definitions = tuneds.iter().flat_map(|tuned| &tuned.spec.profile);
-        let disputed: Vec<_> = definitions.filter(|its| !texts.contains(its)).map(|its| &its.name).collect();
+        let disputed: Vec<_> = definitions
+            .filter(|its| !texts.contains(its))
+            .map(|its| &its.name)
+            .collect();
         let validates = self.release.is(Fact::VALIDATES_TUNEDS);
         for name in &disputed {
-            let outcome = if validates { "no Profile changes until that is mended" } else { "using the first" };
-            pass.warnings.insert(format!("TuneD profile {name:?} has two definitions; {outcome}"));
+            let outcome = if validates {
+                "no Profile changes until that is mended"
+            } else {
+                "using the first"
+            };
+            pass.warnings.insert(format!(
+                "TuneD profile {name:?} has two definitions; {outcome}"
+            ));
         }
         if !validates {
             return false;
         }
         for tuned in tuneds {
             let mut updated = Tuned::clone(tuned);
-            updated.status.get_or_insert_default().conditions.set(validity(tuned, &disputed), jiff::Timestamp::now());
+            updated
+                .status
+                .get_or_insert_default()
+                .conditions
+                .set(validity(tuned, &disputed), jiff::Timestamp::now());
             if updated != **tuned {
                 pass.note(self.writer.update_status(&updated).await);
             }
@@ -42,12 +60,24 @@ impl Operator {
 
 fn validity(tuned: &Tuned, disputed: &[&String]) -> Condition {
     let invalid = Condition::new("Valid", false).reason("InvalidConfiguration");
-    if let Some(profile) = tuned.spec.profile.iter().find(|profile| disputed.contains(&&profile.name)) {
-        return invalid
-            .message(format!("Duplicate TuneD profile {:?} with conflicting content detected.", profile.name));
+    if let Some(profile) = tuned
+        .spec
+        .profile
+        .iter()
+        .find(|profile| disputed.contains(&&profile.name))
+    {
+        return invalid.message(format!(
+            "Duplicate TuneD profile {:?} with conflicting content detected.",
+            profile.name
+        ));
     }
     // Matching on pod labels is only deprecated, so the rule still takes effect.
-    if tuned.spec.recommend.iter().any(|entry| recommend::uses_pod_labels(&entry.match_)) {
+    if tuned
+        .spec
+        .recommend
+        .iter()
+        .any(|entry| recommend::uses_pod_labels(&entry.match_))
+    {
         return invalid.message("Deprecated pod label matching detected.");
     }
     Condition::new("Valid", true).reason("AsExpected")

@@ -1,7 +1,7 @@
 //! The command line.
 //!
-//! Many flags fall back on an environment variable. clap reads those from the process, so [`parse`] is there for a
-//! program that is linked into another and has an environment of its own.
+//! Many flags fall back on an environment variable. clap reads those from the process, so [`parse`]
+//! is there for a program that is linked into another and has an environment of its own.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -87,7 +87,8 @@ pub(super) enum OnFiles {
 // The flags that the operator and the agent share.
 #[derive(Args, Default)]
 pub(super) struct CommonFlags {
-    /// The cluster's kubeconfig. The default is the pod's service account; ~/.kube/config is never read.
+    /// The cluster's kubeconfig. The default is the pod's service account; ~/.kube/config is never
+    /// read.
     #[arg(long, env = "KUBECONFIG")]
     pub kubeconfig: Option<PathBuf>,
     /// Where to serve /healthz and /readyz.
@@ -126,7 +127,8 @@ pub(super) struct AgentFlags {
     /// Where the file system of the machine to tune is mounted.
     #[arg(long, default_value = agent::ROOT)]
     pub root: PathBuf,
-    /// The kubeconfig with which to annotate the Node, such as the kubelet's. The default is the agent's own account.
+    /// The kubeconfig with which to annotate the Node, such as the kubelet's. The default is the
+    /// agent's own account.
     #[arg(long)]
     pub node_kubeconfig: Option<PathBuf>,
 }
@@ -163,7 +165,8 @@ pub(super) struct RenderFlags {
     /// The UID by which `--owner-ref k8s` names a profile, in place of the one in its manifest.
     #[arg(long, value_name = "UID")]
     owner_uid: Option<String>,
-    /// The pool that this machine will join. Its kernel arguments are worked out too, as by render-bootcmd-mc.
+    /// The pool that this machine will join. Its kernel arguments are worked out too, as by
+    /// render-bootcmd-mc.
     #[arg(long, value_name = "POOL")]
     in_place_pool: Option<String>,
     /// The release of OpenShift to follow. Without one, 4.15.
@@ -177,26 +180,44 @@ impl RenderFlags {
     pub fn render(&self, inputs: &[Value], host: &dyn Host) -> Result<Vec<Output>, render::Error> {
         let mut inputs = Cow::Borrowed(inputs);
         if let Some(uid) = &self.owner_uid {
-            let profiles = inputs.to_mut().iter_mut().filter(|object| object["kind"] == "PerformanceProfile");
-            for metadata in profiles.filter_map(|profile| profile.get_mut("metadata")?.as_object_mut()) {
+            let profiles = inputs
+                .to_mut()
+                .iter_mut()
+                .filter(|object| object["kind"] == "PerformanceProfile");
+            for metadata in
+                profiles.filter_map(|profile| profile.get_mut("metadata")?.as_object_mut())
+            {
                 metadata.insert("uid".into(), uid.as_str().into());
             }
         }
-        let mut outputs = render::render_as(self.switches.release(&self.release_version), &inputs, self.owner_ref)?;
+        let mut outputs = render::render_as(
+            self.switches.release(&self.release_version),
+            &inputs,
+            self.owner_ref,
+        )?;
         if let Some(pool) = &self.in_place_pool {
-            outputs.extend(render::render_bootcmd_mc(&inputs, pool, host, &self.release_version)?);
+            outputs.extend(render::render_bootcmd_mc(
+                &inputs,
+                pool,
+                host,
+                &self.release_version,
+            )?);
         }
         Ok(outputs)
     }
 }
 
 /// Parses `args`, which lack the program's name, as if `env` were the process's environment.
-pub(super) fn parse<P: Parser>(args: &[String], env: &BTreeMap<String, String>) -> Result<P, clap::Error> {
+pub(super) fn parse<P: Parser>(
+    args: &[String],
+    env: &BTreeMap<String, String>,
+) -> Result<P, clap::Error> {
     let command = with_environment(P::command(), env).no_binary_name(true);
     P::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 
-/// Cuts each flag off from the process's environment, and gives it its variable in `env` as its default.
+/// Cuts each flag off from the process's environment, and gives it its variable in `env` as its
+/// default.
 fn with_environment(command: clap::Command, env: &BTreeMap<String, String>) -> clap::Command {
     let command = command.mut_args(|arg| {
         let value = arg.get_env().and_then(|name| env.get(name.to_str()?));
@@ -217,7 +238,10 @@ mod tests {
     }
 
     fn agent(line: &str, node: Option<&str>) -> Result<AgentFlags, clap::Error> {
-        let env = node.map(|node| ("OCP_NODE_NAME".to_owned(), node.to_owned())).into_iter().collect();
+        let env = node
+            .map(|node| ("OCP_NODE_NAME".to_owned(), node.to_owned()))
+            .into_iter()
+            .collect();
         match parse::<Cli>(&words(line), &env)?.command {
             Command::OnSystem(OnSystem::Agent(flags)) => Ok(flags),
             Command::OnSystem(OnSystem::OpenshiftTuned(flags)) => Ok(flags.into()),
@@ -228,8 +252,20 @@ mod tests {
     #[test]
     fn a_flag_wins_over_its_variable_and_one_of_them_is_needed() {
         assert_eq!(agent("agent", Some("a")).unwrap().config.node_name, "a");
-        assert_eq!(agent("agent --node-name b", Some("a")).unwrap().config.node_name, "b");
-        assert!(agent("agent", None).err().unwrap().to_string().contains("--node-name"));
+        assert_eq!(
+            agent("agent --node-name b", Some("a"))
+                .unwrap()
+                .config
+                .node_name,
+            "b"
+        );
+        assert!(
+            agent("agent", None)
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("--node-name")
+        );
     }
 
     #[test]
@@ -247,6 +283,9 @@ mod tests {
     fn openshifts_command_line_is_the_agent_with_the_kubelets_credentials() {
         let flags = agent("openshift-tuned --in-cluster -v=0", Some("a")).unwrap();
         assert_eq!(flags.root, PathBuf::from("/host"));
-        assert_eq!(flags.node_kubeconfig, Some("/var/lib/kubelet/kubeconfig".into()));
+        assert_eq!(
+            flags.node_kubeconfig,
+            Some("/var/lib/kubelet/kubeconfig".into())
+        );
     }
 }

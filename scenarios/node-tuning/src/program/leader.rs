@@ -40,7 +40,8 @@ pub(super) async fn while_leading(
     let mut candidate = Candidate {
         timings: Timings::of_cluster(client.clone()).await,
         leases: Api::namespaced(client, NODE_TUNING_NAMESPACE),
-        identity: identity.unwrap_or_else(|| format!("{:016x}", RandomState::new().hash_one(LEASE))),
+        identity: identity
+            .unwrap_or_else(|| format!("{:016x}", RandomState::new().hash_one(LEASE))),
         seen: None,
     };
     let term = async {
@@ -74,15 +75,24 @@ struct Timings {
 }
 
 impl Timings {
-    const SEVERAL_NODES: Self =
-        Self { lease_seconds: 137, renew_deadline: Duration::from_secs(107), retry_period: Duration::from_secs(26) };
-    const SINGLE_NODE: Self =
-        Self { lease_seconds: 270, renew_deadline: Duration::from_secs(240), retry_period: Duration::from_secs(60) };
+    const SEVERAL_NODES: Self = Self {
+        lease_seconds: 137,
+        renew_deadline: Duration::from_secs(107),
+        retry_period: Duration::from_secs(26),
+    };
+    const SINGLE_NODE: Self = Self {
+        lease_seconds: 270,
+        renew_deadline: Duration::from_secs(240),
+        retry_period: Duration::from_secs(60),
+    };
 
     /// A cluster that does not tell its topology counts as one of several nodes.
     async fn of_cluster(client: Client) -> Self {
         let answer = timeout(PATIENCE, Api::<Infrastructure>::all(client).get(CLUSTER)).await;
-        let status = answer.ok().and_then(Result::ok).and_then(|infrastructure| infrastructure.status);
+        let status = answer
+            .ok()
+            .and_then(Result::ok)
+            .and_then(|infrastructure| infrastructure.status);
         match status.map(|status| status.control_plane_topology) {
             Some(TopologyMode::SingleReplica) => Self::SINGLE_NODE,
             _ => Self::SEVERAL_NODES,
@@ -122,7 +132,11 @@ impl Candidate {
 
     /// Returns only with the reason why the Lease is lost.
     async fn keep(&mut self, mut renewed: Instant) -> Result<()> {
-        let Timings { renew_deadline, retry_period, .. } = self.timings;
+        let Timings {
+            renew_deadline,
+            retry_period,
+            ..
+        } = self.timings;
         loop {
             let next = async {
                 sleep(retry_period).await;
@@ -141,15 +155,21 @@ impl Candidate {
     /// time for another.
     async fn attempt(&mut self) -> Attempt {
         let answer = timeout(self.timings.retry_period, self.take_or_renew()).await;
-        answer.context("no answer").flatten().unwrap_or_else(|error| {
-            tracing::warn!("Lease {LEASE}: {error}");
-            Attempt::Failed
-        })
+        answer
+            .context("no answer")
+            .flatten()
+            .unwrap_or_else(|error| {
+                tracing::warn!("Lease {LEASE}: {error}");
+                Attempt::Failed
+            })
     }
 
     async fn take_or_renew(&mut self) -> Result<Attempt> {
         // The holder's own copy is nearly always current, which saves a read.
-        let own = self.seen.as_ref().filter(|seen| holder(&seen.lease) == Some(&self.identity));
+        let own = self
+            .seen
+            .as_ref()
+            .filter(|seen| holder(&seen.lease) == Some(&self.identity));
         if let Some(lease) = own.map(|seen| seen.lease.clone())
             && let Ok(held) = self.claim(lease).await
         {
@@ -157,12 +177,26 @@ impl Candidate {
         }
 
         let Some(lease) = self.leases.get_opt(LEASE).await? else {
-            let metadata = ObjectMeta { name: Some(LEASE.into()), ..ObjectMeta::default() };
-            return self.claim(Lease { metadata, spec: None }).await;
+            let metadata = ObjectMeta {
+                name: Some(LEASE.into()),
+                ..ObjectMeta::default()
+            };
+            return self
+                .claim(Lease {
+                    metadata,
+                    spec: None,
+                })
+                .await;
         };
-        let unchanged = self.seen.take().filter(|seen| seen.lease.spec == lease.spec);
+        let unchanged = self
+            .seen
+            .take()
+            .filter(|seen| seen.lease.spec == lease.spec);
         let since = unchanged.map_or_else(Instant::now, |seen| seen.since);
-        self.seen = Some(Observed { lease: lease.clone(), since });
+        self.seen = Some(Observed {
+            lease: lease.clone(),
+            since,
+        });
         match holder(&lease) {
             Some(other) if *other != self.identity && since.elapsed() < duration(&lease) => {
                 Ok(Attempt::HeldBy(other.clone()))
@@ -180,7 +214,11 @@ impl Candidate {
         if spec.holder_identity.as_ref() != Some(&self.identity) {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time = Some(now.clone());
-            spec.lease_transitions = Some(spec.lease_transitions.unwrap_or_default().saturating_add(exists.into()));
+            spec.lease_transitions = Some(
+                spec.lease_transitions
+                    .unwrap_or_default()
+                    .saturating_add(exists.into()),
+            );
         }
         spec.renew_time = Some(now);
         spec.lease_duration_seconds = Some(self.timings.lease_seconds);
@@ -210,10 +248,17 @@ impl Candidate {
     /// Reads the Lease afresh, because the stop may have cut off the answer to a write.
     async fn try_release(&self) -> kube::Result<()> {
         let found = self.leases.get_opt(LEASE).await?;
-        let Some(mut lease) = found.filter(|lease| holder(lease) == Some(&self.identity)) else { return Ok(()) };
+        let Some(mut lease) = found.filter(|lease| holder(lease) == Some(&self.identity)) else {
+            return Ok(());
+        };
         let lease_transitions = lease.spec.and_then(|spec| spec.lease_transitions);
-        lease.spec = Some(LeaseSpec { lease_transitions, ..LeaseSpec::default() });
-        self.leases.replace(LEASE, &PostParams::default(), &lease).await?;
+        lease.spec = Some(LeaseSpec {
+            lease_transitions,
+            ..LeaseSpec::default()
+        });
+        self.leases
+            .replace(LEASE, &PostParams::default(), &lease)
+            .await?;
         tracing::info!("released the Lease {LEASE}");
         Ok(())
     }
@@ -221,10 +266,19 @@ impl Candidate {
 
 /// client-go frees a Lease by leaving an empty name in it.
 fn holder(lease: &Lease) -> Option<&String> {
-    lease.spec.as_ref()?.holder_identity.as_ref().filter(|name| !name.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_ref()
+        .filter(|name| !name.is_empty())
 }
 
 fn duration(lease: &Lease) -> Duration {
-    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or_default();
+    let seconds = lease
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.lease_duration_seconds)
+        .unwrap_or_default();
     Duration::from_secs(seconds.try_into().unwrap_or_default())
 }

@@ -39,11 +39,19 @@ const SAFE_ENV: &str = "CLUSTER_NODE_TUNED_BOOTSTRAP_SAFE_ENV";
 pub trait System: Send + Sync + 'static {
     /// A client with the credentials of a kubeconfig file, or else with those of the pod's service
     /// account.
-    fn client(&self, kubeconfig: Option<&Path>) -> impl Future<Output = Result<Client, BoxError>> + Send;
+    fn client(
+        &self,
+        kubeconfig: Option<&Path>,
+    ) -> impl Future<Output = Result<Client, BoxError>> + Send;
 
     /// Serves `router` until the program ends. `certificates` is a folder with `tls.crt` and
     /// `tls.key`, and asks for TLS.
-    fn listen(&self, address: SocketAddr, router: Router, certificates: Option<&Path>) -> Result<(), BoxError>;
+    fn listen(
+        &self,
+        address: SocketAddr,
+        router: Router,
+        certificates: Option<&Path>,
+    ) -> Result<(), BoxError>;
 
     /// Fails while a listener could not answer with the certificate in this folder, which may yet
     /// be issued.
@@ -60,7 +68,9 @@ pub trait System: Send + Sync + 'static {
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,node_tuning=info".into()))
+        .with_env_filter(
+            EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,node_tuning=info".into()),
+        )
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();
@@ -79,16 +89,28 @@ pub fn main() -> ExitCode {
 
 /// Runs the operator or the agent on `system`. `args` lacks the program's name, and `env` is its
 /// whole environment.
-pub async fn run(system: impl System, args: &[String], env: &BTreeMap<String, String>) -> Result<(), BoxError> {
+pub async fn run(
+    system: impl System,
+    args: &[String],
+    env: &BTreeMap<String, String>,
+) -> Result<(), BoxError> {
     match cli::parse::<Cli>(args, env)?.command {
-        Command::OnSystem(command) => on_system(Arc::new(system), command).await.map_err(with_causes),
-        Command::OnFiles(_) => Err("this command works on files, which only the executable has".into()),
+        Command::OnSystem(command) => on_system(Arc::new(system), command)
+            .await
+            .map_err(with_causes),
+        Command::OnFiles(_) => {
+            Err("this command works on files, which only the executable has".into())
+        }
     }
 }
 
 /// What the `render` command makes of `inputs` on `host`. `flags` are the command's, without those
 /// that name folders.
-pub fn render(flags: &[String], inputs: &[Value], host: &dyn Host) -> Result<Vec<Output>, BoxError> {
+pub fn render(
+    flags: &[String],
+    inputs: &[Value],
+    host: &dyn Host,
+) -> Result<Vec<Output>, BoxError> {
     Ok(cli::parse::<RenderFlags>(flags, &BTreeMap::new())?.render(inputs, host)?)
 }
 
@@ -118,21 +140,34 @@ async fn on_system(system: Arc<impl System>, command: OnSystem) -> Result<()> {
 fn on_files(command: OnFiles) -> Result<()> {
     let may_exec = std::env::var_os(SAFE_ENV).is_some();
     match command {
-        OnFiles::Render { assets, flags, root } => {
+        OnFiles::Render {
+            assets,
+            flags,
+            root,
+        } => {
             let host = process::host(&root)?.allowing_exec(may_exec);
             assets.process(|inputs| flags.render(inputs, &host))
         }
-        OnFiles::RenderBootcmdMc { assets, mcp_name, root, release_version } => {
+        OnFiles::RenderBootcmdMc {
+            assets,
+            mcp_name,
+            root,
+            release_version,
+        } => {
             ensure!(
                 may_exec,
                 "this command reads this machine's CPUs and runs the profiles' `exec` functions; set {SAFE_ENV} to agree"
             );
             let host = process::host(&root)?;
-            assets.process(|inputs| render::render_bootcmd_mc(inputs, &mcp_name, &host, &release_version))
+            assets.process(|inputs| {
+                render::render_bootcmd_mc(inputs, &mcp_name, &host, &release_version)
+            })
         }
         OnFiles::Manifests { config } => {
             let manifests = manifests::install(&config.image, &config.release_version);
-            manifests.iter().try_for_each(|manifest| write!(std::io::stdout(), "---\n{}", manifest.text))?;
+            manifests
+                .iter()
+                .try_for_each(|manifest| write!(std::io::stdout(), "---\n{}", manifest.text))?;
             Ok(())
         }
     }

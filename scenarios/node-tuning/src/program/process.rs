@@ -41,11 +41,23 @@ impl System for Process {
         client(kubeconfig).await.map_err(with_causes)
     }
 
-    fn listen(&self, address: SocketAddr, router: Router, certificates: Option<&Path>) -> Result<(), BoxError> {
+    fn listen(
+        &self,
+        address: SocketAddr,
+        router: Router,
+        certificates: Option<&Path>,
+    ) -> Result<(), BoxError> {
         let listener = bind(address).map_err(|error| format!("listening on {address}: {error}"))?;
-        let what = if certificates.is_some() { "webhook" } else { "health checks" };
+        let what = if certificates.is_some() {
+            "webhook"
+        } else {
+            "health checks"
+        };
         tracing::info!("serving {what} on {}", listener.local_addr()?);
-        tokio::spawn(self.clone().accept(listener, router, certificates.map(Path::to_owned)));
+        tokio::spawn(
+            self.clone()
+                .accept(listener, router, certificates.map(Path::to_owned)),
+        );
         Ok(())
     }
 
@@ -66,7 +78,10 @@ impl Process {
     pub fn new() -> Result<Self> {
         let stop = CancellationToken::new();
         #[cfg(unix)]
-        for kind in [tokio::signal::unix::SignalKind::terminate(), tokio::signal::unix::SignalKind::interrupt()] {
+        for kind in [
+            tokio::signal::unix::SignalKind::terminate(),
+            tokio::signal::unix::SignalKind::interrupt(),
+        ] {
             let mut signal = tokio::signal::unix::signal(kind)?;
             let stop = stop.clone();
             tokio::spawn(async move {
@@ -75,7 +90,10 @@ impl Process {
                 stop.cancel();
             });
         }
-        Ok(Self { stop, connections: TaskTracker::new() })
+        Ok(Self {
+            stop,
+            connections: TaskTracker::new(),
+        })
     }
 
     /// Lets the calls that are under way end.
@@ -89,7 +107,11 @@ impl Process {
         while let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((socket, _)) => {
-                    self.connections.spawn(self.clone().serve_connection(socket, router.clone(), certificates.clone()));
+                    self.connections.spawn(self.clone().serve_connection(
+                        socket,
+                        router.clone(),
+                        certificates.clone(),
+                    ));
                 }
                 // The process is most likely out of file descriptors, so wait for some to be freed.
                 Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
@@ -97,23 +119,42 @@ impl Process {
         }
     }
 
-    async fn serve_connection(self, socket: TcpStream, router: Router, certificates: Option<PathBuf>) {
+    async fn serve_connection(
+        self,
+        socket: TcpStream,
+        router: Router,
+        certificates: Option<PathBuf>,
+    ) {
         // Nagle's algorithm would hold the end of an answer back until the caller's delayed
         // acknowledgement.
         let _ = socket.set_nodelay(true);
-        let Some(folder) = certificates else { return self.answer(socket, router).await };
-        let handshake = async { anyhow::Ok(tokio::time::timeout(PATIENCE, tls(&folder)?.accept(socket)).await??) };
+        let Some(folder) = certificates else {
+            return self.answer(socket, router).await;
+        };
+        let handshake = async {
+            anyhow::Ok(tokio::time::timeout(PATIENCE, tls(&folder)?.accept(socket)).await??)
+        };
         match handshake.await {
             Ok(stream) => self.answer(stream, router).await,
             Err(error) => tracing::debug!("TLS handshake: {error:#}"),
         }
     }
 
-    async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+    async fn answer(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        router: Router,
+    ) {
         let builder = Builder::new(TokioExecutor::new());
-        let mut connection =
-            std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
-        if self.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        let mut connection = std::pin::pin!(
+            builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+        );
+        if self
+            .stop
+            .run_until_cancelled(connection.as_mut())
+            .await
+            .is_none()
+        {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
@@ -128,7 +169,8 @@ pub(super) fn host(root: &Path) -> Result<LinuxHost> {
 async fn client(kubeconfig: Option<&Path>) -> Result<Client> {
     let config = match kubeconfig {
         Some(path) => {
-            let kubeconfig = Kubeconfig::read_from(path).with_context(|| format!("reading {}", path.display()))?;
+            let kubeconfig = Kubeconfig::read_from(path)
+                .with_context(|| format!("reading {}", path.display()))?;
             kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?
         }
         None => kube::Config::incluster().context("not in a pod, and no --kubeconfig was given")?,
@@ -150,11 +192,17 @@ fn tls(folder: &Path) -> Result<TlsAcceptor> {
         .and_then(Iterator::collect)
         .with_context(|| format!("reading {}", certificate.display()))?;
     let key = folder.join("tls.key");
-    let key = PrivateKeyDer::from_pem_file(&key).with_context(|| format!("reading {}", key.display()))?;
-    #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but builds without a C++ toolchain")]
-    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(chain, key)?;
+    let key =
+        PrivateKeyDer::from_pem_file(&key).with_context(|| format!("reading {}", key.display()))?;
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum algorithms, but builds without a C++ toolchain"
+    )]
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()?
+    .with_no_client_auth()
+    .with_single_cert(chain, key)?;
     Ok(Arc::new(config).into())
 }

@@ -21,14 +21,19 @@ use crate::{agent, operator, webhook};
 
 /// Serves the webhook and the health port, and runs the controllers.
 pub(super) async fn operator(system: Arc<impl System>, flags: OperatorFlags) -> Result<()> {
-    let client = system.client(flags.common.kubeconfig.as_deref()).await.map_err(Error::from_boxed)?;
+    let client = system
+        .client(flags.common.kubeconfig.as_deref())
+        .await
+        .map_err(Error::from_boxed)?;
     let release = flags.switches.release(&flags.config.release_version);
     if let Some(folder) = &flags.webhook_cert_dir {
         if let Err(error) = system.check_certificate(folder) {
             tracing::warn!("the webhook cannot answer yet: {error}");
         }
         let router = webhook::router_for(&flags.config.release_version, client.clone());
-        system.listen(flags.webhook_address, router, Some(folder)).map_err(Error::from_boxed)?;
+        system
+            .listen(flags.webhook_address, router, Some(folder))
+            .map_err(Error::from_boxed)?;
     }
     serve_health(&system, flags.common.health_address, flags.webhook_cert_dir)?;
 
@@ -42,7 +47,10 @@ pub(super) async fn operator(system: Arc<impl System>, flags: OperatorFlags) -> 
 
 pub(super) async fn agent(system: Arc<impl System>, flags: AgentFlags) -> Result<()> {
     let host = system.host(&flags.root).map_err(Error::from_boxed)?;
-    let client = system.client(flags.common.kubeconfig.as_deref()).await.map_err(Error::from_boxed)?;
+    let client = system
+        .client(flags.common.kubeconfig.as_deref())
+        .await
+        .map_err(Error::from_boxed)?;
     serve_health(&system, flags.common.health_address, None)?;
 
     let node_client = flags.node_kubeconfig.map(|kubeconfig| -> agent::Connect {
@@ -53,7 +61,11 @@ pub(super) async fn agent(system: Arc<impl System>, flags: AgentFlags) -> Result
             async move { system.client(Some(&kubeconfig)).await }.boxed()
         })
     });
-    until_stopped(&*system, agent::run_with(client, node_client, host, flags.config)).await;
+    until_stopped(
+        &*system,
+        agent::run_with(client, node_client, host, flags.config),
+    )
+    .await;
     Ok(())
 }
 
@@ -66,8 +78,14 @@ async fn until_stopped(system: &impl System, work: impl Future<Output = ()>) {
 }
 
 /// Ready means that the webhook, if there is one, has its certificate.
-fn serve_health(system: &Arc<impl System>, address: Option<SocketAddr>, certificates: Option<PathBuf>) -> Result<()> {
-    let Some(address) = address else { return Ok(()) };
+fn serve_health(
+    system: &Arc<impl System>,
+    address: Option<SocketAddr>,
+    certificates: Option<PathBuf>,
+) -> Result<()> {
+    let Some(address) = address else {
+        return Ok(());
+    };
     let checker = system.clone();
     let ready = move || async move {
         match certificates.map(|folder| checker.check_certificate(&folder)) {
@@ -75,6 +93,10 @@ fn serve_health(system: &Arc<impl System>, address: Option<SocketAddr>, certific
             _ => (StatusCode::OK, "ok".to_owned()),
         }
     };
-    let router = Router::new().route("/healthz", get(|| async { "ok" })).route("/readyz", get(ready));
-    system.listen(address, router, None).map_err(Error::from_boxed)
+    let router = Router::new()
+        .route("/healthz", get(|| async { "ok" }))
+        .route("/readyz", get(ready));
+    system
+        .listen(address, router, None)
+        .map_err(Error::from_boxed)
 }

@@ -23,13 +23,20 @@ pub(crate) enum ValueError {
     #[error("{path}: {cause}")]
     Include { path: String, cause: std::io::Error },
     #[error("{path}, line {line}: {cause}")]
-    IncludeSyntax { path: String, line: usize, cause: ini::Problem },
+    IncludeSyntax {
+        path: String,
+        line: usize,
+        cause: ini::Problem,
+    },
     #[error("${{{0}}} is not defined")]
     Undefined(String),
     #[error("the value expands to more than 1 MiB")]
     TooLong,
     #[error("{name}: {cause}")]
-    Function { name: String, cause: functions::Error },
+    Function {
+        name: String,
+        cause: functions::Error,
+    },
     #[error(transparent)]
     Pattern(functions::Error),
 }
@@ -40,29 +47,41 @@ pub(super) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     pub fn new(host: &'a dyn Host) -> Self {
-        Self { host, values: BTreeMap::new() }
+        Self {
+            host,
+            values: BTreeMap::new(),
+        }
     }
 
     /// Evaluates a `[variables]` section in order. Its `include` names a file of further variables.
     pub fn define(&mut self, options: &Options) -> Result<(), Error> {
         for (name, value) in options {
             if name != "include" {
-                self.values.insert(name.clone(), self.expand("variables", name, value)?);
+                self.values
+                    .insert(name.clone(), self.expand("variables", name, value)?);
                 continue;
             }
             let error = |cause| Error::value("variables", name, cause);
-            let text = self
-                .host
-                .read_file(value)
-                .map_err(|cause| error(ValueError::Include { path: value.clone(), cause }))?;
+            let text = self.host.read_file(value).map_err(|cause| {
+                error(ValueError::Include {
+                    path: value.clone(),
+                    cause,
+                })
+            })?;
             // The file has no section header. The one that is added here shifts its line numbers by
             // one.
-            let sections =
-                ini::parse(&format!("[variables]\n{text}")).map_err(|ini::SyntaxError { line, cause }| {
-                    error(ValueError::IncludeSyntax { path: value.clone(), line: line - 1, cause })
-                })?;
+            let sections = ini::parse(&format!("[variables]\n{text}")).map_err(
+                |ini::SyntaxError { line, cause }| {
+                    error(ValueError::IncludeSyntax {
+                        path: value.clone(),
+                        line: line - 1,
+                        cause,
+                    })
+                },
+            )?;
             for (name, value) in sections.values().flatten() {
-                self.values.insert(name.clone(), self.expand("variables", name, value)?);
+                self.values
+                    .insert(name.clone(), self.expand("variables", name, value)?);
             }
         }
         Ok(())
@@ -71,7 +90,8 @@ impl<'a> Variables<'a> {
     /// Expands a value. An unknown variable stays as written, which profiles use to see whether it
     /// is set.
     pub fn expand(&self, section: &str, key: &str, text: &str) -> Result<String, Error> {
-        self.substitute(text).map_err(|cause| Error::value(section, key, cause))
+        self.substitute(text)
+            .map_err(|cause| Error::value(section, key, cause))
     }
 
     /// Expands a value that is bound for the kernel, which must not get a leftover `${name}`.
@@ -79,7 +99,8 @@ impl<'a> Variables<'a> {
         let value = self.expand(section, key, text)?;
         match value.split_once("${") {
             Some((_, rest)) if !text.contains("\\${") => {
-                let cause = ValueError::Undefined(rest.split('}').next().unwrap_or(rest).to_owned());
+                let cause =
+                    ValueError::Undefined(rest.split('}').next().unwrap_or(rest).to_owned());
                 Err(Error::value(section, key, cause))
             }
             _ => Ok(value),
@@ -118,12 +139,22 @@ impl<'a> Variables<'a> {
 
     fn value_of(&self, reference: &str) -> Result<String, ValueError> {
         let Some(call) = reference.strip_prefix("f:") else {
-            return Ok(self.values.get(reference).cloned().unwrap_or_else(|| format!("${{{reference}}}")));
+            return Ok(self
+                .values
+                .get(reference)
+                .cloned()
+                .unwrap_or_else(|| format!("${{{reference}}}")));
         };
         // `\:` is a colon inside an argument.
-        let parts: Vec<_> = call.replace("\\:", "\0").split(':').map(|part| part.replace('\0', ":")).collect();
+        let parts: Vec<_> = call
+            .replace("\\:", "\0")
+            .split(':')
+            .map(|part| part.replace('\0', ":"))
+            .collect();
         let args: Vec<_> = parts[1..].iter().map(String::as_str).collect();
-        functions::call(&parts[0], &args, self.host)
-            .map_err(|cause| ValueError::Function { name: parts[0].clone(), cause })
+        functions::call(&parts[0], &args, self.host).map_err(|cause| ValueError::Function {
+            name: parts[0].clone(),
+            cause,
+        })
     }
 }

@@ -19,7 +19,11 @@ pub(crate) enum Error {
     #[error("there is no such function with {0} arguments")]
     Unknown(usize),
     #[error("{claim:?} does not hold: {left:?} is not {right:?}")]
-    NotEqual { claim: String, left: String, right: String },
+    NotEqual {
+        claim: String,
+        left: String,
+        right: String,
+    },
     #[error("{0:?} does not hold")]
     Equal(String),
     #[error("{0:?} is not a supported regular expression")]
@@ -32,7 +36,8 @@ pub(crate) enum Error {
 
 pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String, Error> {
     let online = || host.online_cpus();
-    let pick = |condition: bool, yes: &str, no: &str| Ok(if condition { yes } else { no }.to_owned());
+    let pick =
+        |condition: bool, yes: &str, no: &str| Ok(if condition { yes } else { no }.to_owned());
     match (name, args) {
         ("cpulist_unpack", _) => Ok(cpulist(args)?.to_unpacked()),
         ("cpulist_pack", _) => Ok(cpulist(args)?.to_string()),
@@ -41,12 +46,18 @@ pub(super) fn call(name: &str, args: &[&str], host: &dyn Host) -> Result<String,
         ("cpulist2hex", _) => Ok(cpulist(args)?.to_mask()),
         ("cpulist2hex_invert", _) => Ok(online()?.difference(&cpulist(args)?).to_mask()),
         ("hex2cpulist", [mask]) => Ok(CpuSet::from_mask(mask)?.to_unpacked()),
-        ("assertion", &[claim, left, right]) if left != right => {
-            Err(Error::NotEqual { claim: claim.into(), left: left.into(), right: right.into() })
+        ("assertion", &[claim, left, right]) if left != right => Err(Error::NotEqual {
+            claim: claim.into(),
+            left: left.into(),
+            right: right.into(),
+        }),
+        ("assertion_non_equal", &[claim, left, right]) if left == right => {
+            Err(Error::Equal(claim.into()))
         }
-        ("assertion_non_equal", &[claim, left, right]) if left == right => Err(Error::Equal(claim.into())),
         ("assertion" | "assertion_non_equal", [_, _, _]) => Ok(String::new()),
-        ("regex_search_ternary", [subject, pattern, yes, no]) => pick(search(pattern, subject)?, yes, no),
+        ("regex_search_ternary", [subject, pattern, yes, no]) => {
+            pick(search(pattern, subject)?, yes, no)
+        }
         ("virt_check", [guest, metal]) => pick(is_virtual(host), guest, metal),
         ("lscpu_check", [_, _, ..]) => first_match(args, &processor::lscpu(host)),
         ("cpuinfo_check", [_, _, ..]) => first_match(args, &processor::cpuinfo(host)),
@@ -79,7 +90,10 @@ fn first_match(args: &[&str], subject: &str) -> Result<String, Error> {
 fn cpulist(args: &[&str]) -> Result<CpuSet, Error> {
     let mut included = CpuSet::new();
     let mut excluded = CpuSet::new();
-    for group in args.iter().flat_map(|arg| arg.trim_matches(['"', '\'', ' ']).split(",,")) {
+    for group in args
+        .iter()
+        .flat_map(|arg| arg.trim_matches(['"', '\'', ' ']).split(",,"))
+    {
         // A mask has commas of its own, so it runs to the end of its group.
         let (list, mask) = group.split_once("0x").unwrap_or((group, ""));
         included = included.union(&CpuSet::from_mask(mask)?);
@@ -95,7 +109,9 @@ fn cpulist(args: &[&str]) -> Result<CpuSet, Error> {
 }
 
 fn is_virtual(host: &dyn Host) -> bool {
-    processor::cpuinfo(host).split_whitespace().any(|flag| flag == "hypervisor")
+    processor::cpuinfo(host)
+        .split_whitespace()
+        .any(|flag| flag == "hypervisor")
 }
 
 /// Runs a program. `uname` and `cat` are answered from the host, because they must describe the

@@ -38,7 +38,10 @@ pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, SyntaxError
         if line.is_empty() || line.starts_with(';') {
             continue;
         }
-        let error = |cause| SyntaxError { line: number, cause };
+        let error = |cause| SyntaxError {
+            line: number,
+            cause,
+        };
         let indent = raw.len() - raw.trim_start().len();
         if let Some(section) = section
             && let Some((key, key_indent)) = open
@@ -48,7 +51,9 @@ pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, SyntaxError
             value.push('\n');
             value.push_str(line);
         } else if let Some(header) = line.strip_prefix('[') {
-            let (name, _) = header.rsplit_once(']').ok_or(error(Problem::UnclosedSection))?;
+            let (name, _) = header
+                .rsplit_once(']')
+                .ok_or(error(Problem::UnclosedSection))?;
             let entry = sections.entry(name.to_owned());
             section = Some(entry.index());
             entry.or_default();
@@ -66,5 +71,12 @@ pub(super) fn parse(text: &str) -> Result<IndexMap<String, Options>, SyntaxError
 /// A `#` starts a comment at the beginning of a line or after a space.
 fn without_comment(line: &str) -> &str {
     let mut starts = line.match_indices('#').map(|(at, _)| at);
-    starts.find(|at| line[..*at].chars().next_back().is_none_or(char::is_whitespace)).map_or(line, |at| &line[..at])
+    starts
+        .find(|at| {
+            line[..*at]
+                .chars()
+                .next_back()
+                .is_none_or(char::is_whitespace)
+        })
+        .map_or(line, |at| &line[..at])
 }

@@ -30,16 +30,28 @@ pub(crate) enum Error {
     #[error("there is no profile named {0:?}")]
     NotFound(String),
     #[error("profile {profile:?}, line {line}: {cause}")]
-    Syntax { profile: String, line: usize, cause: ini::Problem },
+    Syntax {
+        profile: String,
+        line: usize,
+        cause: ini::Problem,
+    },
     #[error("profile {0:?} is nested too deeply in includes")]
     TooDeep(String),
     #[error("[{section}] {key}: {cause}")]
-    Value { section: String, key: String, cause: Box<ValueError> },
+    Value {
+        section: String,
+        key: String,
+        cause: Box<ValueError>,
+    },
 }
 
 impl Error {
     fn value(section: &str, key: &str, cause: ValueError) -> Self {
-        Self::Value { section: section.into(), key: key.into(), cause: Box::new(cause) }
+        Self::Value {
+            section: section.into(),
+            key: key.into(),
+            cause: Box::new(cause),
+        }
     }
 }
 
@@ -76,15 +88,21 @@ pub(crate) fn evaluate(
             continue;
         }
         match unit.plugin.as_str() {
-            "bootloader" => evaluation.kernel_args.extend(kernel_args(name, unit, &variables)?),
+            "bootloader" => evaluation
+                .kernel_args
+                .extend(kernel_args(name, unit, &variables)?),
             "sysctl" => {
                 for (key, value) in &unit.options {
-                    evaluation.sysctls.insert(key.clone(), variables.resolve(name, key, unquote(value))?);
+                    evaluation
+                        .sysctls
+                        .insert(key.clone(), variables.resolve(name, key, unquote(value))?);
                 }
             }
             "sysfs" if release.is(Fact::HAS_HARDWARE_TUNING) => {
                 for (path, value) in &unit.options {
-                    evaluation.sysfs.insert(path.clone(), variables.resolve(name, path, value)?);
+                    evaluation
+                        .sysfs
+                        .insert(path.clone(), variables.resolve(name, path, value)?);
                 }
             }
             _ => evaluation.unsupported.push(name.clone()),
@@ -101,39 +119,74 @@ pub(crate) fn split_kernel_args(line: &str) -> Vec<String> {
         quoted ^= c == '"';
         c.is_whitespace() && !quoted
     });
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    words
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Whether a section is enabled, and its `uname_regex` and `cpuinfo_regex` match the machine.
-fn is_active(name: &str, unit: &Unit, variables: &Variables, host: &dyn Host) -> Result<bool, Error> {
-    let matches = |key: &str, pattern: &Option<String>, subject: &dyn Fn() -> String| match pattern {
+fn is_active(
+    name: &str,
+    unit: &Unit,
+    variables: &Variables,
+    host: &dyn Host,
+) -> Result<bool, Error> {
+    let matches = |key: &str, pattern: &Option<String>, subject: &dyn Fn() -> String| match pattern
+    {
         Some(pattern) => functions::search(&variables.expand(name, key, pattern)?, &subject())
             .map_err(|cause| Error::value(name, key, ValueError::Pattern(cause))),
         None => Ok(true),
     };
-    let uname = || format!("Linux {} {}", host.kernel_release().unwrap_or_default(), processor::architecture(host));
+    let uname = || {
+        format!(
+            "Linux {} {}",
+            host.kernel_release().unwrap_or_default(),
+            processor::architecture(host)
+        )
+    };
     Ok(unit.enabled
         && matches("uname_regex", &unit.uname_regex, &uname)?
-        && matches("cpuinfo_regex", &unit.cpuinfo_regex, &|| processor::cpuinfo(host))?)
+        && matches("cpuinfo_regex", &unit.cpuinfo_regex, &|| {
+            processor::cpuinfo(host)
+        })?)
 }
 
 /// Joins the `cmdline*` keys. As in TuneD, `-` removes words as they were written, before variables
 /// are expanded.
 fn kernel_args(name: &str, unit: &Unit, variables: &Variables) -> Result<Vec<String>, Error> {
     let mut words: Vec<&str> = Vec::new();
-    for value in unit.options.iter().filter(|(key, _)| key.starts_with("cmdline")).map(|(_, value)| unquote(value)) {
+    for value in unit
+        .options
+        .iter()
+        .filter(|(key, _)| key.starts_with("cmdline"))
+        .map(|(_, value)| unquote(value))
+    {
         match value.as_bytes() {
-            [b'-', ..] => words.retain(|word| !value[1..].split_whitespace().any(|removed| removed == *word)),
+            [b'-', ..] => words.retain(|word| {
+                !value[1..]
+                    .split_whitespace()
+                    .any(|removed| removed == *word)
+            }),
             // A backslash lets a value start with `+`, `-` or another backslash.
-            [b'+', ..] | [b'\\', b'\\' | b'+' | b'-', ..] => words.extend(value[1..].split_whitespace()),
+            [b'+', ..] | [b'\\', b'\\' | b'+' | b'-', ..] => {
+                words.extend(value[1..].split_whitespace())
+            }
             _ => words.extend(value.split_whitespace()),
         }
     }
-    Ok(split_kernel_args(&variables.resolve(name, "cmdline", &words.join(" "))?))
+    Ok(split_kernel_args(&variables.resolve(
+        name,
+        "cmdline",
+        &words.join(" "),
+    )?))
 }
 
 fn unquote(value: &str) -> &str {
-    value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value)
+    value
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .unwrap_or(value)
 }
 
 #[cfg(test)]

@@ -25,13 +25,22 @@ const LSCPU_LINES: [(&str, &str); 7] = [
 
 /// The generations on which `intel_pstate` causes jitter, by the name of their performance
 /// counters.
-const BEFORE_ICE_LAKE: [&str; 5] = ["sandybridge", "ivybridge", "haswell", "broadwell", "skylake"];
+const BEFORE_ICE_LAKE: [&str; 5] = [
+    "sandybridge",
+    "ivybridge",
+    "haswell",
+    "broadwell",
+    "skylake",
+];
 
 /// What `uname -m` prints. Red Hat's kernels have it in their release. For any other kernel, it is
 /// this program's own architecture.
 pub(super) fn architecture(host: &dyn Host) -> &'static str {
     let kernel = host.kernel_release().unwrap_or_default();
-    ARCHITECTURES.into_iter().find(|name| kernel.contains(name)).unwrap_or(std::env::consts::ARCH)
+    ARCHITECTURES
+        .into_iter()
+        .find(|name| kernel.contains(name))
+        .unwrap_or(std::env::consts::ARCH)
 }
 
 pub(super) fn cpuinfo(host: &dyn Host) -> String {
@@ -42,7 +51,9 @@ pub(super) fn lscpu(host: &dyn Host) -> String {
     let cpuinfo = cpuinfo(host);
     let value_of = |wanted: &str| {
         let mut pairs = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        pairs.find(|(key, _)| key.trim() == wanted).map(|(_, value)| value.trim().to_owned())
+        pairs
+            .find(|(key, _)| key.trim() == wanted)
+            .map(|(_, value)| value.trim().to_owned())
     };
     let mut lines = vec![("Architecture", architecture(host).to_owned())];
     if let Ok(online) = host.online_cpus() {
@@ -53,14 +64,27 @@ pub(super) fn lscpu(host: &dyn Host) -> String {
     if value_of("CPU implementer").as_deref() == Some("0x41") {
         lines.push(("Vendor ID", "ARM".to_owned()));
     }
-    lines.extend(LSCPU_LINES.iter().filter_map(|(label, key)| Some((*label, value_of(key)?))));
-    lines.iter().map(|(label, value)| format!("{:<24} {value}\n", format!("{label}:"))).collect()
+    lines.extend(
+        LSCPU_LINES
+            .iter()
+            .filter_map(|(label, key)| Some((*label, value_of(key)?))),
+    );
+    lines
+        .iter()
+        .map(|(label, value)| format!("{:<24} {value}\n", format!("{label}:")))
+        .collect()
 }
 
 /// The mode for `intel_pstate`. As in TuneD, a processor that does not name its generation counts
 /// as old.
 pub(super) fn recommended_pstate(host: &dyn Host) -> &'static str {
-    let generation = host.read_file("/sys/devices/cpu/caps/pmu_name").unwrap_or_default();
+    let generation = host
+        .read_file("/sys/devices/cpu/caps/pmu_name")
+        .unwrap_or_default();
     let generation = generation.trim();
-    if generation.is_empty() || BEFORE_ICE_LAKE.contains(&generation) { "disable" } else { "active" }
+    if generation.is_empty() || BEFORE_ICE_LAKE.contains(&generation) {
+        "disable"
+    } else {
+        "active"
+    }
 }

@@ -40,7 +40,10 @@ impl PageSizes {
             (Some(ARM), _) => &[],
             _ => &["64k", "2M", "32M", "512M", "1G", "16G"],
         };
-        let list = format!("huge page sizes for the selected kernel page size {kernel} are: [{}]", allowed.join(" "));
+        let list = format!(
+            "huge page sizes for the selected kernel page size {kernel} are: [{}]",
+            allowed.join(" ")
+        );
         Self {
             allowed,
             why_not: format!("The compatible {list}"),
@@ -58,7 +61,10 @@ fn architecture(node: &Node) -> &str {
 }
 
 fn cpus(node: &Node) -> &str {
-    let capacity = node.status.as_ref().and_then(|status| status.capacity.as_ref()?.get("cpu"));
+    let capacity = node
+        .status
+        .as_ref()
+        .and_then(|status| status.capacity.as_ref()?.get("cpu"));
     capacity.map_or("0", |cpus| &cpus.0)
 }
 
@@ -73,7 +79,10 @@ impl Causes {
         let Some(first) = nodes.first() else { return };
         let mut problems = Vec::new();
         if architecture(first).is_empty() {
-            problems.push(format!("Failed to detect architecture for node {}", machine_id(first)));
+            problems.push(format!(
+                "Failed to detect architecture for node {}",
+                machine_id(first)
+            ));
         } else {
             problems.extend(odd_ones(nodes, "architecture", architecture));
         }
@@ -84,7 +93,9 @@ impl Causes {
     }
 
     pub(super) fn kernel_page_size(&mut self, profile: &PerformanceProfile, node: Option<&Node>) {
-        let Some(size) = profile.spec.kernel_page_size.as_deref() else { return };
+        let Some(size) = profile.spec.kernel_page_size.as_deref() else {
+            return;
+        };
         let why = match (node.map(architecture), size) {
             (_, "4k") => return,
             (Some(X86), _) => "KernelPageSize should be equal to one of: 4k",
@@ -98,7 +109,8 @@ impl Causes {
     }
 
     pub(super) fn frequencies(&mut self, limits: &HardwareTuning) {
-        let Some((isolated, reserved)) = limits.isolated_cpu_freq.zip(limits.reserved_cpu_freq) else {
+        let Some((isolated, reserved)) = limits.isolated_cpu_freq.zip(limits.reserved_cpu_freq)
+        else {
             let given = serde_json::json!(limits);
             let why = "both isolated and reserved cpu frequency must be declared";
             return self.invalid("hardwareTuning", &format_args!("{given}"), why);
@@ -116,6 +128,12 @@ impl Causes {
 fn odd_ones(nodes: &[Node], what: &str, read: fn(&Node) -> &str) -> Vec<String> {
     let expected = nodes.first().map_or("", read);
     let odd = nodes.iter().filter(|node| read(node) != expected);
-    odd.map(|node| format!("Node {} has {what} {} but was expecting {expected}", machine_id(node), read(node)))
-        .collect()
+    odd.map(|node| {
+        format!(
+            "Node {} has {what} {} but was expecting {expected}",
+            machine_id(node),
+            read(node)
+        )
+    })
+    .collect()
 }

@@ -20,8 +20,12 @@ type Error = Box<dyn std::error::Error>;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     // A scenario's first step waits until a command listens on its webhooks' port.
-    let port = std::env::args().skip_while(|argument| argument != "--webhook-port").nth(1);
-    let _webhooks = port.map(|port| TcpListener::bind(format!("127.0.0.1:{port}"))).transpose()?;
+    let port = std::env::args()
+        .skip_while(|argument| argument != "--webhook-port")
+        .nth(1);
+    let _webhooks = port
+        .map(|port| TcpListener::bind(format!("127.0.0.1:{port}")))
+        .transpose()?;
     let client = Client::try_default().await?;
     loop {
         if let Err(error) = reconcile_all(&client).await {
@@ -33,7 +37,11 @@ async fn main() -> Result<(), Error> {
 
 async fn reconcile_all(client: &Client) -> Result<(), Error> {
     let kind = GroupVersionKind::gvk("cache.example.com", "v1alpha1", "Memcached");
-    let memcacheds = Api::<DynamicObject>::namespaced_with(client.clone(), "default", &ApiResource::from_gvk(&kind));
+    let memcacheds = Api::<DynamicObject>::namespaced_with(
+        client.clone(),
+        "default",
+        &ApiResource::from_gvk(&kind),
+    );
     let deployments = Api::<Deployment>::namespaced(client.clone(), "default");
     let services = Api::<Service>::namespaced(client.clone(), "default");
     for memcached in memcacheds.list(&ListParams::default()).await? {
@@ -43,11 +51,14 @@ async fn reconcile_all(client: &Client) -> Result<(), Error> {
         }
         let labels = json!({"app": name});
         let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "memcached", "image": "memcached"}]}});
-        let deployment =
-            json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": pod}});
-        deployments.create(&PostParams::default(), &serde_json::from_value(deployment)?).await?;
+        let deployment = json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": labels}, "template": pod}});
+        deployments
+            .create(&PostParams::default(), &serde_json::from_value(deployment)?)
+            .await?;
         let service = json!({"metadata": {"name": name}, "spec": {"selector": labels, "ports": [{"port": 11211}]}});
-        services.create(&PostParams::default(), &serde_json::from_value(service)?).await?;
+        services
+            .create(&PostParams::default(), &serde_json::from_value(service)?)
+            .await?;
     }
     Ok(())
 }

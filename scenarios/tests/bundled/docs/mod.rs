@@ -21,23 +21,37 @@ fn parse(yaml: &str) -> Value {
 fn add_kubebuilder_project(page: &Page) {
     page.copy_in("kubebuilder");
     let read = |file| fs::read_to_string(page.path(file)).unwrap();
-    page.write("dist/install.yaml", read("config/crd/bases/memcacheds.yaml") + "---\n" + &read("config/manager.yaml"));
+    page.write(
+        "dist/install.yaml",
+        read("config/crd/bases/memcacheds.yaml") + "---\n" + &read("config/manager.yaml"),
+    );
     link(page, "bin/manager", "examples/manager");
 }
 
 fn link(page: &Page, file: &str, program: &str) {
-    assert!(built(program).exists(), "`cargo test --workspace` builds {program}");
+    assert!(
+        built(program).exists(),
+        "`cargo test --workspace` builds {program}"
+    );
     fs::create_dir_all(page.path(file).parent().unwrap()).unwrap();
     symlink(built(program), page.path(file)).unwrap();
 }
 
 #[test]
 fn every_page_with_a_code_block_has_a_test() {
-    let manual = fs::read_dir(checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let manual = fs::read_dir(checkout("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     for path in manual.filter(|path| path.extension().is_some_and(|ending| ending == "md")) {
-        let opening = format!("Page::open(\"docs/{}\")", path.file_name().unwrap().display());
+        let opening = format!(
+            "Page::open(\"docs/{}\")",
+            path.file_name().unwrap().display()
+        );
         let has_block = fs::read_to_string(&path).unwrap().contains("```");
-        assert!(!has_block || include_str!("mod.rs").contains(&opening), "no test has {opening}");
+        assert!(
+            !has_block || include_str!("mod.rs").contains(&opening),
+            "no test has {opening}"
+        );
     }
 }
 
@@ -48,7 +62,9 @@ fn readme() {
     page.take("cargo xtask e2e");
     // `the_readme_shows_what_a_plan_prints` runs it, where the framework's tests make a dump.
     page.take("$ kubestage plan");
-    let fixed = page.take("# not-ready.yaml").replace("4.15.0-0.nightly-2023-10-27-135451", "4.15.2");
+    let fixed = page
+        .take("# not-ready.yaml")
+        .replace("4.15.0-0.nightly-2023-10-27-135451", "4.15.2");
     page.write("fixed.yaml", fixed);
     page.succeeds("kubestage run fixed.yaml --strict");
     add_kubebuilder_project(&page);
@@ -70,7 +86,10 @@ fn your_operator() {
     add_kubebuilder_project(&page);
     // Several faults lose the Service, and which of them is found first depends on the operator.
     let session = page.take("$ kubestage explore");
-    let lines: Vec<_> = session.lines().filter(|line| !line.contains("shrunk to")).collect();
+    let lines: Vec<_> = session
+        .lines()
+        .filter(|line| !line.contains("shrunk to"))
+        .collect();
     page.prints(&lines.join("\n"));
     page.follow();
 }
@@ -79,11 +98,20 @@ fn your_operator() {
 fn programs() {
     let page = Page::open("docs/programs.md");
     page.copy_in("programs");
-    page.write_program("bin/mine", r#"if [ "$1" = render ]; then cp rendered.yaml "$5"; else exec sleep infinity; fi"#);
+    page.write_program(
+        "bin/mine",
+        r#"if [ "$1" = render ]; then cp rendered.yaml "$5"; else exec sleep infinity; fi"#,
+    );
     // An image as `docker save` writes it, with this machine's `sleep` and the libraries that it
     // needs.
-    page.write("manifest.json", json!([{"Config": "config.json", "Layers": ["layer.tar"]}]).to_string());
-    page.write("config.json", json!({"config": {"Entrypoint": ["/bin/sleep", "infinity"]}}).to_string());
+    page.write(
+        "manifest.json",
+        json!([{"Config": "config.json", "Layers": ["layer.tar"]}]).to_string(),
+    );
+    page.write(
+        "config.json",
+        json!({"config": {"Entrypoint": ["/bin/sleep", "infinity"]}}).to_string(),
+    );
     page.succeeds("tar -hcf layer.tar /bin/sleep $(ldd /bin/sleep | grep -o '/[^ ]*')");
     page.succeeds("tar -cf agent.tar manifest.json config.json layer.tar");
     link(&page, "target/debug/node-tuning", "node-tuning");
@@ -131,7 +159,10 @@ fn dumps() {
     // The last version of each object in a trace makes a dump.
     page.succeeds("kubestage run source.yaml --out out");
     let mut objects = BTreeMap::new();
-    for line in fs::read_to_string(page.path("out/source/trace.jsonl")).unwrap().lines() {
+    for line in fs::read_to_string(page.path("out/source/trace.jsonl"))
+        .unwrap()
+        .lines()
+    {
         let write: Value = line.parse().unwrap();
         let uid = write["object"]["metadata"]["uid"].to_string();
         if write["verb"] == "delete" {
@@ -141,11 +172,16 @@ fn dumps() {
         }
     }
     let items: Vec<Value> = objects.into_values().collect();
-    page.write("must-gather/all.json", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
+    page.write(
+        "must-gather/all.json",
+        json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
+    );
     page.succeeds("tar -czf must-gather.tar.gz must-gather");
 
     let commands = page.take("kubestage plan");
-    page.succeeds(&format!("{commands}until [ -e k ]; do kill -0 $!; sleep 1; done; kubestage run bug.yaml"));
+    page.succeeds(&format!(
+        "{commands}until [ -e k ]; do kill -0 $!; sleep 1; done; kubestage run bug.yaml"
+    ));
     page.follow();
 }
 
@@ -155,16 +191,30 @@ fn explore() {
     let workflow = parse(&page.take("strategy:"));
     let shard = workflow["strategy"]["matrix"]["shard"][3].to_string();
     let command = workflow["steps"][0]["run"].as_str().unwrap();
-    page.succeeds(&command.replace("${{ matrix.shard }}", &shard).replace("--runs 4000", "--runs 4"));
+    page.succeeds(
+        &command
+            .replace("${{ matrix.shard }}", &shard)
+            .replace("--runs 4000", "--runs 4"),
+    );
 
     let job = page.take("apiVersion: batch/v1");
     page.write("job.yaml", &job);
-    page.write("applies.yaml", "steps: [{apply: job.yaml}, {expect: {resource: pods, count: 8}}]");
+    page.write(
+        "applies.yaml",
+        "steps: [{apply: job.yaml}, {expect: {resource: pods, count: 8}}]",
+    );
     page.succeeds("kubestage run applies.yaml");
     let job = parse(&job);
-    let command = job["spec"]["template"]["spec"]["containers"][0]["command"][2].as_str().unwrap();
-    let command = command.replace("/scenarios", "narrowed.yaml").replace(" /findings", " findings");
-    page.succeeds(&format!("JOB_COMPLETION_INDEX=7; {}", command.replace("--runs 8000", "--runs 16")));
+    let command = job["spec"]["template"]["spec"]["containers"][0]["command"][2]
+        .as_str()
+        .unwrap();
+    let command = command
+        .replace("/scenarios", "narrowed.yaml")
+        .replace(" /findings", " findings");
+    page.succeeds(&format!(
+        "JOB_COMPLETION_INDEX=7; {}",
+        command.replace("--runs 8000", "--runs 16")
+    ));
     page.follow();
 }
 
@@ -178,11 +228,18 @@ fn install() {
     // `cargo xtask dist` runs the image. Here its arguments go to the program itself.
     let version = env!("CARGO_PKG_VERSION");
     let docker = page.take("docker run");
-    let (_, arguments) = docker.split_once(&format!(" kubestage:{version} ")).unwrap();
+    let (_, arguments) = docker
+        .split_once(&format!(" kubestage:{version} "))
+        .unwrap();
     page.succeeds(&format!("kubestage {arguments}"));
 
     let step = &parse(&page.take("- uses:"))[1];
-    assert!(step["uses"].as_str().unwrap().ends_with(&format!("@v{version}")));
+    assert!(
+        step["uses"]
+            .as_str()
+            .unwrap()
+            .ends_with(&format!("@v{version}"))
+    );
     let action = parse(&fs::read_to_string(checkout("action.yml")).unwrap());
     let mut script = String::from("export RUNNER_TEMP=. GITHUB_STEP_SUMMARY=summary");
     for (name, input) in action["inputs"].as_object().unwrap() {
@@ -198,11 +255,17 @@ fn install() {
 fn the_step_in_the_guide_to_recorded_cases_is_a_recorded_step() {
     let mut page = Page::open("emulator/apiserver/cases/README.md");
     let shown: Value = page.take("{").parse().unwrap();
-    let files = fs::read_dir(checkout("emulator/apiserver/cases")).unwrap().map(|entry| entry.unwrap().path());
+    let files = fs::read_dir(checkout("emulator/apiserver/cases"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let mut steps = Vec::new();
     for file in files.filter(|path| path.extension().is_some_and(|ending| ending == "json")) {
         let cases: Vec<Value> = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
-        steps.extend(cases.iter().flat_map(|case| case["steps"].as_array().unwrap().clone()));
+        steps.extend(
+            cases
+                .iter()
+                .flat_map(|case| case["steps"].as_array().unwrap().clone()),
+        );
     }
     assert!(steps.contains(&shown), "no case has the step {shown}");
 }
@@ -229,19 +292,39 @@ fn node_tuning() {
     let serve = "kubestage serve --kubeconfig kubeconfig --topology none &\n\
                  until [ -e kubeconfig ]; do kill -0 $!; sleep 1; done";
     let install = page.take("node-tuning manifests");
-    page.succeeds(&format!("{serve}\n{install}kubectl get crd performanceprofiles.performance.openshift.io"));
+    page.succeeds(&format!(
+        "{serve}\n{install}kubectl get crd performanceprofiles.performance.openshift.io"
+    ));
 
     // Our operator stands in for OpenShift's, whose Deployment has the agent's image in its fifth
     // variable.
-    let options = ["manifests", "--image", "IMAGE-IN-ITS-DEPLOYMENT", "--release-version", "0.0.1-snapshot"];
-    let manifests =
-        String::from_utf8(Command::new(built("node-tuning")).args(options).output().unwrap().stdout).unwrap();
+    let options = [
+        "manifests",
+        "--image",
+        "IMAGE-IN-ITS-DEPLOYMENT",
+        "--release-version",
+        "0.0.1-snapshot",
+    ];
+    let manifests = String::from_utf8(
+        Command::new(built("node-tuning"))
+            .args(options)
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap();
     let fillers = "- {name: A}\n            - {name: B}\n            - {name: C}\n            ";
     let image = "- {name: CLUSTER_NODE_TUNED_IMAGE";
-    page.write("CHECKOUT/manifests/all.yaml", manifests.replace(image, &format!("{fillers}{image}")));
+    page.write(
+        "CHECKOUT/manifests/all.yaml",
+        manifests.replace(image, &format!("{fillers}{image}")),
+    );
     link(&page, "target/debug/node-tuning", "node-tuning");
     let software = page.take("# upstream.yaml");
-    page.write("with.yaml", software.replace("OPERATOR-PROGRAM", "node-tuning"));
+    page.write(
+        "with.yaml",
+        software.replace("OPERATOR-PROGRAM", "node-tuning"),
+    );
     page.succeeds("kubestage run --with with.yaml --filter tuning/custom-pool");
     page.follow();
 }

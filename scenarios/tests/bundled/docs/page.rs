@@ -35,7 +35,9 @@ struct Block {
 impl Block {
     fn file_name(&self) -> Option<&str> {
         let first_line = self.text.lines().next()?;
-        first_line.strip_prefix("# ").filter(|name| name.ends_with(".yaml"))
+        first_line
+            .strip_prefix("# ")
+            .filter(|name| name.ends_with(".yaml"))
     }
 }
 
@@ -54,10 +56,17 @@ impl Page {
     pub fn open(name: &'static str) -> Self {
         let markdown = fs::read_to_string(checkout(name)).unwrap();
         let fenced = Regex::new(r"(?ms)^```(\w*)[^\n]*\n(.*?)^```").unwrap();
-        let blocks = fenced.captures_iter(&markdown).map(|it| Block { language: it[1].into(), text: it[2].into() });
+        let blocks = fenced.captures_iter(&markdown).map(|it| Block {
+            language: it[1].into(),
+            text: it[2].into(),
+        });
         // A pod has a /tmp of its own, so its program must lie elsewhere.
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let page = Self { name, folder, blocks: blocks.collect() };
+        let page = Self {
+            name,
+            folder,
+            blocks: blocks.collect(),
+        };
         for block in &page.blocks {
             if let Some(file) = block.file_name() {
                 page.write(file, &block.text);
@@ -83,14 +92,28 @@ impl Page {
 
     /// Copies in the files that the page takes its reader to have, from a folder beside this file.
     pub fn copy_in(&self, folder: &str) {
-        let source = checkout("scenarios/tests/bundled/docs").join(folder).join(".");
-        assert!(Command::new("cp").arg("-R").arg(source).arg(self.folder.path()).status().unwrap().success());
+        let source = checkout("scenarios/tests/bundled/docs")
+            .join(folder)
+            .join(".");
+        assert!(
+            Command::new("cp")
+                .arg("-R")
+                .arg(source)
+                .arg(self.folder.path())
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// Takes out the block that starts with `start`, for the caller to check.
     #[track_caller]
     pub fn take(&mut self, start: &str) -> String {
-        let Some(index) = self.blocks.iter().position(|block| block.text.starts_with(start)) else {
+        let Some(index) = self
+            .blocks
+            .iter()
+            .position(|block| block.text.starts_with(start))
+        else {
             panic!("{} has no block that starts with `{start}`", self.name);
         };
         self.blocks.remove(index).text
@@ -131,7 +154,9 @@ impl Page {
     /// Runs the `$ command` on the first line, and looks for the other lines in its output.
     pub fn prints(&self, session: &str) {
         let (command, shown) = session.split_once('\n').unwrap();
-        let Some((_, printed)) = self.shell(command.strip_prefix("$ ").unwrap()) else { return };
+        let Some((_, printed)) = self.shell(command.strip_prefix("$ ").unwrap()) else {
+            return;
+        };
         for line in shown.lines() {
             let is_printed = pattern_of(line).is_match(&printed);
             assert!(is_printed, "{}: `{line}` is not in:\n{printed}", self.name);
@@ -141,16 +166,31 @@ impl Page {
     /// Gives the exit code and the output, or nothing if this machine cannot isolate pods.
     fn shell(&self, script: &str) -> Option<(Option<i32>, String)> {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let path = format!("{}:{}", built("kubestage").parent().unwrap().display(), env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            built("kubestage").parent().unwrap().display(),
+            env::var("PATH").unwrap()
+        );
         let mut command = Command::new("sh");
-        command.args(["-ec", script]).current_dir(&self.folder).process_group(0);
-        command.stdout(log.as_file().try_clone().unwrap()).stderr(log.as_file().try_clone().unwrap());
+        command
+            .args(["-ec", script])
+            .current_dir(&self.folder)
+            .process_group(0);
+        command
+            .stdout(log.as_file().try_clone().unwrap())
+            .stderr(log.as_file().try_clone().unwrap());
         // kubectl must never find the cluster of whoever runs the tests.
-        command.env("PATH", path).env("KUBECONFIG", self.path("kubeconfig")).env_remove("KUBESTAGE_SUITE");
+        command
+            .env("PATH", path)
+            .env("KUBECONFIG", self.path("kubeconfig"))
+            .env_remove("KUBESTAGE_SUITE");
         let mut shell = command.spawn().unwrap();
         let status = shell.wait().unwrap();
         // Stop what the script has left in the background. With nothing left, `kill` fails.
-        Command::new("sh").args(["-c", &format!("kill -TERM -{}", shell.id())]).output().unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -TERM -{}", shell.id())])
+            .output()
+            .unwrap();
         unless_refused((status.code(), fs::read_to_string(log.path()).unwrap()))
     }
 }
@@ -160,6 +200,9 @@ impl Page {
 fn pattern_of(line: &str) -> Regex {
     let number = Regex::new(r"\b(\d+(\\\.\d+)?[hms]?)+\b").unwrap();
     let parts: Vec<String> = line.split_whitespace().map(regex::escape).collect();
-    let pattern = parts.join(r"\s+").replace(r"\s+\.\.\.\s+", "(?s:.*)").replace(r"\.\.\.", ".*");
+    let pattern = parts
+        .join(r"\s+")
+        .replace(r"\s+\.\.\.\s+", "(?s:.*)")
+        .replace(r"\.\.\.", ".*");
     Regex::new(&number.replace_all(&pattern, "[0-9.hms]+")).unwrap()
 }

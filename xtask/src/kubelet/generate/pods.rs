@@ -16,7 +16,8 @@ pub const LASTING: &str = "example.com/lasting:1";
 
 pub fn pod_of(name: &str, mut spec: Value) -> Pod {
     spec["automountServiceAccountToken"] = false.into();
-    serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).expect("the spec is a pod's")
+    serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))
+        .expect("the spec is a pod's")
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +40,11 @@ pub(super) struct PodGenerator<'a> {
 
 impl<'a> PodGenerator<'a> {
     pub fn new(hardware: &'a Hardware) -> Self {
-        Self { hardware, number: 0, has_best_effort: false }
+        Self {
+            hardware,
+            number: 0,
+            has_best_effort: false,
+        }
     }
 
     pub fn draw(&mut self, dice: &mut Dice, name: &str, is_critical: bool) -> Pod {
@@ -61,17 +66,20 @@ impl<'a> PodGenerator<'a> {
             }
             init_containers.push(container);
         }
-        let apps: Vec<_> =
-            (0..dice.pick(&[1, 1, 2])).map(|index| self.container(dice, &format!("c{index}"), class)).collect();
+        let apps: Vec<_> = (0..dice.pick(&[1, 1, 2]))
+            .map(|index| self.container(dice, &format!("c{index}"), class))
+            .collect();
         let mut spec = json!({"containers": apps, "initContainers": init_containers});
         if class == Class::PodLevel {
-            let limits = json!({"cpu": dice.pick(&["2", "2500m"]), "memory": self.mebibytes(8 << 10)});
+            let limits =
+                json!({"cpu": dice.pick(&["2", "2500m"]), "memory": self.mebibytes(8 << 10)});
             let requests = json!({"cpu": "1", "memory": self.mebibytes(5 << 10)});
-            spec["resources"] =
-                json!({"requests": if dice.chance(50) { requests } else { limits.clone() }, "limits": limits});
+            spec["resources"] = json!({"requests": if dice.chance(50) { requests } else { limits.clone() }, "limits": limits});
         }
         if is_critical {
-            spec["priorityClassName"] = dice.pick(&["system-node-critical", "system-cluster-critical"]).into();
+            spec["priorityClassName"] = dice
+                .pick(&["system-node-critical", "system-cluster-critical"])
+                .into();
         }
         pod_of(name, spec)
     }
@@ -91,7 +99,11 @@ impl<'a> PodGenerator<'a> {
                 }
             }
         };
-        let image = if self.number.is_multiple_of(2) { STUBBORN } else { LASTING };
+        let image = if self.number.is_multiple_of(2) {
+            STUBBORN
+        } else {
+            LASTING
+        };
         json!({"name": name, "image": image, "resources": resources})
     }
 
@@ -112,15 +124,26 @@ impl<'a> PodGenerator<'a> {
         let in_a_node = self.hardware.cpus / self.hardware.numa_nodes;
         match dice.0.u32(..100) {
             ..20 => dice.pick(&["250m", "1500m"]).to_owned(),
-            20..32 => (in_a_node + dice.0.u32(..4)).min(self.hardware.cpus - 2).to_string(),
+            20..32 => (in_a_node + dice.0.u32(..4))
+                .min(self.hardware.cpus - 2)
+                .to_string(),
             _ => dice.pick(&[1, 1, 2, 2, 2, 3, 4]).to_string(),
         }
     }
 
     fn memory(&self, dice: &mut Dice) -> String {
         let in_a_node = MEMORY_GIB / u64::from(self.hardware.numa_nodes.max(2));
-        let gibibytes =
-            dice.pick(&[1, 1, 2, 4, in_a_node / 4, in_a_node / 4, in_a_node / 2, in_a_node * 3 / 4, in_a_node + 4]);
+        let gibibytes = dice.pick(&[
+            1,
+            1,
+            2,
+            4,
+            in_a_node / 4,
+            in_a_node / 4,
+            in_a_node / 2,
+            in_a_node * 3 / 4,
+            in_a_node + 4,
+        ]);
         self.mebibytes(gibibytes << 10)
     }
 

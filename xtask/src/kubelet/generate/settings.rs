@@ -20,7 +20,12 @@ pub fn base() -> Value {
 
 /// On OpenShift a KubeletConfig cannot set feature gates, and the platform's pods count against the
 /// number of pods.
-pub(super) fn draw(dice: &mut Dice, hardware: &Hardware, policy: &str, on_openshift: bool) -> Value {
+pub(super) fn draw(
+    dice: &mut Dice,
+    hardware: &Hardware,
+    policy: &str,
+    on_openshift: bool,
+) -> Value {
     let mut settings = base();
     settings["topologyManagerPolicy"] = policy.into();
     settings["topologyManagerScope"] = dice.pick(&["container", "pod"]).into();
@@ -31,12 +36,16 @@ pub(super) fn draw(dice: &mut Dice, hardware: &Hardware, policy: &str, on_opensh
         cpu_manager(dice, &mut settings, hardware, on_openshift);
     }
     if dice.chance(50) {
-        let reserve = |node: u32, amount: &str| json!({"numaNode": node, "limits": {"memory": amount}});
+        let reserve =
+            |node: u32, amount: &str| json!({"numaNode": node, "limits": {"memory": amount}});
         let last = hardware.numa_nodes - 1;
         settings["memoryManagerPolicy"] = "Static".into();
         let is_split = last > 0 && dice.chance(40);
-        settings["reservedMemory"] =
-            if is_split { json!([reserve(0, "562Mi"), reserve(last, "562Mi")]) } else { json!([reserve(0, "1124Mi")]) };
+        settings["reservedMemory"] = if is_split {
+            json!([reserve(0, "562Mi"), reserve(last, "562Mi")])
+        } else {
+            json!([reserve(0, "1124Mi")])
+        };
     }
     if dice.chance(6) {
         settings["cpuCFSQuota"] = false.into();
@@ -58,8 +67,12 @@ fn cpu_manager(dice: &mut Dice, settings: &mut Value, hardware: &Hardware, on_op
     settings["cpuManagerPolicy"] = "static".into();
     if dice.chance(60) {
         let last = hardware.cpus - 1;
-        let lists =
-            ["0".to_owned(), "0-1".to_owned(), format!("0,{}", hardware.cores().min(last)), format!("1,{last}")];
+        let lists = [
+            "0".to_owned(),
+            "0-1".to_owned(),
+            format!("0,{}", hardware.cores().min(last)),
+            format!("1,{last}"),
+        ];
         settings["reservedSystemCPUs"] = dice.pick(&lists).into();
     } else {
         settings["systemReserved"]["cpu"] = dice.pick(&["500m", "1500m", "2"]).into();
@@ -81,8 +94,7 @@ fn cpu_manager(dice: &mut Dice, settings: &mut Value, hardware: &Hardware, on_op
             &["align-by-socket"],
             &["align-by-socket", ACROSS_NUMA],
         ]);
-        settings["featureGates"] =
-            json!({"CPUManagerPolicyAlphaOptions": true, "DisableCPUQuotaWithExclusiveCPUs": dice.chance(90)});
+        settings["featureGates"] = json!({"CPUManagerPolicyAlphaOptions": true, "DisableCPUQuotaWithExclusiveCPUs": dice.chance(90)});
     }
     for option in dice.pick(&choices) {
         settings["cpuManagerPolicyOptions"][option] = "true".into();
@@ -91,10 +103,10 @@ fn cpu_manager(dice: &mut Dice, settings: &mut Value, hardware: &Hardware, on_op
 
 /// Adds what looks like a mistake. Whether it is one is for the real kubelet to say.
 pub(super) fn spoil(number: u64, settings: &mut Value) {
-    let option =
-        |name: &str, value: &str| json!({"cpuManagerPolicy": "static", "cpuManagerPolicyOptions": {name: value}});
+    let option = |name: &str, value: &str| json!({"cpuManagerPolicy": "static", "cpuManagerPolicyOptions": {name: value}});
     let topology = |name: &str, value: &str| json!({"topologyManagerPolicyOptions": {name: value}});
-    let memory = |reserved: Value| json!({"memoryManagerPolicy": "Static", "reservedMemory": reserved});
+    let memory =
+        |reserved: Value| json!({"memoryManagerPolicy": "Static", "reservedMemory": reserved});
     let on_node = |node: u32, limits: Value| json!({"numaNode": node, "limits": limits});
     let whole = json!({"memory": "1124Mi"});
     let mistakes = [
@@ -112,9 +124,18 @@ pub(super) fn spoil(number: u64, settings: &mut Value) {
         topology("max-allowable-numa-nodes", "many"),
         memory(json!([on_node(0, json!({"memory": "1Gi"}))])),
         memory(json!([on_node(7, whole.clone())])),
-        memory(json!([on_node(0, json!({"memory": "562Mi"})), on_node(0, json!({"memory": "562Mi"}))])),
-        memory(json!([on_node(0, whole.clone()), on_node(1, json!({"memory": "0"}))])),
-        memory(json!([on_node(0, json!({"memory": "1124Mi", "hugepages-1Gi": "1Gi"}))])),
+        memory(json!([
+            on_node(0, json!({"memory": "562Mi"})),
+            on_node(0, json!({"memory": "562Mi"}))
+        ])),
+        memory(json!([
+            on_node(0, whole.clone()),
+            on_node(1, json!({"memory": "0"}))
+        ])),
+        memory(json!([on_node(
+            0,
+            json!({"memory": "1124Mi", "hugepages-1Gi": "1Gi"})
+        )])),
         memory(json!([on_node(0, json!({"memory": "1124Mi", "cpu": "1"}))])),
         json!({"reservedSystemCPUs": "0,99"}),
         json!({"reservedSystemCPUs": "0", "kubeReservedCgroup": "/system.slice"}),
@@ -129,5 +150,8 @@ pub(super) fn spoil(number: u64, settings: &mut Value) {
         json!({"evictionSoft": {"memory.available": "1Gi"}}),
         json!({"allowedUnsafeSysctls": ["net.core.somaxconn", "vm.max_map_count"]}),
     ];
-    json_patch::merge(settings, &mistakes[(number % mistakes.len() as u64) as usize]);
+    json_patch::merge(
+        settings,
+        &mistakes[(number % mistakes.len() as u64) as usize],
+    );
 }

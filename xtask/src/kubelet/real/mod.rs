@@ -36,7 +36,10 @@ impl Kubelet {
         let program = std::path::absolute(program)?;
         let shown = output(Command::new(&program).arg("--version"))?;
         let minor = shown.split('.').nth(1).and_then(|minor| minor.parse().ok());
-        Ok(Self { minor: minor.with_context(|| format!("kubelet --version printed {shown:?}"))?, program })
+        Ok(Self {
+            minor: minor.with_context(|| format!("kubelet --version printed {shown:?}"))?,
+            program,
+        })
     }
 }
 
@@ -51,7 +54,11 @@ impl Rig {
     pub async fn start(logs: &Path) -> Result<Self> {
         jail::check()?;
         let plane = ControlPlane::start()?;
-        Ok(Self { client: plane.client().await?, plane, logs: logs.to_owned() })
+        Ok(Self {
+            client: plane.client().await?,
+            plane,
+            logs: logs.to_owned(),
+        })
     }
 
     pub async fn play(&self, case: &Case, kubelet: &Kubelet) -> Result<Outcome> {
@@ -78,7 +85,10 @@ impl Rig {
                 }
             });
         }
-        Ok(Outcome::Ran { allocatable, after_steps })
+        Ok(Outcome::Ran {
+            allocatable,
+            after_steps,
+        })
     }
 }
 

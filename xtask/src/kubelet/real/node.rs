@@ -59,8 +59,21 @@ impl<'a> Node<'a> {
         let folder = tempfile::tempdir()?;
         fs::create_dir(folder.path().join("own"))?;
         let runtime = Arc::new(Runtime::default());
-        let servers = vec![Server::start(&folder.path().join("runtime.sock"), runtime_endpoint(), runtime.clone())?];
-        Ok(Self { process: None, servers, folder, rig, case, kubelet, boots: 0, runtime })
+        let servers = vec![Server::start(
+            &folder.path().join("runtime.sock"),
+            runtime_endpoint(),
+            runtime.clone(),
+        )?];
+        Ok(Self {
+            process: None,
+            servers,
+            folder,
+            rig,
+            case,
+            kubelet,
+            boots: 0,
+            runtime,
+        })
     }
 
     /// A path in the kubelet's own folder, as the rig sees it.
@@ -74,30 +87,56 @@ impl<'a> Node<'a> {
 
     pub async fn boot(&mut self) -> Result<Started> {
         self.boots += 1;
-        let boot_id = uuid::Builder::from_random_bytes((self.boots as u128).to_be_bytes()).into_uuid().to_string();
-        let views = machine::write(&self.folder.path().join(&boot_id), &self.case.hardware, &boot_id)?;
+        let boot_id = uuid::Builder::from_random_bytes((self.boots as u128).to_be_bytes())
+            .into_uuid()
+            .to_string();
+        let views = machine::write(
+            &self.folder.path().join(&boot_id),
+            &self.case.hardware,
+            &boot_id,
+        )?;
         fs::write(self.own("config.json"), self.configuration()?.to_string())?;
-        let jail =
-            Jail { folder: &self.own(""), runtime_socket: &self.folder.path().join("runtime.sock"), views: &views };
+        let jail = Jail {
+            folder: &self.own(""),
+            runtime_socket: &self.folder.path().join("runtime.sock"),
+            views: &views,
+        };
         let mut command = jail.command(&self.kubelet.program)?;
-        command.arg(format!("--config={OWN_FOLDER}/config.json")).arg("--kubeconfig").arg(self.rig.plane.kubeconfig());
-        command.arg(format!("--container-runtime-endpoint=unix://{}", runtime_endpoint()));
+        command
+            .arg(format!("--config={OWN_FOLDER}/config.json"))
+            .arg("--kubeconfig")
+            .arg(self.rig.plane.kubeconfig());
+        command.arg(format!(
+            "--container-runtime-endpoint=unix://{}",
+            runtime_endpoint()
+        ));
         command.arg(format!("--hostname-override={}", self.case.name));
         if self.is_old() {
-            command.args(["--container-runtime=remote", "--feature-gates=TopologyManager=true,CSIMigration=false"]);
+            command.args([
+                "--container-runtime=remote",
+                "--feature-gates=TopologyManager=true,CSIMigration=false",
+            ]);
             command.arg(format!("--volume-plugin-dir={OWN_FOLDER}/volume-plugins"));
         }
-        let log = self.rig.logs.join(format!("{}-boot-{}.log", self.case.name, self.boots));
+        let log = self
+            .rig
+            .logs
+            .join(format!("{}-boot-{}.log", self.case.name, self.boots));
         let mut process = Background::start(command.env("GOMAXPROCS", "1"), &log)?;
 
         let started = until("the node to be ready", async || {
             if process.0.try_wait()?.is_some() {
                 let words = last_words(&fs::read_to_string(&log)?);
-                let words = words.with_context(|| format!("the kubelet died; see {}", log.display()))?;
+                let words =
+                    words.with_context(|| format!("the kubelet died; see {}", log.display()))?;
                 return Ok(Some(Started::Refused(words)));
             }
             let status = self.status().await?;
-            let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+            let is_ready = status
+                .conditions
+                .iter()
+                .flatten()
+                .any(|it| it.type_ == "Ready" && it.status == "True");
             let is_of_this_boot = status.node_info.is_some_and(|info| info.boot_id == boot_id);
             Ok((is_ready && is_of_this_boot).then_some(Started::Ready))
         });
@@ -139,21 +178,28 @@ impl<'a> Node<'a> {
     }
 
     async fn status(&self) -> Result<NodeStatus> {
-        let node = Api::<NodeObject>::all(self.rig.client.clone()).get_opt(&self.case.name).await?;
+        let node = Api::<NodeObject>::all(self.rig.client.clone())
+            .get_opt(&self.case.name)
+            .await?;
         Ok(node.and_then(|node| node.status).unwrap_or_default())
     }
 
     /// Gives what the node has for pods, once that includes its devices.
     pub async fn register_plugins(&mut self) -> Result<Allocatable> {
         let devices = &self.case.hardware.devices;
-        self.servers.extend(plugin::register(&self.own("device-plugins"), devices, self.boots).await?);
+        self.servers
+            .extend(plugin::register(&self.own("device-plugins"), devices, self.boots).await?);
         until("the node to offer its devices", async || {
             let allocatable = self.status().await?.allocatable.unwrap_or_default();
-            let mut allocatable: BTreeMap<_, _> =
-                allocatable.into_iter().map(|(name, amount)| (name, amount.0)).collect();
+            let mut allocatable: BTreeMap<_, _> = allocatable
+                .into_iter()
+                .map(|(name, amount)| (name, amount.0))
+                .collect();
             // This amount comes from the real machine's disk.
             allocatable.remove("ephemeral-storage");
-            let has_all = devices.iter().all(|it| allocatable.get(it.name).is_some_and(|amount| amount != "0"));
+            let has_all = devices
+                .iter()
+                .all(|it| allocatable.get(it.name).is_some_and(|amount| amount != "0"));
             Ok(has_all.then_some(allocatable))
         })
         .await
@@ -165,7 +211,10 @@ impl<'a> Node<'a> {
         self.process = None;
         // The jail ends at once, and the kubelet in it a moment later.
         let socket = self.own("device-plugins/kubelet.sock");
-        until("the kubelet to end", async || Ok(tokio::net::UnixStream::connect(&socket).await.err())).await?;
+        until("the kubelet to end", async || {
+            Ok(tokio::net::UnixStream::connect(&socket).await.err())
+        })
+        .await?;
         self.runtime.lose_power();
         for name in ["cpu_manager_state", "memory_manager_state"] {
             fs::remove_file(self.own(name))?;
@@ -174,7 +223,9 @@ impl<'a> Node<'a> {
     }
 
     pub fn cpu_state(&self) -> Result<CpuState> {
-        Ok(serde_json::from_slice(&fs::read(self.own("cpu_manager_state"))?)?)
+        Ok(serde_json::from_slice(&fs::read(
+            self.own("cpu_manager_state"),
+        )?)?)
     }
 }
 
@@ -184,5 +235,9 @@ fn last_words(log: &str) -> Option<String> {
     let error: String = serde_json::from_str(&failure.captures(log)?[1]).ok()?;
     // A failed validation goes on to print the whole configuration.
     let error = error.split(", path: ").next()?;
-    Some(error.trim_start_matches("failed to run Kubelet: ").to_owned())
+    Some(
+        error
+            .trim_start_matches("failed to run Kubelet: ")
+            .to_owned(),
+    )
 }

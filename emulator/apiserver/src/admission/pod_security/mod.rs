@@ -26,7 +26,14 @@ use crate::call::Call;
 use crate::json::Json;
 use crate::status::{Result, Subject};
 
-pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes) -> Result<()> {
+pub(super) fn validate(
+    &Attributes {
+        call,
+        operation,
+        object,
+        old,
+    }: &Attributes,
+) -> Result<()> {
     if !matches!(operation, Operation::Create | Operation::Update) {
         return Ok(());
     }
@@ -34,7 +41,9 @@ pub(super) fn validate(&Attributes { call, operation, object, old }: &Attributes
     let old = Some(&old.value).filter(|old| !old.is_null());
     let template = match (call.resource.collection.as_str(), call.subresource) {
         ("namespaces", "") => return check_namespace(&call, object, old),
-        ("pods", "" | "ephemeralcontainers") if old.is_none_or(|old| runs_something_new(object, old)) => {
+        ("pods", "" | "ephemeralcontainers")
+            if old.is_none_or(|old| runs_something_new(object, old)) =>
+        {
             return check_pod(&call, object);
         }
         ("podtemplates", "") => "template",
@@ -63,7 +72,11 @@ fn policy_for(call: &Call) -> Policy {
 /// Whether an update changes the pod's images. Other changes are let through, so that an existing
 /// pod can still be labelled and deleted.
 fn runs_something_new(pod: &Value, old: &Value) -> bool {
-    let images = |pod| Template(pod).containers().map(|container| container.text("image"));
+    let images = |pod| {
+        Template(pod)
+            .containers()
+            .map(|container| container.text("image"))
+    };
     !images(pod).eq(images(old))
 }
 
@@ -83,7 +96,10 @@ fn warn(call: &Call, standard: Standard, template: &Value) {
 }
 
 fn verdict(standard: Standard, template: &Value) -> Option<String> {
-    let found: Vec<_> = violations(standard, template).iter().map(Violation::to_string).collect();
+    let found: Vec<_> = violations(standard, template)
+        .iter()
+        .map(Violation::to_string)
+        .collect();
     (!found.is_empty()).then(|| format!("PodSecurity \"{standard}\": {}", found.join(", ")))
 }
 
@@ -99,12 +115,23 @@ fn violations(standard: Standard, template: &Value) -> Vec<Violation> {
 }
 
 fn check_namespace(call: &Call, namespace: &Value, old: Option<&Value>) -> Result<()> {
-    let read = |namespace: &Value| Policy::read(|key| namespace.at("metadata.labels")[key].as_str());
+    let read =
+        |namespace: &Value| Policy::read(|key| namespace.at("metadata.labels")[key].as_str());
     let (policy, errors) = read(namespace);
     Subject::new("", "Namespace", namespace.name()).check(&errors)?;
-    let Some((Policy { enforce: before, .. }, _)) = old.map(read) else { return Ok(()) };
+    let Some((
+        Policy {
+            enforce: before, ..
+        },
+        _,
+    )) = old.map(read)
+    else {
+        return Ok(());
+    };
     let after = policy.enforce;
-    if after.level > Level::Privileged && (after.level > before.level || after.version != before.version) {
+    if after.level > Level::Privileged
+        && (after.level > before.level || after.version != before.version)
+    {
         warn_of_existing_pods(call, namespace.name(), after);
     }
     Ok(())
@@ -114,9 +141,15 @@ fn check_namespace(call: &Call, namespace: &Value, old: Option<&Value>) -> Resul
 fn warn_of_existing_pods(call: &Call, namespace: &str, standard: Standard) {
     let mut offenders = BTreeMap::<String, Vec<String>>::new();
     for pod in call.server.values("pods", namespace) {
-        let reasons: Vec<_> = violations(standard, &pod).into_iter().map(|violation| violation.reason).collect();
+        let reasons: Vec<_> = violations(standard, &pod)
+            .into_iter()
+            .map(|violation| violation.reason)
+            .collect();
         if !reasons.is_empty() {
-            offenders.entry(reasons.join(", ")).or_default().push(pod.name().to_owned());
+            offenders
+                .entry(reasons.join(", "))
+                .or_default()
+                .push(pod.name().to_owned());
         }
     }
     if offenders.is_empty() {
@@ -125,11 +158,13 @@ fn warn_of_existing_pods(call: &Call, namespace: &str, standard: Standard) {
     call.warn(format!(
         "existing pods in namespace {namespace:?} violate the new PodSecurity enforce level \"{standard}\""
     ));
-    let lines = offenders.iter().map(|(reasons, pods)| match pods.len() - 1 {
-        0 => format!("{}: {reasons}", pods[0]),
-        1 => format!("{} (and 1 other pod): {reasons}", pods[0]),
-        others => format!("{} (and {others} other pods): {reasons}", pods[0]),
-    });
+    let lines = offenders
+        .iter()
+        .map(|(reasons, pods)| match pods.len() - 1 {
+            0 => format!("{}: {reasons}", pods[0]),
+            1 => format!("{} (and 1 other pod): {reasons}", pods[0]),
+            others => format!("{} (and {others} other pods): {reasons}", pods[0]),
+        });
     let mut lines: Vec<_> = lines.collect();
     lines.sort();
     for line in lines {

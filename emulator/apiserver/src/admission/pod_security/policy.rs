@@ -82,22 +82,41 @@ struct Mode {
     version: &'static str,
 }
 
-const ENFORCE: Mode =
-    Mode { level: "pod-security.kubernetes.io/enforce", version: "pod-security.kubernetes.io/enforce-version" };
-const AUDIT: Mode =
-    Mode { level: "pod-security.kubernetes.io/audit", version: "pod-security.kubernetes.io/audit-version" };
-const WARN: Mode =
-    Mode { level: "pod-security.kubernetes.io/warn", version: "pod-security.kubernetes.io/warn-version" };
+const ENFORCE: Mode = Mode {
+    level: "pod-security.kubernetes.io/enforce",
+    version: "pod-security.kubernetes.io/enforce-version",
+};
+const AUDIT: Mode = Mode {
+    level: "pod-security.kubernetes.io/audit",
+    version: "pod-security.kubernetes.io/audit-version",
+};
+const WARN: Mode = Mode {
+    level: "pod-security.kubernetes.io/warn",
+    version: "pod-security.kubernetes.io/warn-version",
+};
 
 impl Mode {
-    fn read<'a>(&self, label: &impl Fn(&str) -> Option<&'a str>, errors: &mut Vec<FieldError>) -> Standard {
+    fn read<'a>(
+        &self,
+        label: &impl Fn(&str) -> Option<&'a str>,
+        errors: &mut Vec<FieldError>,
+    ) -> Standard {
         let mut standard = Standard::default();
-        let mut refuse =
-            |key, text, detail| errors.push(FieldError::invalid(format_args!("metadata.labels[{key}]"), text, detail));
+        let mut refuse = |key, text, detail| {
+            errors.push(FieldError::invalid(
+                format_args!("metadata.labels[{key}]"),
+                text,
+                detail,
+            ))
+        };
         if let Some(text) = label(self.level) {
             match Level::ALL.into_iter().find(|level| level.name() == text) {
                 Some(level) => standard.level = level,
-                None => refuse(self.level, text, "must be one of privileged, baseline, restricted"),
+                None => refuse(
+                    self.level,
+                    text,
+                    "must be one of privileged, baseline, restricted",
+                ),
             }
         }
         if let Some(text) = label(self.version) {

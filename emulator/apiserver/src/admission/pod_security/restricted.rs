@@ -41,33 +41,51 @@ pub(super) fn violations(pod: Template, version: Version) -> impl Iterator<Item 
 }
 
 fn privilege_escalation(pod: Template) -> Option<Violation> {
-    let who = pod.containers_with_context(|context| context["allowPrivilegeEscalation"] != false)?;
+    let who =
+        pod.containers_with_context(|context| context["allowPrivilegeEscalation"] != false)?;
     let detail = format!("{who} must set securityContext.allowPrivilegeEscalation=false");
     Some(Violation::new("allowPrivilegeEscalation != false", detail))
 }
 
 fn capabilities(pod: Template) -> Option<Violation> {
     let keeping = pod.containers_with_context(|context| !context.lists("capabilities.drop", "ALL"));
-    let keeping = keeping.map(|who| format!("{who} must set securityContext.capabilities.drop=[\"ALL\"]"));
-    let faults: Vec<_> = keeping.into_iter().chain(pod.added_capabilities(&["NET_BIND_SERVICE"])).collect();
+    let keeping =
+        keeping.map(|who| format!("{who} must set securityContext.capabilities.drop=[\"ALL\"]"));
+    let faults: Vec<_> = keeping
+        .into_iter()
+        .chain(pod.added_capabilities(&["NET_BIND_SERVICE"]))
+        .collect();
     (!faults.is_empty()).then(|| Violation::new("unrestricted capabilities", faults.join("; ")))
 }
 
 fn volume_types(pod: Template) -> Option<Violation> {
     fn restricted_type(volume: &Value) -> Option<&str> {
-        let source = volume.entries("").map(|(key, _)| key.as_str()).find(|key| *key != "name");
+        let source = volume
+            .entries("")
+            .map(|(key, _)| key.as_str())
+            .find(|key| *key != "name");
         source.filter(|source| !VOLUME_TYPES.contains(source))
     }
     let who = pod.volumes_where(|volume| restricted_type(volume).is_some())?;
-    let types: BTreeSet<_> = pod.0.list("spec.volumes").iter().filter_map(restricted_type).collect();
-    let what = format!("{} {}", plural("restricted volume type", types.len()), quoted(&types));
+    let types: BTreeSet<_> = pod
+        .0
+        .list("spec.volumes")
+        .iter()
+        .filter_map(restricted_type)
+        .collect();
+    let what = format!(
+        "{} {}",
+        plural("restricted volume type", types.len()),
+        quoted(&types)
+    );
     Some(Violation::new("restricted volume types", who.using(&what)))
 }
 
 /// The complaint about containers that get `field` neither from their own security context nor from
 /// the pod's.
 fn unset(pod: Template, field: &str, wanted: &str) -> Option<String> {
-    let who = pod.containers_with_context(|context| !context.has(field) && !pod.pod_context().has(field))?;
+    let who = pod
+        .containers_with_context(|context| !context.has(field) && !pod.pod_context().has(field))?;
     Some(format!("pod or {who} must set securityContext.{wanted}"))
 }
 
@@ -81,12 +99,19 @@ fn non_root(pod: Template) -> Option<Violation> {
 
 fn root_user(pod: Template) -> Option<Violation> {
     let who = pod.setters(|context| context["runAsUser"] == 0)?;
-    Some(Violation::new("runAsUser=0", format_args!("{who} must not set runAsUser=0")))
+    Some(Violation::new(
+        "runAsUser=0",
+        format_args!("{who} must not set runAsUser=0"),
+    ))
 }
 
 fn seccomp(pod: Template) -> Option<Violation> {
     baseline::seccomp(pod).or_else(|| {
-        let detail = unset(pod, "seccompProfile", r#"seccompProfile.type to "RuntimeDefault" or "Localhost""#)?;
+        let detail = unset(
+            pod,
+            "seccompProfile",
+            r#"seccompProfile.type to "RuntimeDefault" or "Localhost""#,
+        )?;
         Some(Violation::new("seccompProfile", detail))
     })
 }

@@ -41,27 +41,47 @@ enum Refusal {
     #[error("status unknown for quota: {quota}, resources: {resources}")]
     NotCounted { quota: String, resources: String },
     #[error("exceeded quota: {quota}, requested: {requested}, used: {used}, limited: {limited}")]
-    Exceeded { quota: String, requested: String, used: String, limited: String },
+    Exceeded {
+        quota: String,
+        requested: String,
+        used: String,
+        limited: String,
+    },
 }
 
 pub(super) fn charge(attributes: &Attributes) -> Result<()> {
     let call = &attributes.call;
-    if call.namespace.is_empty() || call.server.store.lock().all(QUOTAS, call.namespace).next().is_none() {
+    if call.namespace.is_empty()
+        || call
+            .server
+            .store
+            .lock()
+            .all(QUOTAS, call.namespace)
+            .next()
+            .is_none()
+    {
         return Ok(());
     }
-    let Some(meter) = Meter::for_write(attributes) else { return Ok(()) };
+    let Some(meter) = Meter::for_write(attributes) else {
+        return Ok(());
+    };
     // The lock keeps two concurrent writes from both getting the last of a quota.
     let _turn = call.server.controllers.lock();
-    let charges = charges(attributes, meter).map_err(|refusal| forbidden(call, &attributes.object.value, refusal))?;
+    let charges = charges(attributes, meter)
+        .map_err(|refusal| forbidden(call, &attributes.object.value, refusal))?;
     if call.dry_run {
         return Ok(());
     }
     for (name, charge) in charges {
-        call.server.rewrite(stored_as(QUOTAS), call.namespace, &name, |quota| {
-            let mut used = Amounts::read(quota.at("status.used"));
-            used.add(&charge);
-            quota.set("status.used", Value::from_iter(used.0.iter().map(|(name, sum)| (name, sum.to_string()))));
-        });
+        call.server
+            .rewrite(stored_as(QUOTAS), call.namespace, &name, |quota| {
+                let mut used = Amounts::read(quota.at("status.used"));
+                used.add(&charge);
+                quota.set(
+                    "status.used",
+                    Value::from_iter(used.0.iter().map(|(name, sum)| (name, sum.to_string()))),
+                );
+            });
     }
     Ok(())
 }
@@ -76,7 +96,11 @@ fn charges(attributes: &Attributes, meter: Meter) -> Result<Vec<(String, Amounts
         let mut hard = Amounts::read(quota.at("status.hard"));
         hard.0.retain(|name, _| meter.counts(name));
         if !hard.0.is_empty() && scopes::cover(&quota, meter, object) {
-            let quota = Quota { hard, used: Amounts::read(quota.at("status.used")), object: quota };
+            let quota = Quota {
+                hard,
+                used: Amounts::read(quota.at("status.used")),
+                object: quota,
+            };
             quota.check_readiness(meter, object)?;
             quotas.push(quota);
         }
@@ -86,12 +110,16 @@ fn charges(attributes: &Attributes, meter: Meter) -> Result<Vec<(String, Amounts
     for quota in quotas {
         let mut charge = meter.usage(object, now);
         // An object that moves into a quota's scope is new to that quota.
-        if matches!(attributes.operation, Operation::Update) && scopes::cover(&quota.object, meter, old) {
+        if matches!(attributes.operation, Operation::Update)
+            && scopes::cover(&quota.object, meter, old)
+        {
             for (name, paid) in meter.usage(old, now).0 {
                 charge.0.entry(name).and_modify(|amount| *amount -= paid);
             }
         }
-        charge.0.retain(|name, amount| amount.milli_value() > 0 && quota.hard.0.contains_key(name));
+        charge
+            .0
+            .retain(|name, amount| amount.milli_value() > 0 && quota.hard.0.contains_key(name));
         // A status tells what has already happened, so it is counted but never refused.
         if call.subresource != "status" {
             quota.check_room(&charge)?;
@@ -108,13 +136,23 @@ impl Quota {
     /// has not counted yet.
     fn check_readiness(&self, meter: Meter, object: &Value) -> Result<(), Refusal> {
         let quota = self.object.name().to_owned();
-        let missing = if meter == Meter::Pod { self.unspecified(object) } else { Vec::new() };
+        let missing = if meter == Meter::Pod {
+            self.unspecified(object)
+        } else {
+            Vec::new()
+        };
         if !missing.is_empty() {
-            return Err(Refusal::Unspecified { quota, missing: missing.join("; ") });
+            return Err(Refusal::Unspecified {
+                quota,
+                missing: missing.join("; "),
+            });
         }
         if self.hard.0.keys().any(|name| self.used.get(name).is_none()) {
             let resources: Vec<_> = self.hard.0.keys().map(String::as_str).collect();
-            return Err(Refusal::NotCounted { quota, resources: resources.join(",") });
+            return Err(Refusal::NotCounted {
+                quota,
+                resources: resources.join(","),
+            });
         }
         Ok(())
     }
@@ -127,9 +165,17 @@ impl Quota {
         }
         let lines = self.hard.0.keys().filter_map(|name| {
             let (side, resource) = name.split_once('.').unwrap_or(("requests", name));
-            let containers = pod.list("spec.containers").iter().chain(pod.list("spec.initContainers"));
-            let silent = containers.filter(|container| container["resources"][side][resource].is_null());
-            let silent = Vec::from_iter(silent.map(|container| container.text("name")).collect::<BTreeSet<_>>());
+            let containers = pod
+                .list("spec.containers")
+                .iter()
+                .chain(pod.list("spec.initContainers"));
+            let silent =
+                containers.filter(|container| container["resources"][side][resource].is_null());
+            let silent = Vec::from_iter(
+                silent
+                    .map(|container| container.text("name"))
+                    .collect::<BTreeSet<_>>(),
+            );
             let is_required = ["cpu", "memory"].contains(&resource);
             (is_required && !silent.is_empty()).then(|| format!("{name} for: {}", silent.join(",")))
         });
@@ -138,13 +184,18 @@ impl Quota {
 
     fn check_room(&self, charge: &Amounts) -> Result<(), Refusal> {
         let of = |amounts: &Amounts, name: &str| amounts.get(name).unwrap_or_default();
-        let is_exceeded = |name: &&String| of(&self.used, name) + of(charge, name) > of(&self.hard, name);
+        let is_exceeded =
+            |name: &&String| of(&self.used, name) + of(charge, name) > of(&self.hard, name);
         let exceeded: Vec<_> = charge.0.keys().filter(is_exceeded).collect();
         if exceeded.is_empty() {
             return Ok(());
         }
         let list = |amounts: &Amounts| {
-            exceeded.iter().map(|name| format!("{name}={}", of(amounts, name))).collect::<Vec<_>>().join(",")
+            exceeded
+                .iter()
+                .map(|name| format!("{name}={}", of(amounts, name)))
+                .collect::<Vec<_>>()
+                .join(",")
         };
         Err(Refusal::Exceeded {
             quota: self.object.name().to_owned(),

@@ -18,8 +18,13 @@ pub(super) fn cover(quota: &Value, meter: Meter, object: &Value) -> bool {
         Meter::VolumeClaim => claim_is_within(term, object),
         _ => false,
     };
-    quota.texts("spec.scopes").all(|scope| is_within(&json!({"scopeName": scope, "operator": "Exists"})))
-        && quota.list("spec.scopeSelector.matchExpressions").iter().all(is_within)
+    quota
+        .texts("spec.scopes")
+        .all(|scope| is_within(&json!({"scopeName": scope, "operator": "Exists"})))
+        && quota
+            .list("spec.scopeSelector.matchExpressions")
+            .iter()
+            .all(is_within)
 }
 
 fn pod_is_within(term: &Value, pod: &Value) -> bool {
@@ -40,7 +45,8 @@ fn claim_is_within(term: &Value, claim: &Value) -> bool {
         "status.currentVolumeAttributesClassName",
         "status.modifyVolumeStatus.targetVolumeAttributesClassName",
     ];
-    term["scopeName"] == "VolumeAttributesClass" && selects(term, &classes.map(|path| claim.text(path)))
+    term["scopeName"] == "VolumeAttributesClass"
+        && selects(term, &classes.map(|path| claim.text(path)))
 }
 
 /// Whether a term selects an object that has these classes. An empty name stands for none.
@@ -55,10 +61,20 @@ fn selects(term: &Value, classes: &[&str]) -> bool {
 }
 
 fn looks_at_other_namespaces(pod: &Value) -> bool {
-    ["spec.affinity.podAffinity", "spec.affinity.podAntiAffinity"].into_iter().any(|path| {
-        let required = pod.at(path).list("requiredDuringSchedulingIgnoredDuringExecution");
-        let preferred = pod.at(path).list("preferredDuringSchedulingIgnoredDuringExecution");
-        let mut terms = required.iter().chain(preferred.iter().map(|weighted| &weighted["podAffinityTerm"]));
-        terms.any(|term| term.has("namespaces") || term.has("namespaceSelector"))
-    })
+    ["spec.affinity.podAffinity", "spec.affinity.podAntiAffinity"]
+        .into_iter()
+        .any(|path| {
+            let required = pod
+                .at(path)
+                .list("requiredDuringSchedulingIgnoredDuringExecution");
+            let preferred = pod
+                .at(path)
+                .list("preferredDuringSchedulingIgnoredDuringExecution");
+            let mut terms = required.iter().chain(
+                preferred
+                    .iter()
+                    .map(|weighted| &weighted["podAffinityTerm"]),
+            );
+            terms.any(|term| term.has("namespaces") || term.has("namespaceSelector"))
+        })
 }

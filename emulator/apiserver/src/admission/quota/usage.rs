@@ -39,24 +39,39 @@ fn count(number: i64) -> Quantity {
 
 impl<'a> Meter<'a> {
     /// `None` for a write that is never charged.
-    pub(super) fn for_write(&Attributes { call, operation, object, old }: &Attributes<'a>) -> Option<Self> {
+    pub(super) fn for_write(
+        &Attributes {
+            call,
+            operation,
+            object,
+            old,
+        }: &Attributes<'a>,
+    ) -> Option<Self> {
         let has_deadline = |pod: &Value| pod.has("spec.activeDeadlineSeconds");
         let is_new = match operation {
             Operation::Create => true,
             Operation::Update => false,
             _ => return None,
         };
-        Some(match (call.resource.collection.as_str(), call.subresource) {
-            // A deadline moves a pod from one scope to another.
-            ("pods", "") if is_new || has_deadline(&object.value) != has_deadline(&old.value) => Self::Pod,
-            ("pods", "resize") => Self::Pod,
-            ("services", "") => Self::Service,
-            ("persistentvolumeclaims", "" | "status") => Self::VolumeClaim,
-            ("resourceclaims.resource.k8s.io", "") => Self::DeviceClaim,
-            ("events" | "bindings" | "localsubjectaccessreviews.authorization.k8s.io", _) => return None,
-            (collection, "") if is_new => Self::Objects(collection),
-            _ => return None,
-        })
+        Some(
+            match (call.resource.collection.as_str(), call.subresource) {
+                // A deadline moves a pod from one scope to another.
+                ("pods", "")
+                    if is_new || has_deadline(&object.value) != has_deadline(&old.value) =>
+                {
+                    Self::Pod
+                }
+                ("pods", "resize") => Self::Pod,
+                ("services", "") => Self::Service,
+                ("persistentvolumeclaims", "" | "status") => Self::VolumeClaim,
+                ("resourceclaims.resource.k8s.io", "") => Self::DeviceClaim,
+                ("events" | "bindings" | "localsubjectaccessreviews.authorization.k8s.io", _) => {
+                    return None;
+                }
+                (collection, "") if is_new => Self::Objects(collection),
+                _ => return None,
+            },
+        )
     }
 
     fn collection(self) -> &'a str {
@@ -75,15 +90,20 @@ impl<'a> Meter<'a> {
         match self {
             Self::Pod | Self::Service | Self::VolumeClaim => true,
             Self::DeviceClaim => false,
-            Self::Objects(name) => {
-                ["configmaps", "replicationcontrollers", "resourcequotas", "secrets"].contains(&name)
-            }
+            Self::Objects(name) => [
+                "configmaps",
+                "replicationcontrollers",
+                "resourcequotas",
+                "secrets",
+            ]
+            .contains(&name),
         }
     }
 
     /// Whether objects of this kind can count against the limit with this name.
     pub(super) fn counts(self, name: &str) -> bool {
-        if name.strip_prefix("count/") == Some(self.collection()) || (name == self.collection() && self.has_bare_name())
+        if name.strip_prefix("count/") == Some(self.collection())
+            || (name == self.collection() && self.has_bare_name())
         {
             return true;
         }
@@ -95,7 +115,9 @@ impl<'a> Meter<'a> {
             },
             Self::Service => ["services.nodeports", "services.loadbalancers"].contains(&name),
             Self::VolumeClaim => {
-                let resource = name.split_once(PER_STORAGE_CLASS).map_or(name, |(_, resource)| resource);
+                let resource = name
+                    .split_once(PER_STORAGE_CLASS)
+                    .map_or(name, |(_, resource)| resource);
                 ["persistentvolumeclaims", "requests.storage"].contains(&resource)
             }
             Self::DeviceClaim => name.ends_with(PER_DEVICE_CLASS),
@@ -152,20 +174,36 @@ fn add_pod(pod: &Value, usage: &mut Amounts) {
         }
     }
     // No limit plus an overhead is still no limit.
-    for (name, amount) in total(Side::Limits).0.into_iter().filter(|(_, amount)| !amount.is_zero()) {
-        usage.set(format!("limits.{name}"), amount + overhead.get(&name).unwrap_or_default());
+    for (name, amount) in total(Side::Limits)
+        .0
+        .into_iter()
+        .filter(|(_, amount)| !amount.is_zero())
+    {
+        usage.set(
+            format!("limits.{name}"),
+            amount + overhead.get(&name).unwrap_or_default(),
+        );
     }
 }
 
 /// During a resize a container counts for the larger of what it has and what it wants, unless it
 /// can never get that.
 fn held_by(container: &Value, pod: &Value, side: Side) -> Amounts {
-    let mut statuses = pod.list("status.containerStatuses").iter().chain(pod.list("status.initContainerStatuses"));
-    let Some(status) = statuses.find(|status| status["name"] == container["name"] && status.has("resources")) else {
+    let mut statuses = pod
+        .list("status.containerStatuses")
+        .iter()
+        .chain(pod.list("status.initContainerStatuses"));
+    let Some(status) =
+        statuses.find(|status| status["name"] == container["name"] && status.has("resources"))
+    else {
         return side.of(container);
     };
     let is_infeasible = pod.condition("PodResizePending")["reason"] == "Infeasible";
-    let mut held = if is_infeasible { Amounts::default() } else { side.of(container) };
+    let mut held = if is_infeasible {
+        Amounts::default()
+    } else {
+        side.of(container)
+    };
     held.raise_to(&side.of(status));
     if side == Side::Requests {
         held.raise_to(&Amounts::read(&status["allocatedResources"]));
@@ -183,7 +221,10 @@ fn add_service(service: &Value, usage: &mut Amounts) {
         _ => 0,
     };
     usage.set("services.nodeports", count(node_ports as i64));
-    usage.set("services.loadbalancers", count(i64::from(service.text("spec.type") == "LoadBalancer")));
+    usage.set(
+        "services.loadbalancers",
+        count(i64::from(service.text("spec.type") == "LoadBalancer")),
+    );
 }
 
 fn add_volume_claim(claim: &Value, usage: &mut Amounts) {
@@ -193,8 +234,14 @@ fn add_volume_claim(claim: &Value, usage: &mut Amounts) {
     usage.set("requests.storage", whole_bytes);
     let class = storage_class(claim);
     if !class.is_empty() {
-        usage.set(format!("{class}{PER_STORAGE_CLASS}persistentvolumeclaims"), count(1));
-        usage.set(format!("{class}{PER_STORAGE_CLASS}requests.storage"), whole_bytes);
+        usage.set(
+            format!("{class}{PER_STORAGE_CLASS}persistentvolumeclaims"),
+            count(1),
+        );
+        usage.set(
+            format!("{class}{PER_STORAGE_CLASS}requests.storage"),
+            whole_bytes,
+        );
     }
 }
 
@@ -202,8 +249,16 @@ fn add_device_claim(claim: &Value, usage: &mut Amounts) {
     for request in claim.list("spec.devices.requests") {
         // Only one of the alternatives will be granted, so each class counts for its largest.
         let mut largest = Amounts::default();
-        for choice in request.list("firstAvailable").iter().chain(request.get("exactly")) {
-            let devices = if choice["allocationMode"] == "All" { ALL_DEVICES } else { choice.int("count") };
+        for choice in request
+            .list("firstAvailable")
+            .iter()
+            .chain(request.get("exactly"))
+        {
+            let devices = if choice["allocationMode"] == "All" {
+                ALL_DEVICES
+            } else {
+                choice.int("count")
+            };
             let name = format!("{}{PER_DEVICE_CLASS}", choice.text("deviceClassName"));
             largest.raise_to(&Amounts([(name, count(devices))].into()));
         }

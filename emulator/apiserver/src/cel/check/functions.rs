@@ -12,8 +12,18 @@ use super::signatures::{KUBERNETES, SCENARIOS};
 use crate::cel::Dialect;
 
 /// The functions that turn a value into another type.
-pub(in crate::cel) const CONVERSIONS: [&str; 10] =
-    ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint"];
+pub(in crate::cel) const CONVERSIONS: [&str; 10] = [
+    "bool",
+    "bytes",
+    "double",
+    "duration",
+    "dyn",
+    "int",
+    "string",
+    "timestamp",
+    "type",
+    "uint",
+];
 
 /// One way to call a function. Its types stay patterns, because each call gets type variables of
 /// its own.
@@ -46,7 +56,10 @@ static OVERLOADS: LazyLock<HashMap<&str, Vec<Overload>>> = LazyLock::new(|| {
 });
 
 /// The overloads that `function` has in this dialect. An unknown function has none.
-pub(in crate::cel) fn overloads(function: &str, dialect: Dialect) -> impl Iterator<Item = &'static Overload> + use<> {
+pub(in crate::cel) fn overloads(
+    function: &str,
+    dialect: Dialect,
+) -> impl Iterator<Item = &'static Overload> + use<> {
     let all = OVERLOADS.get(function).into_iter().flatten();
     all.filter(move |overload| !overload.is_for_scenarios || dialect == Dialect::Scenario)
 }
@@ -63,7 +76,10 @@ impl Overload {
     /// The types of the parameters, where `A` is the type variable with this number and `B` is the
     /// next.
     pub(super) fn parameter_types(&self, variable: usize) -> Vec<Type> {
-        self.parameters.iter().map(|pattern| self.instantiate(pattern, variable)).collect()
+        self.parameters
+            .iter()
+            .map(|pattern| self.instantiate(pattern, variable))
+            .collect()
     }
 
     /// The type of the result, with the same variables as [`Self::parameter_types`].

@@ -29,13 +29,19 @@ impl Literals<'_, '_> {
             }
             Kind::Call(call) => self.argument(call),
             Kind::List(items) if !may_mix => {
-                let items = items.iter().map(|item| (&item.value, self.element_type(item)));
+                let items = items
+                    .iter()
+                    .map(|item| (&item.value, self.element_type(item)));
                 self.refuse_mixture(items.collect(), 1);
             }
             Kind::Map(entries) if !may_mix => {
-                let keys = entries.iter().map(|(key, _)| (key, self.types[key.id].clone()));
+                let keys = entries
+                    .iter()
+                    .map(|(key, _)| (key, self.types[key.id].clone()));
                 self.refuse_mixture(keys.collect(), usize::MAX);
-                let values = entries.iter().map(|(_, value)| (&value.value, self.element_type(value)));
+                let values = entries
+                    .iter()
+                    .map(|(_, value)| (&value.value, self.element_type(value)));
                 self.refuse_mixture(values.collect(), usize::MAX);
             }
             _ => {}
@@ -54,17 +60,30 @@ impl Literals<'_, '_> {
 
     /// Reports up to `limit` elements whose type is not that of the first.
     fn refuse_mixture(&mut self, elements: Vec<(&Node, Type)>, limit: usize) {
-        let Some((_, first)) = elements.first() else { return };
-        for (node, found) in elements.iter().filter(|(_, of_type)| of_type != first).take(limit) {
-            self.problems.add(node.offset, format_args!("expected type '{first}' but found '{found}'"));
+        let Some((_, first)) = elements.first() else {
+            return;
+        };
+        for (node, found) in elements
+            .iter()
+            .filter(|(_, of_type)| of_type != first)
+            .take(limit)
+        {
+            self.problems.add(
+                node.offset,
+                format_args!("expected type '{first}' but found '{found}'"),
+            );
         }
     }
 
     /// Checks the first argument inside the brackets, if it is a literal. In
     /// `matches(text, pattern)` that is the text and not the pattern, as it is upstream.
     fn argument(&mut self, call: &Call) {
-        let Some(argument) = call.arguments.get(usize::from(call.has_receiver)) else { return };
-        let Some(text) = argument.as_text() else { return };
+        let Some(argument) = call.arguments.get(usize::from(call.has_receiver)) else {
+            return;
+        };
+        let Some(text) = argument.as_text() else {
+            return;
+        };
         let is_valid = match call.function.as_str() {
             "duration" => time::parse_duration(text).is_some(),
             "timestamp" => time::parse_rfc3339(text).is_some() && !text.starts_with("0000"),
@@ -72,7 +91,10 @@ impl Literals<'_, '_> {
             _ => true,
         };
         if !is_valid {
-            self.problems.add(argument.offset, format_args!("invalid {} argument", call.function));
+            self.problems.add(
+                argument.offset,
+                format_args!("invalid {} argument", call.function),
+            );
         }
     }
 
@@ -82,13 +104,25 @@ impl Literals<'_, '_> {
             Type::Dyn => None,
             of_type if !template::accepts(verb, of_type.name()) => Some(value),
             _ if !matches!(value.kind, Kind::List(_) | Kind::Map(_)) => None,
-            _ => value.children().into_iter().find_map(|part| self.unfit(verb, part)),
+            _ => value
+                .children()
+                .into_iter()
+                .find_map(|part| self.unfit(verb, part)),
         }
     }
 
     /// Checks a call of `format` whose template and list of values are both literals.
     fn template(&mut self, node: &Node, call: &Call) {
-        let [text, Node { kind: Kind::List(values), .. }] = &call.arguments[..] else { return };
+        let [
+            text,
+            Node {
+                kind: Kind::List(values),
+                ..
+            },
+        ] = &call.arguments[..]
+        else {
+            return;
+        };
         let Some(text) = text.as_text() else { return };
         let mut used = 0;
         for piece in template::pieces(text) {
@@ -98,16 +132,24 @@ impl Literals<'_, '_> {
                 Err(error) => return self.problems.add(node.offset, error),
             };
             let Some(Element { value, .. }) = values.get(used) else {
-                return self.problems.add(node.offset, TemplateError::TooFewValues(used));
+                return self
+                    .problems
+                    .add(node.offset, TemplateError::TooFewValues(used));
             };
             if let Some(wrong) = self.unfit(verb, value) {
-                return self.problems.add(wrong.offset, TemplateError::wrong_type(verb, self.types[wrong.id].name()));
+                return self.problems.add(
+                    wrong.offset,
+                    TemplateError::wrong_type(verb, self.types[wrong.id].name()),
+                );
             }
             used += 1;
         }
         if values.len() > used {
             let counts = format!("(expected {used}, got {})", values.len());
-            self.problems.add(node.offset, format_args!("too many arguments supplied to string.format {counts}"));
+            self.problems.add(
+                node.offset,
+                format_args!("too many arguments supplied to string.format {counts}"),
+            );
         }
     }
 }

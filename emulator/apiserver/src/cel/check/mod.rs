@@ -33,16 +33,28 @@ pub(super) struct Checked {
     pub(super) overloads: Vec<Vec<&'static Overload>>,
 }
 
-pub(super) fn check(tree: &Tree, dialect: Dialect, variables: &[(&str, Type)]) -> Result<Checked, Error> {
+pub(super) fn check(
+    tree: &Tree,
+    dialect: Dialect,
+    variables: &[(&str, Type)],
+) -> Result<Checked, Error> {
     let mut checker = Checker {
         dialect,
         scope: variables.to_vec(),
         variables: Variables::default(),
         problems: Problems::new(&tree.source),
-        found: Checked { types: vec![Type::Dyn; tree.size], overloads: vec![Vec::new(); tree.size] },
+        found: Checked {
+            types: vec![Type::Dyn; tree.size],
+            overloads: vec![Vec::new(); tree.size],
+        },
     };
     checker.visit(&tree.root);
-    let Checker { variables, mut problems, mut found, .. } = checker;
+    let Checker {
+        variables,
+        mut problems,
+        mut found,
+        ..
+    } = checker;
     for of_type in &mut found.types {
         *of_type = variables.settle(of_type);
     }
@@ -55,10 +67,21 @@ pub(super) fn check(tree: &Tree, dialect: Dialect, variables: &[(&str, Type)]) -
 /// The type that a name such as `int` stands for.
 pub(super) fn named_type(name: &str) -> Option<Type> {
     use Type::*;
-    let simple = [Bool, Int, Uint, Double, String, Bytes, Null, Duration, Timestamp];
-    let composed = [Type::list(Dyn), Type::map(Dyn, Dyn), Type::optional(Dyn), Meta(Dyn.into())];
+    let simple = [
+        Bool, Int, Uint, Double, String, Bytes, Null, Duration, Timestamp,
+    ];
+    let composed = [
+        Type::list(Dyn),
+        Type::map(Dyn, Dyn),
+        Type::optional(Dyn),
+        Meta(Dyn.into()),
+    ];
     let addresses = [Opaque(network::IP), Opaque(network::CIDR)];
-    simple.into_iter().chain(composed).chain(addresses).find(|of_type| of_type.name() == name)
+    simple
+        .into_iter()
+        .chain(composed)
+        .chain(addresses)
+        .find(|of_type| of_type.name() == name)
 }
 
 /// The type as plain JSON has it, where a struct is a map, all numbers are alike, and anything can
@@ -96,15 +119,25 @@ impl<'a> Checker<'a> {
     }
 
     fn undeclared(&mut self, node: &Node, name: &str) -> Type {
-        self.refuse(node, format_args!("undeclared reference to '{name}' (in container '')"))
+        self.refuse(
+            node,
+            format_args!("undeclared reference to '{name}' (in container '')"),
+        )
     }
 
     fn mismatch(&mut self, node: &Node, wanted: &Type, found: &Type) -> Type {
-        self.refuse(node, format_args!("expected type '{wanted}' but found '{found}'"))
+        self.refuse(
+            node,
+            format_args!("expected type '{wanted}' but found '{found}'"),
+        )
     }
 
     fn variable(&self, name: &str) -> Option<Type> {
-        self.scope.iter().rev().find(|(each, _)| *each == name).map(|(_, of_type)| of_type.clone())
+        self.scope
+            .iter()
+            .rev()
+            .find(|(each, _)| *each == name)
+            .map(|(_, of_type)| of_type.clone())
     }
 
     fn visit(&mut self, node: &'a Node) -> Type {
@@ -119,7 +152,9 @@ impl<'a> Checker<'a> {
                 LiteralValue::Bytes(_) => Type::Bytes,
             },
             Kind::Name(name) => {
-                let known = self.variable(name).or_else(|| Some(Type::Meta(named_type(name)?.into())));
+                let known = self
+                    .variable(name)
+                    .or_else(|| Some(Type::Meta(named_type(name)?.into())));
                 known.unwrap_or_else(|| self.undeclared(node, name))
             }
             Kind::Select(select) => {
@@ -127,7 +162,9 @@ impl<'a> Checker<'a> {
                 let member = self.select(node, &operand, &select.field);
                 match select.mode {
                     Selection::Test => Type::Bool,
-                    Selection::Optional if !matches!(self.variables.resolve(&operand), Type::Optional(_)) => {
+                    Selection::Optional
+                        if !matches!(self.variables.resolve(&operand), Type::Optional(_)) =>
+                    {
                         Type::optional(member)
                     }
                     _ => member,
@@ -166,11 +203,21 @@ impl<'a> Checker<'a> {
             },
             Type::Opaque(name) if name.starts_with("kubernetes.") => {
                 // `authorizer.requestResource` is a variable of its own, with a dot in its name.
-                let dotted = self.variable(&format!("authorizer.{field}")).filter(|_| name == authorizer::AUTHORIZER);
-                dotted.unwrap_or_else(|| self.refuse(node, format_args!("unexpected failed resolution of '{name}'")))
+                let dotted = self
+                    .variable(&format!("authorizer.{field}"))
+                    .filter(|_| name == authorizer::AUTHORIZER);
+                dotted.unwrap_or_else(|| {
+                    self.refuse(
+                        node,
+                        format_args!("unexpected failed resolution of '{name}'"),
+                    )
+                })
             }
             other => {
-                self.refuse(node, format_args!("type '{other}' does not support field selection"));
+                self.refuse(
+                    node,
+                    format_args!("type '{other}' does not support field selection"),
+                );
                 Type::Dyn
             }
         }
@@ -206,7 +253,10 @@ impl<'a> Checker<'a> {
             keys = Some(self.join(keys, of_key));
             values = Some(self.element(values, value));
         }
-        Type::map(keys.unwrap_or_else(|| self.variables.fresh()), values.unwrap_or_else(|| self.variables.fresh()))
+        Type::map(
+            keys.unwrap_or_else(|| self.variables.fresh()),
+            values.unwrap_or_else(|| self.variables.fresh()),
+        )
     }
 
     /// Visits a node that must be a `bool`, and returns whether it is one.
@@ -224,12 +274,21 @@ impl<'a> Checker<'a> {
             // Visit both sides, so that the mistakes of each are reported.
             let left_fits = self.condition(left);
             let right_fits = self.condition(right);
-            return if left_fits && right_fits { Type::Bool } else { Type::Error };
+            return if left_fits && right_fits {
+                Type::Bool
+            } else {
+                Type::Error
+            };
         }
-        let arguments: Vec<_> = call.arguments.iter().map(|argument| self.visit(argument)).collect();
+        let arguments: Vec<_> = call
+            .arguments
+            .iter()
+            .map(|argument| self.visit(argument))
+            .collect();
         // A scenario may index a struct like a map, as in `object['spec']`.
         if self.dialect == Dialect::Scenario
-            && let ("_[_]", [object @ Type::Object(_), _]) = (call.function.as_str(), &arguments[..])
+            && let ("_[_]", [object @ Type::Object(_), _]) =
+                (call.function.as_str(), &arguments[..])
             && let Some(field) = call.arguments[1].as_text()
         {
             return self.select(node, object, &escape(field));
@@ -239,33 +298,72 @@ impl<'a> Checker<'a> {
 
     /// The result type of calling `function`. Reports a problem if no overload takes these
     /// arguments.
-    fn apply(&mut self, node: &Node, function: &str, has_receiver: bool, arguments: &[Type]) -> Type {
-        if functions::overloads(function, self.dialect).next().is_none() {
+    fn apply(
+        &mut self,
+        node: &Node,
+        function: &str,
+        has_receiver: bool,
+        arguments: &[Type],
+    ) -> Type {
+        if functions::overloads(function, self.dialect)
+            .next()
+            .is_none()
+        {
             return self.undeclared(node, function);
         }
         let mut result = self.resolve(node, function, has_receiver, arguments);
         if result.is_none() && self.dialect == Dialect::Scenario {
-            let plain: Vec<_> = arguments.iter().map(|each| as_plain(&self.variables.resolve(each))).collect();
+            let plain: Vec<_> = arguments
+                .iter()
+                .map(|each| as_plain(&self.variables.resolve(each)))
+                .collect();
             result = self.resolve(node, function, has_receiver, &plain);
         }
         result.unwrap_or_else(|| {
-            let mut names: Vec<_> = arguments.iter().map(|each| self.variables.settle(each).to_string()).collect();
-            let receiver = if has_receiver { names.remove(0) + "." } else { String::new() };
+            let mut names: Vec<_> = arguments
+                .iter()
+                .map(|each| self.variables.settle(each).to_string())
+                .collect();
+            let receiver = if has_receiver {
+                names.remove(0) + "."
+            } else {
+                String::new()
+            };
             let signature = format!("{receiver}({})", names.join(", "));
-            self.refuse(node, format_args!("found no matching overload for '{function}' applied to '{signature}'"))
+            self.refuse(
+                node,
+                format_args!(
+                    "found no matching overload for '{function}' applied to '{signature}'"
+                ),
+            )
         })
     }
 
     /// The result type of the overloads that fit the arguments, which is `dyn` if they disagree.
-    fn resolve(&mut self, node: &Node, function: &str, has_receiver: bool, arguments: &[Type]) -> Option<Type> {
+    fn resolve(
+        &mut self,
+        node: &Node,
+        function: &str,
+        has_receiver: bool,
+        arguments: &[Type],
+    ) -> Option<Type> {
         let mut result: Option<Type> = None;
-        for overload in functions::overloads(function, self.dialect).filter(|each| each.has_receiver == has_receiver) {
+        for overload in functions::overloads(function, self.dialect)
+            .filter(|each| each.has_receiver == has_receiver)
+        {
             // Each attempt gets type variables of its own for the `A` and `B` of the signature.
             let variable = self.variables.reserve(2);
-            if self.variables.fit_all(arguments, &overload.parameter_types(variable)) {
+            if self
+                .variables
+                .fit_all(arguments, &overload.parameter_types(variable))
+            {
                 self.found.overloads[node.id].push(overload);
                 let gives = self.variables.resolve(&overload.result_type(variable));
-                result = Some(if result.is_none_or(|other| other == gives) { gives } else { Type::Dyn });
+                result = Some(if result.is_none_or(|other| other == gives) {
+                    gives
+                } else {
+                    Type::Dyn
+                });
             }
         }
         result
@@ -273,9 +371,17 @@ impl<'a> Checker<'a> {
 
     fn range(&mut self, range: &'a Node) -> RangeType {
         let of_type = self.visit(range);
-        let map = |key, value| RangeType { key, value, is_list: false };
+        let map = |key, value| RangeType {
+            key,
+            value,
+            is_list: false,
+        };
         match self.variables.resolve(&of_type) {
-            Type::List(item) => RangeType { key: Type::Int, value: (*item).clone(), is_list: true },
+            Type::List(item) => RangeType {
+                key: Type::Int,
+                value: (*item).clone(),
+                is_list: true,
+            },
             Type::Map(key, value) => map((*key).clone(), (*value).clone()),
             Type::Object(_) if self.dialect == Dialect::Scenario => map(Type::String, Type::Dyn),
             unknown @ (Type::Dyn | Type::Error | Type::Variable(_)) => {
@@ -284,18 +390,30 @@ impl<'a> Checker<'a> {
             }
             other => {
                 let problem = "cannot be range of a comprehension (must be list, map, or dynamic)";
-                self.refuse(range, format_args!("expression of type '{other}' {problem}"));
+                self.refuse(
+                    range,
+                    format_args!("expression of type '{other}' {problem}"),
+                );
                 map(Type::Error, Type::Error)
             }
         }
     }
 
     fn repeat(&mut self, node: &Node, each: &'a Loop) -> Type {
-        let RangeType { key, value, is_list } = self.range(&each.range);
+        let RangeType {
+            key,
+            value,
+            is_list,
+        } = self.range(&each.range);
         let outer = self.scope.len();
-        let first = if is_list && each.value.is_none() { &value } else { &key };
+        let first = if is_list && each.value.is_none() {
+            &value
+        } else {
+            &key
+        };
         self.scope.push((&each.variable, first.clone()));
-        self.scope.extend(each.value.as_deref().map(|name| (name, value.clone())));
+        self.scope
+            .extend(each.value.as_deref().map(|name| (name, value.clone())));
         let filter = each.filter.as_ref().map(|filter| self.visit(filter));
         let result = match each.action {
             Action::All | Action::Exists => {
@@ -309,8 +427,11 @@ impl<'a> Checker<'a> {
                 let merged = Type::map(self.variables.fresh(), self.variables.fresh());
                 let entries = self.visit(&each.body);
                 if !self.variables.fit(&entries, &merged) {
-                    let signature =
-                        format!("({}, {})", self.variables.settle(&merged), self.variables.settle(&entries));
+                    let signature = format!(
+                        "({}, {})",
+                        self.variables.settle(&merged),
+                        self.variables.settle(&entries)
+                    );
                     let problem = "found no matching overload for 'cel.@mapInsert' applied to";
                     self.refuse(node, format_args!("{problem} '{signature}'"));
                 }
@@ -325,7 +446,11 @@ impl<'a> Checker<'a> {
         // cel-go expands a filter to `filter ? next : accumulator`, so a filter that is not a
         // `bool` is reported as a wrong use of `?:`.
         if let Some(filter) = filter {
-            let gathered = if each.action == Action::ExistsOne { Type::Int } else { result.clone() };
+            let gathered = if each.action == Action::ExistsOne {
+                Type::Int
+            } else {
+                result.clone()
+            };
             self.apply(node, "_?_:_", false, &[filter, gathered.clone(), gathered]);
         }
         self.variables.resolve(&result)

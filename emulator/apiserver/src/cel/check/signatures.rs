@@ -7,7 +7,8 @@
 //! `google/cel-go/common/stdlib/standard.go`.
 
 use self::Pattern::{
-    A, B, Bool, Bytes, Double, Duration, Dyn, Int, List, Map, Meta, Opaque, Optional, String, T, Timestamp, Uint,
+    A, B, Bool, Bytes, Double, Duration, Dyn, Int, List, Map, Meta, Opaque, Optional, String, T,
+    Timestamp, Uint,
 };
 use crate::cel::library::{authorizer, formats, network, quantities, versions};
 
@@ -60,13 +61,30 @@ pub(super) struct Signature {
     pub(super) choices: &'static [Pattern],
 }
 
-const fn functions(names: &'static [&'static str], parameters: &'static [Pattern], result: Pattern) -> Signature {
+const fn functions(
+    names: &'static [&'static str],
+    parameters: &'static [Pattern],
+    result: Pattern,
+) -> Signature {
     // A signature without a `T` needs one choice to make one overload. Its type does not matter.
-    Signature { names, has_receiver: false, parameters, result, choices: &[Dyn] }
+    Signature {
+        names,
+        has_receiver: false,
+        parameters,
+        result,
+        choices: &[Dyn],
+    }
 }
 
-const fn methods(names: &'static [&'static str], parameters: &'static [Pattern], result: Pattern) -> Signature {
-    Signature { has_receiver: true, ..functions(names, parameters, result) }
+const fn methods(
+    names: &'static [&'static str],
+    parameters: &'static [Pattern],
+    result: Pattern,
+) -> Signature {
+    Signature {
+        has_receiver: true,
+        ..functions(names, parameters, result)
+    }
 }
 
 impl Signature {
@@ -87,7 +105,15 @@ pub(super) const KUBERNETES: &[Signature] = &[
     functions(&["_<_", "_<=_", "_>_", "_>=_"], &[Int, T], Bool).for_each(&[Double, Uint]),
     functions(&["_<_", "_<=_", "_>_", "_>=_"], &[Uint, T], Bool).for_each(&[Double, Int]),
     functions(&["_<_", "_<=_", "_>_", "_>=_"], &[Double, T], Bool).for_each(&[Int, Uint]),
-    functions(&["_+_"], &[T, T], T).for_each(&[Bytes, Double, Duration, Int, List(&A), String, Uint]),
+    functions(&["_+_"], &[T, T], T).for_each(&[
+        Bytes,
+        Double,
+        Duration,
+        Int,
+        List(&A),
+        String,
+        Uint,
+    ]),
     functions(&["_+_"], &[Duration, Timestamp], Timestamp),
     functions(&["_+_", "_-_"], &[Timestamp, Duration], Timestamp),
     functions(&["_-_"], &[T, T], T).for_each(&[Double, Duration, Int, Uint]),
@@ -98,8 +124,16 @@ pub(super) const KUBERNETES: &[Signature] = &[
     functions(&["_[_]"], &[Map(&A, &B), A], B),
     functions(&["_[?_]"], &[List(&A), Int], Optional(&A)),
     functions(&["_[?_]"], &[Map(&A, &B), A], Optional(&B)),
-    functions(&["_[_]", "_[?_]"], &[Optional(&List(&A)), Int], Optional(&A)),
-    functions(&["_[_]", "_[?_]"], &[Optional(&Map(&A, &B)), A], Optional(&B)),
+    functions(
+        &["_[_]", "_[?_]"],
+        &[Optional(&List(&A)), Int],
+        Optional(&A),
+    ),
+    functions(
+        &["_[_]", "_[?_]"],
+        &[Optional(&Map(&A, &B)), A],
+        Optional(&B),
+    ),
     functions(&["@in"], &[A, T], Bool).for_each(&[List(&A), Map(&A, &B)]),
     functions(&["size"], &[T], Int).for_each(&[Bytes, List(&A), Map(&A, &B), String]),
     methods(&["size"], &[T], Int).for_each(&[Bytes, List(&A), Map(&A, &B), String]),
@@ -111,26 +145,54 @@ pub(super) const KUBERNETES: &[Signature] = &[
     functions(&["double"], &[T], Double).for_each(&[Double, Int, String, Uint]),
     functions(&["duration"], &[T], Duration).for_each(&[Duration, Int, String]),
     functions(&["int"], &[T], Int).for_each(&[Int, Double, Duration, String, Timestamp, Uint]),
-    functions(&["string"], &[T], String)
-        .for_each(&[String, Bool, Bytes, Double, Duration, Int, Timestamp, Uint, IP, CIDR]),
+    functions(&["string"], &[T], String).for_each(&[
+        String, Bool, Bytes, Double, Duration, Int, Timestamp, Uint, IP, CIDR,
+    ]),
     functions(&["timestamp"], &[T], Timestamp).for_each(&[Timestamp, Int, String]),
     functions(&["uint"], &[T], Uint).for_each(&[Uint, Double, Int, String]),
     // Times and durations
     methods(
-        &["getFullYear", "getMonth", "getDayOfYear", "getDayOfMonth", "getDate", "getDayOfWeek"],
+        &[
+            "getFullYear",
+            "getMonth",
+            "getDayOfYear",
+            "getDayOfMonth",
+            "getDate",
+            "getDayOfWeek",
+        ],
         &[Timestamp],
         Int,
     ),
     methods(
-        &["getFullYear", "getMonth", "getDayOfYear", "getDayOfMonth", "getDate", "getDayOfWeek"],
+        &[
+            "getFullYear",
+            "getMonth",
+            "getDayOfYear",
+            "getDayOfMonth",
+            "getDate",
+            "getDayOfWeek",
+        ],
         &[Timestamp, String],
         Int,
     ),
-    methods(&["getHours", "getMinutes", "getSeconds", "getMilliseconds"], &[T], Int).for_each(&[Timestamp, Duration]),
-    methods(&["getHours", "getMinutes", "getSeconds", "getMilliseconds"], &[Timestamp, String], Int),
+    methods(
+        &["getHours", "getMinutes", "getSeconds", "getMilliseconds"],
+        &[T],
+        Int,
+    )
+    .for_each(&[Timestamp, Duration]),
+    methods(
+        &["getHours", "getMinutes", "getSeconds", "getMilliseconds"],
+        &[Timestamp, String],
+        Int,
+    ),
     // Strings
     functions(&["matches"], &[String, String], Bool),
-    methods(&["contains", "startsWith", "endsWith", "matches"], &[String, String], Bool),
+    methods(
+        &["contains", "startsWith", "endsWith", "matches"],
+        &[String, String],
+        Bool,
+    ),
     functions(&["strings.quote"], &[String], String),
     methods(&["lowerAscii", "upperAscii", "trim"], &[String], String),
     methods(&["charAt", "substring"], &[String, Int], String),
@@ -147,12 +209,22 @@ pub(super) const KUBERNETES: &[Signature] = &[
     methods(&["join"], &[List(&String), String], String),
     methods(&["format"], &[String, List(&Dyn)], String),
     // Lists and sets
-    methods(&["isSorted"], &[List(&T)], Bool).for_each(&[Int, Uint, Double, Bool, Duration, Timestamp, String, Bytes]),
-    methods(&["min", "max"], &[List(&T)], T).for_each(&[Int, Uint, Double, Bool, Duration, Timestamp, String, Bytes]),
+    methods(&["isSorted"], &[List(&T)], Bool)
+        .for_each(&[Int, Uint, Double, Bool, Duration, Timestamp, String, Bytes]),
+    methods(&["min", "max"], &[List(&T)], T)
+        .for_each(&[Int, Uint, Double, Bool, Duration, Timestamp, String, Bytes]),
     methods(&["sum"], &[List(&T)], T).for_each(&[Int, Uint, Double, Duration]),
-    functions(&["sets.contains", "sets.intersects", "sets.equivalent"], &[List(&A), List(&A)], Bool),
+    functions(
+        &["sets.contains", "sets.intersects", "sets.equivalent"],
+        &[List(&A), List(&A)],
+        Bool,
+    ),
     // Optionals
-    functions(&["optional.of", "optional.ofNonZeroValue"], &[A], Optional(&A)),
+    functions(
+        &["optional.of", "optional.ofNonZeroValue"],
+        &[A],
+        Optional(&A),
+    ),
     functions(&["optional.none"], &[], Optional(&A)),
     methods(&["hasValue"], &[Optional(&A)], Bool),
     methods(&["value"], &[Optional(&A)], A),
@@ -162,9 +234,30 @@ pub(super) const KUBERNETES: &[Signature] = &[
     functions(&["optional.unwrap"], &[List(&Optional(&A))], List(&A)),
     methods(&["unwrapOpt"], &[List(&Optional(&A))], List(&A)),
     // Tests of text, and URLs
-    functions(&["isURL", "isQuantity", "isIP", "isCIDR", "isSemver", "ip.isCanonical"], &[String], Bool),
+    functions(
+        &[
+            "isURL",
+            "isQuantity",
+            "isIP",
+            "isCIDR",
+            "isSemver",
+            "ip.isCanonical",
+        ],
+        &[String],
+        Bool,
+    ),
     functions(&["url"], &[String], URL),
-    methods(&["getScheme", "getHost", "getHostname", "getPort", "getEscapedPath"], &[URL], String),
+    methods(
+        &[
+            "getScheme",
+            "getHost",
+            "getHostname",
+            "getPort",
+            "getEscapedPath",
+        ],
+        &[URL],
+        String,
+    ),
     methods(&["getQuery"], &[URL], Map(&String, &List(&String))),
     // Quantities
     functions(&["quantity"], &[String], QUANTITY),
@@ -184,7 +277,13 @@ pub(super) const KUBERNETES: &[Signature] = &[
     functions(&["ip"], &[String], IP),
     methods(&["family"], &[IP], Int),
     methods(
-        &["isUnspecified", "isLoopback", "isLinkLocalMulticast", "isLinkLocalUnicast", "isGlobalUnicast"],
+        &[
+            "isUnspecified",
+            "isLoopback",
+            "isLinkLocalMulticast",
+            "isLinkLocalUnicast",
+            "isGlobalUnicast",
+        ],
         &[IP],
         Bool,
     ),
@@ -208,19 +307,43 @@ pub(super) const KUBERNETES: &[Signature] = &[
         FORMAT,
     ),
     functions(
-        &["format.dns1123LabelPrefix", "format.dns1123SubdomainPrefix", "format.dns1035LabelPrefix"],
+        &[
+            "format.dns1123LabelPrefix",
+            "format.dns1123SubdomainPrefix",
+            "format.dns1035LabelPrefix",
+        ],
         &[],
         FORMAT,
     ),
-    functions(&["format.uri", "format.uuid", "format.byte", "format.date", "format.datetime"], &[], FORMAT),
+    functions(
+        &[
+            "format.uri",
+            "format.uuid",
+            "format.byte",
+            "format.date",
+            "format.datetime",
+        ],
+        &[],
+        FORMAT,
+    ),
     methods(&["validate"], &[FORMAT, String], Optional(&List(&String))),
     // The authorizer
     methods(&["path"], &[AUTHORIZER, String], PATH_CHECK),
     methods(&["group"], &[AUTHORIZER, String], GROUP_CHECK),
-    methods(&["serviceAccount"], &[AUTHORIZER, String, String], AUTHORIZER),
+    methods(
+        &["serviceAccount"],
+        &[AUTHORIZER, String, String],
+        AUTHORIZER,
+    ),
     methods(&["resource"], &[GROUP_CHECK, String], RESOURCE_CHECK),
     methods(
-        &["subresource", "namespace", "name", "fieldSelector", "labelSelector"],
+        &[
+            "subresource",
+            "namespace",
+            "name",
+            "fieldSelector",
+            "labelSelector",
+        ],
         &[RESOURCE_CHECK, String],
         RESOURCE_CHECK,
     ),

@@ -32,7 +32,8 @@ impl Variables {
 
     /// Whether each type fits its partner. Variables are bound only if all of them do.
     pub(super) fn fit_all(&mut self, found: &[Type], wanted: &[Type]) -> bool {
-        let fits = found.len() == wanted.len() && found.iter().zip(wanted).all(|(a, b)| self.attempt(a, b));
+        let fits = found.len() == wanted.len()
+            && found.iter().zip(wanted).all(|(a, b)| self.attempt(a, b));
         let changes = self.changes.drain(..);
         if !fits {
             for (variable, before) in changes.rev() {
@@ -49,9 +50,9 @@ impl Variables {
     /// The type with what is known of its variables filled in.
     pub(super) fn resolve(&self, of_type: &Type) -> Type {
         match of_type {
-            Type::Variable(variable) => {
-                self.bound[*variable].as_ref().map_or(of_type.clone(), |each| self.resolve(each))
-            }
+            Type::Variable(variable) => self.bound[*variable]
+                .as_ref()
+                .map_or(of_type.clone(), |each| self.resolve(each)),
             _ => of_type.with_parts(|part| self.resolve(part)),
         }
     }
@@ -59,7 +60,9 @@ impl Variables {
     /// Like `resolve`, but gives `dyn` for a variable that is still unbound.
     pub(super) fn settle(&self, of_type: &Type) -> Type {
         match of_type {
-            Type::Variable(variable) => self.bound[*variable].as_ref().map_or(Type::Dyn, |each| self.settle(each)),
+            Type::Variable(variable) => self.bound[*variable]
+                .as_ref()
+                .map_or(Type::Dyn, |each| self.settle(each)),
             _ => of_type.with_parts(|part| self.settle(part)),
         }
     }
@@ -68,19 +71,28 @@ impl Variables {
     fn attempt(&mut self, a: &Type, b: &Type) -> bool {
         let is_nullable = |of_type: &Type| {
             use Type::*;
-            matches!(of_type, Null | Object(_) | Opaque(_) | Optional(_) | Duration | Timestamp)
+            matches!(
+                of_type,
+                Null | Object(_) | Opaque(_) | Optional(_) | Duration | Timestamp
+            )
         };
         match (a, b) {
             _ if a == b => true,
-            (other, Type::Variable(variable)) if self.bound[*variable].is_some() || !self.occurs(*variable, other) => {
+            (other, Type::Variable(variable))
+                if self.bound[*variable].is_some() || !self.occurs(*variable, other) =>
+            {
                 self.bind(*variable, other)
             }
             (Type::Variable(variable), other) => self.bind(*variable, other),
             (_, Type::Variable(_)) => false,
-            (Type::Dyn | Type::Any | Type::Error, _) | (_, Type::Dyn | Type::Any | Type::Error) => true,
+            (Type::Dyn | Type::Any | Type::Error, _) | (_, Type::Dyn | Type::Any | Type::Error) => {
+                true
+            }
             (Type::Null, other) | (other, Type::Null) => is_nullable(other),
             (Type::Meta(_), Type::Meta(_)) => true,
-            (Type::List(a), Type::List(b)) | (Type::Optional(a), Type::Optional(b)) => self.attempt(a, b),
+            (Type::List(a), Type::List(b)) | (Type::Optional(a), Type::Optional(b)) => {
+                self.attempt(a, b)
+            }
             (Type::Map(key, value), Type::Map(other_key, other_value)) => {
                 self.attempt(key, other_key) && self.attempt(value, other_value)
             }
@@ -108,8 +120,13 @@ impl Variables {
     fn occurs(&self, variable: usize, within: &Type) -> bool {
         match within {
             Type::Variable(other) if *other == variable => true,
-            Type::Variable(other) => self.bound[*other].as_ref().is_some_and(|each| self.occurs(variable, each)),
-            _ => within.parts().into_iter().any(|part| self.occurs(variable, part)),
+            Type::Variable(other) => self.bound[*other]
+                .as_ref()
+                .is_some_and(|each| self.occurs(variable, each)),
+            _ => within
+                .parts()
+                .into_iter()
+                .any(|part| self.occurs(variable, part)),
         }
     }
 }
@@ -124,6 +141,10 @@ fn is_as_general(a: &Type, b: &Type) -> bool {
         Type::Dyn | Type::Any | Type::Variable(_) => true,
         _ if discriminant(a) != discriminant(b) => false,
         Type::Meta(_) => true,
-        _ => a.parts().into_iter().zip(b.parts()).all(|(a, b)| is_as_general(a, b)),
+        _ => a
+            .parts()
+            .into_iter()
+            .zip(b.parts())
+            .all(|(a, b)| is_as_general(a, b)),
     }
 }

@@ -12,15 +12,32 @@ use crate::cel::syntax::Call;
 
 /// The cost of one call. `is_resolved` says that the checker found just one overload. Without that,
 /// cel-go charges 1 for any of its own functions.
-pub(in crate::cel) fn price(call: &Call, is_resolved: bool, arguments: &[Val], result: Option<&Val>) -> u64 {
+pub(in crate::cel) fn price(
+    call: &Call,
+    is_resolved: bool,
+    arguments: &[Val],
+    result: Option<&Val>,
+) -> u64 {
     let at = |index: usize| arguments.get(index).map_or(0, size);
-    let is_text = |index: usize| matches!(arguments.get(index), Some(Val::String(_) | Val::Bytes(_)));
-    let parsing = || if is_resolved && is_text(1) { scan(at(1)) } else { 0 };
+    let is_text =
+        |index: usize| matches!(arguments.get(index), Some(Val::String(_) | Val::Bytes(_)));
+    let parsing = || {
+        if is_resolved && is_text(1) {
+            scan(at(1))
+        } else {
+            0
+        }
+    };
     match (call.function.as_str(), arguments) {
         ("check", _) => AUTHORIZATION,
         ("fieldSelector" | "labelSelector", _) => selector(at(1)),
-        ("isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf", [first, ..]) => traversal(first),
-        ("url" | "lowerAscii" | "upperAscii" | "substring" | "trim" | "cidr" | "isIP" | "isCIDR", _)
+        ("isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf", [first, ..]) => {
+            traversal(first)
+        }
+        (
+            "url" | "lowerAscii" | "upperAscii" | "substring" | "trim" | "cidr" | "isIP" | "isCIDR",
+            _,
+        )
         | ("quantity" | "isQuantity" | "semver" | "isSemver", _)
         | ("ip", [Val::String(_)]) => scan(at(0)),
         ("replace" | "split" | "ip.isCanonical", _) => scan_twice(at(0)),
@@ -69,13 +86,19 @@ fn traversal(value: &Val) -> u64 {
         Val::String(text) => text.len() as u64 / 10,
         Val::Bytes(bytes) => bytes.len() as u64 / 10,
         Val::List(items, _) => items.iter().map(traversal).sum(),
-        _ => value
-            .entries()
-            .map_or(1, |entries| entries.iter().map(|(key, value)| traversal(key) + traversal(value)).sum()),
+        _ => value.entries().map_or(1, |entries| {
+            entries
+                .iter()
+                .map(|(key, value)| traversal(key) + traversal(value))
+                .sum()
+        }),
     }
 }
 
 /// Whether [`price`] needs the result to give the whole cost.
 pub(in crate::cel) fn depends_on_result(function: &str) -> bool {
-    matches!(function, "join" | "lists.range" | "flatten" | "reverse" | "slice")
+    matches!(
+        function,
+        "join" | "lists.range" | "flatten" | "reverse" | "slice"
+    )
 }

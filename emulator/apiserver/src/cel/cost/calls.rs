@@ -28,8 +28,17 @@ pub(super) struct Argument<'a> {
 
 /// The worst cost of the call, and the size of its result if the function bounds that. The
 /// arguments start with the receiver, and fit the overload.
-pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) -> (u64, Option<Size>) {
-    let size = |at: usize| arguments.get(at).and_then(|argument| argument.size).unwrap_or(Size::UNKNOWN);
+pub(super) fn price(
+    call: &Call,
+    overload: &Overload,
+    arguments: &[Argument],
+) -> (u64, Option<Size>) {
+    let size = |at: usize| {
+        arguments
+            .get(at)
+            .and_then(|argument| argument.size)
+            .unwrap_or(Size::UNKNOWN)
+    };
     let takes_string = |at: usize| matches!(overload.parameter(at), Some(Pattern::String));
     let takes_list = |at: usize| matches!(overload.parameter(at), Some(Pattern::List(_)));
     let takes_bytes = matches!(overload.parameter(0), Some(Pattern::Bytes));
@@ -37,21 +46,64 @@ pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) ->
     let Size { least, most: first } = size(0);
     let second = size(1).most;
     let cost = match call.function.as_str() {
-        "_+_" if is_on_text => return (scan(size(0).plus(size(1)).most), Some(size(0).plus(size(1)))),
-        "_+_" if takes_list(0) => return (1, Some(size(0).plus(size(1)))),
-        "bytes" if takes_string(0) => return (scan(first), Some(Size { least, most: first.saturating_mul(4) })),
-        "string" if takes_bytes => return (scan(first), Some(Size { least: least / 4, most: first })),
-        "strings.quote" => {
-            return (scan(first), Some(Size { least: total([least, 2]), most: total([first, first, 2]) }));
+        "_+_" if is_on_text => {
+            return (
+                scan(size(0).plus(size(1)).most),
+                Some(size(0).plus(size(1))),
+            );
         }
-        "url" | "lowerAscii" | "upperAscii" | "substring" | "trim" => return (scan(first), Some(size(0))),
+        "_+_" if takes_list(0) => return (1, Some(size(0).plus(size(1)))),
+        "bytes" if takes_string(0) => {
+            return (
+                scan(first),
+                Some(Size {
+                    least,
+                    most: first.saturating_mul(4),
+                }),
+            );
+        }
+        "string" if takes_bytes => {
+            return (
+                scan(first),
+                Some(Size {
+                    least: least / 4,
+                    most: first,
+                }),
+            );
+        }
+        "strings.quote" => {
+            return (
+                scan(first),
+                Some(Size {
+                    least: total([least, 2]),
+                    most: total([first, first, 2]),
+                }),
+            );
+        }
+        "url" | "lowerAscii" | "upperAscii" | "substring" | "trim" => {
+            return (scan(first), Some(size(0)));
+        }
         "replace" => return (scan_twice(first), Some(replaced(size(0), size(1), size(2)))),
-        "split" => return (scan_twice(first), Some(Size::up_to(arguments.get(2).and_then(limit).unwrap_or(first)))),
+        "split" => {
+            return (
+                scan_twice(first),
+                Some(Size::up_to(
+                    arguments.get(2).and_then(limit).unwrap_or(first),
+                )),
+            );
+        }
         "find" | "findAll" => return (search(first, second), Some(Size::up_to(first))),
         "join" => {
-            let items =
-                if *arguments[0].of_type == Type::Dyn { 0 } else { first.saturating_mul(arguments[0].item_size) };
-            let separators = if arguments.len() > 1 { second.saturating_mul(first.saturating_sub(1)) } else { 0 };
+            let items = if *arguments[0].of_type == Type::Dyn {
+                0
+            } else {
+                first.saturating_mul(arguments[0].item_size)
+            };
+            let separators = if arguments.len() > 1 {
+                second.saturating_mul(first.saturating_sub(1))
+            } else {
+                0
+            };
             let joined = total([items, separators]);
             return (scan(joined), Some(Size::up_to(joined)));
         }
@@ -62,18 +114,30 @@ pub(super) fn price(call: &Call, overload: &Overload, arguments: &[Argument]) ->
         "startsWith" | "endsWith" => scan(second),
         "contains" => scan(first).saturating_mul(scan(second)),
         "matches" if call.has_receiver => search(first, second),
-        "isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf" => match arguments[0].of_type.parts().first() {
-            Some(Type::String | Type::Bytes) => first.saturating_mul(total([1, scan(arguments[0].item_size)])),
-            Some(_) => first,
-            None => scan(first),
-        },
+        "isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf" => {
+            match arguments[0].of_type.parts().first() {
+                Some(Type::String | Type::Bytes) => {
+                    first.saturating_mul(total([1, scan(arguments[0].item_size)]))
+                }
+                Some(_) => first,
+                None => scan(first),
+            }
+        }
         "sets.contains" | "sets.intersects" => total([first.saturating_mul(second), 1]),
         "sets.equivalent" => total([scale(first.saturating_mul(second), 2.0), 1]),
-        "format" | "cidr" | "isIP" | "isCIDR" | "quantity" | "isQuantity" | "semver" | "isSemver" => scan(first),
+        "format" | "cidr" | "isIP" | "isCIDR" | "quantity" | "isQuantity" | "semver"
+        | "isSemver" => scan(first),
         "ip" if !call.has_receiver => scan(first),
         "ip.isCanonical" => scan_twice(first),
-        "containsIP" => total([ADDRESS_COMPARISON, if takes_string(1) { scan(second) } else { 0 }]),
-        "containsCIDR" => total([ADDRESS_COMPARISON, 3, if takes_string(1) { scan(second) } else { 0 }]),
+        "containsIP" => total([
+            ADDRESS_COMPARISON,
+            if takes_string(1) { scan(second) } else { 0 },
+        ]),
+        "containsCIDR" => total([
+            ADDRESS_COMPARISON,
+            3,
+            if takes_string(1) { scan(second) } else { 0 },
+        ]),
         // Any format is taken to be a pattern of 128 characters.
         "validate" => scale(scan(second), 32.0),
         "check" => AUTHORIZATION,
@@ -100,7 +164,11 @@ fn replaced(text: Size, old: Size, new: Size) -> Size {
 /// The limit that is given to `split`, if it is a literal. A negative one becomes a huge number,
 /// and so sets no limit.
 fn limit(argument: &Argument) -> Option<u64> {
-    if let Kind::Literal(LiteralValue::Int(limit)) = &argument.node.kind { Some(limit.cast_unsigned()) } else { None }
+    if let Kind::Literal(LiteralValue::Int(limit)) = &argument.node.kind {
+        Some(limit.cast_unsigned())
+    } else {
+        None
+    }
 }
 
 /// Kubernetes prices `==` on its own types, but not `!=`.

@@ -50,23 +50,33 @@ impl<'a> Path<'a> {
             storage = Rc::new(RefCell::new(grown));
         }
         storage.borrow_mut()[self.length] = step;
-        Self { storage, length: self.length + 1 }
+        Self {
+            storage,
+            length: self.length + 1,
+        }
     }
 
     /// What the schema says of the value at the end of the path.
     pub(super) fn follow<'r>(&self, root: Root<'r>) -> Option<&'r Declared> {
         let storage = self.storage.borrow();
         let (first, rest) = storage[..self.length].split_first()?;
-        if root.variable.is_some_and(|variable| !matches!(first, Step::Name(name) if *name == variable)) {
+        if root
+            .variable
+            .is_some_and(|variable| !matches!(first, Step::Name(name) if *name == variable))
+        {
             return None;
         }
-        rest.iter().try_fold(root.declared, |at, step| match (step, &at.of_type) {
-            (Step::Elements, _) => at.elements.as_deref(),
-            (Step::Keys, _) => at.keys.as_deref(),
-            (Step::Name(name), Type::Object(object)) => object.escaped_field(name),
-            // Among maps, only a device's attributes have a known size when read as `map.key`.
-            (Step::Name(_), _) => at.elements.as_deref().filter(|values| values.of_type == Type::Any),
-            (Step::Indexes, _) => None,
-        })
+        rest.iter()
+            .try_fold(root.declared, |at, step| match (step, &at.of_type) {
+                (Step::Elements, _) => at.elements.as_deref(),
+                (Step::Keys, _) => at.keys.as_deref(),
+                (Step::Name(name), Type::Object(object)) => object.escaped_field(name),
+                // Among maps, only a device's attributes have a known size when read as `map.key`.
+                (Step::Name(_), _) => at
+                    .elements
+                    .as_deref()
+                    .filter(|values| values.of_type == Type::Any),
+                (Step::Indexes, _) => None,
+            })
     }
 }

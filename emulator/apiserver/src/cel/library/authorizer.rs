@@ -71,24 +71,42 @@ pub(in crate::cel) fn request_resource<'a>(authorizer: &dyn Authorizer) -> Val<'
     Val::Access(Stage::Resource, Rc::new(authorizer.requested()))
 }
 
-pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>], authorizer: &dyn Authorizer) -> Option<Outcome<'a>> {
+pub(super) fn call<'a>(
+    name: &str,
+    arguments: &[Val<'a>],
+    authorizer: &dyn Authorizer,
+) -> Option<Outcome<'a>> {
     Some(Ok(match (name, arguments) {
         ("allowed", [Val::Decision(decision)]) => Val::Bool(decision.is_allowed),
         ("reason", [Val::Decision(decision)]) => Val::string(&decision.reason),
         // Roles are read from memory, which cannot fail.
         ("errored", [Val::Decision(_)]) => Val::Bool(false),
         ("error", [Val::Decision(_)]) => Val::string(""),
-        ("check", [Val::Access(Stage::Path | Stage::Resource, access), Val::String(verb)]) => {
-            Val::Decision(Rc::new(authorizer.decide(verb, access)))
-        }
-        ("serviceAccount", [Val::Access(Stage::Start, _), Val::String(namespace), Val::String(name)]) => {
+        (
+            "check",
+            [
+                Val::Access(Stage::Path | Stage::Resource, access),
+                Val::String(verb),
+            ],
+        ) => Val::Decision(Rc::new(authorizer.decide(verb, access))),
+        (
+            "serviceAccount",
+            [
+                Val::Access(Stage::Start, _),
+                Val::String(namespace),
+                Val::String(name),
+            ],
+        ) => {
             return Some(service_account(namespace, name));
         }
         ("path" | "resource", [Val::Access(..), Val::String(text)]) if text.trim().is_empty() => {
             return Some(Err(Error::new(format_args!("{name} must not be empty"))));
         }
         // RBAC ignores selectors.
-        ("fieldSelector" | "labelSelector", [check @ Val::Access(Stage::Resource, _), Val::String(_)]) => check.clone(),
+        (
+            "fieldSelector" | "labelSelector",
+            [check @ Val::Access(Stage::Resource, _), Val::String(_)],
+        ) => check.clone(),
         (_, [Val::Access(stage, access), Val::String(text)]) => {
             let mut access = Access::clone(access);
             let (next, part) = match (stage, name) {
@@ -114,5 +132,11 @@ fn service_account<'a>(namespace: &str, name: &str) -> Outcome<'a> {
         return Err(Error::new("Invalid service account namespace"));
     }
     let service_account = Some((namespace.to_owned(), name.to_owned()));
-    Ok(Val::Access(Stage::Start, Rc::new(Access { service_account, ..Access::default() })))
+    Ok(Val::Access(
+        Stage::Start,
+        Rc::new(Access {
+            service_account,
+            ..Access::default()
+        }),
+    ))
 }

@@ -22,7 +22,10 @@ pub(in crate::cel) fn index<'a>(operand: &Val<'a>, key: &Val, optional: bool) ->
     let found = match operand {
         Val::Optional(None) => return Ok(Val::Optional(None)),
         Val::Optional(Some(inner)) => return index(inner, key, true),
-        Val::List(items, _) => usize::try_from(position(key)?).ok().and_then(|at| items.get(at)).cloned(),
+        Val::List(items, _) => usize::try_from(position(key)?)
+            .ok()
+            .and_then(|at| items.get(at))
+            .cloned(),
         _ => operand.lookup(key),
     };
     match found {
@@ -38,8 +41,14 @@ fn position(key: &Val) -> Result<i128, Error> {
         Val::Int(at) => Ok(at.into()),
         Val::Uint(at) => Ok(at.into()),
         Val::Double(at) if at.fract() == 0.0 => Ok(at as i128),
-        Val::Double(_) => Err(Error::new(format_args!("unsupported index value {} in list", key.text()))),
-        _ => Err(Error::new(format_args!("unsupported index type '{}' in list", key.type_name()))),
+        Val::Double(_) => Err(Error::new(format_args!(
+            "unsupported index value {} in list",
+            key.text()
+        ))),
+        _ => Err(Error::new(format_args!(
+            "unsupported index type '{}' in list",
+            key.type_name()
+        ))),
     }
 }
 
@@ -56,7 +65,9 @@ pub(in crate::cel) fn pairs<'a>(range: &Val<'a>) -> Result<Vec<Pair<'a>>, Error>
                 Val::String(_) => "String",
                 _ => return no_overload(),
             };
-            Error::new(format_args!("got 'types.{go_type}', expected iterable type"))
+            Error::new(format_args!(
+                "got 'types.{go_type}', expected iterable type"
+            ))
         }),
     }
 }
@@ -74,7 +85,10 @@ pub(in crate::cel) fn gather<'a>(action: Action, kept: Vec<Pair<'a>>) -> Outcome
             for (_, map) in kept {
                 for (key, value) in map.entries().ok_or_else(no_overload)? {
                     if merged.iter().any(|(earlier, _)| earlier.equals(&key)) {
-                        return Err(Error::new(format_args!("insert failed: key {} already exists", key.text())));
+                        return Err(Error::new(format_args!(
+                            "insert failed: key {} already exists",
+                            key.text()
+                        )));
                     }
                     merged.push((key, value));
                 }
@@ -106,7 +120,10 @@ pub(super) fn merge<'a>(a: &[Val<'a>], b: &[Val<'a>], list_type: ListType) -> Ve
 
 /// Sorts items by the keys beside them.
 fn sort_by_key<'a>(mut keyed: Vec<Pair<'a>>) -> Outcome<'a> {
-    if keyed.iter().any(|(_, key)| key.type_name() != keyed[0].1.type_name() || key.compare(key).is_none()) {
+    if keyed
+        .iter()
+        .any(|(_, key)| key.type_name() != keyed[0].1.type_name() || key.compare(key).is_none())
+    {
         return Err(no_overload());
     }
     keyed.sort_by(|(_, a), (_, b)| a.compare(b).unwrap_or(Ordering::Equal));
@@ -126,27 +143,53 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
     if let ("lists.range", [Int(count)]) = (name, arguments) {
         return (*count < 1_000_000).then(|| Ok(Val::list((0..*count).map(Int))));
     }
-    let [List(items, _), rest @ ..] = arguments else { return None };
+    let [List(items, _), rest @ ..] = arguments else {
+        return None;
+    };
     let has = |items: &[Val], wanted: &Val| items.iter().any(|item| item.equals(wanted));
     let position = |found: Option<usize>| Int(found.map_or(-1, |at| at as i64));
     Some(Ok(match (name, rest) {
-        ("isSorted", []) => Bool(items.is_sorted_by(|a, b| a.compare(b).is_none_or(Ordering::is_le))),
+        ("isSorted", []) => {
+            Bool(items.is_sorted_by(|a, b| a.compare(b).is_none_or(Ordering::is_le)))
+        }
         ("sum", []) => {
-            let Some((first, others)) = items.split_first() else { return Some(Ok(Int(0))) };
-            let add = |sum, item| operators::arithmetic("_+_", &sum, item).ok_or_else(no_overload)?;
+            let Some((first, others)) = items.split_first() else {
+                return Some(Ok(Int(0)));
+            };
+            let add =
+                |sum, item| operators::arithmetic("_+_", &sum, item).ok_or_else(no_overload)?;
             return matches!(first, Int(_) | Uint(_) | Double(_) | Duration(_))
                 .then(|| others.iter().try_fold(first.clone(), add));
         }
         ("min" | "max", []) => {
-            let wanted = if name == "min" { Ordering::Less } else { Ordering::Greater };
-            let best = items.iter().reduce(|best, item| if item.compare(best) == Some(wanted) { item } else { best });
-            return Some(best.cloned().ok_or_else(|| Error::new(format_args!("{name} called on empty list"))));
+            let wanted = if name == "min" {
+                Ordering::Less
+            } else {
+                Ordering::Greater
+            };
+            let best = items.iter().reduce(|best, item| {
+                if item.compare(best) == Some(wanted) {
+                    item
+                } else {
+                    best
+                }
+            });
+            return Some(
+                best.cloned()
+                    .ok_or_else(|| Error::new(format_args!("{name} called on empty list"))),
+            );
         }
         ("indexOf", [wanted]) => position(items.iter().position(|item| item.equals(wanted))),
         ("lastIndexOf", [wanted]) => position(items.iter().rposition(|item| item.equals(wanted))),
         ("join", [] | [String(_)]) => {
             let separator = rest.first().map(Val::text).unwrap_or_default();
-            let texts = items.iter().map(|item| if let String(text) = item { Some(&**text) } else { None });
+            let texts = items.iter().map(|item| {
+                if let String(text) = item {
+                    Some(&**text)
+                } else {
+                    None
+                }
+            });
             let texts: Vec<_> = texts.collect::<Option<_>>()?;
             if items.len() * separator.len() >= MAX_LENGTH {
                 return None;
@@ -156,23 +199,43 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
         ("first", []) => Val::optional(items.first().cloned()),
         ("last", []) => Val::optional(items.last().cloned()),
         ("reverse", []) => Val::list(items.iter().rev().cloned()),
-        ("sort", []) => return Some(sort_by_key(items.iter().map(|item| (item.clone(), item.clone())).collect())),
+        ("sort", []) => {
+            return Some(sort_by_key(
+                items
+                    .iter()
+                    .map(|item| (item.clone(), item.clone()))
+                    .collect(),
+            ));
+        }
         ("distinct", []) => Val::list(
-            items.iter().enumerate().filter(|(at, item)| !has(&items[..*at], item)).map(|(_, item)| item.clone()),
+            items
+                .iter()
+                .enumerate()
+                .filter(|(at, item)| !has(&items[..*at], item))
+                .map(|(_, item)| item.clone()),
         ),
         ("flatten", []) => Val::list(flatten(items, 1)),
         ("flatten", [Int(depth)]) => Val::list(flatten(items, *depth)),
-        ("slice", [Int(from), Int(until)]) => {
-            Val::list(items.get(usize::try_from(*from).ok()?..usize::try_from(*until).ok()?)?.to_vec())
-        }
-        ("optional.unwrap" | "unwrapOpt", []) => Val::list(
-            items.iter().filter_map(|item| if let Optional(inner) = item { inner.as_deref().cloned() } else { None }),
+        ("slice", [Int(from), Int(until)]) => Val::list(
+            items
+                .get(usize::try_from(*from).ok()?..usize::try_from(*until).ok()?)?
+                .to_vec(),
         ),
+        ("optional.unwrap" | "unwrapOpt", []) => Val::list(items.iter().filter_map(|item| {
+            if let Optional(inner) = item {
+                inner.as_deref().cloned()
+            } else {
+                None
+            }
+        })),
         ("sets.contains", [List(others, _)]) => Bool(others.iter().all(|other| has(items, other))),
-        ("sets.intersects", [List(others, _)]) => Bool(others.iter().any(|other| has(items, other))),
-        ("sets.equivalent", [List(others, _)]) => {
-            Bool(others.iter().all(|other| has(items, other)) && items.iter().all(|item| has(others, item)))
+        ("sets.intersects", [List(others, _)]) => {
+            Bool(others.iter().any(|other| has(items, other)))
         }
+        ("sets.equivalent", [List(others, _)]) => Bool(
+            others.iter().all(|other| has(items, other))
+                && items.iter().all(|item| has(others, item)),
+        ),
         _ => return None,
     }))
 }

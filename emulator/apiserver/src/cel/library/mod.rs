@@ -33,7 +33,11 @@ pub(super) fn no_overload() -> Error {
     Error::wrong_type("no such overload")
 }
 
-pub(super) fn call<'a>(call: &Call, arguments: &[Val<'a>], authorizer: Option<&dyn Authorizer>) -> Outcome<'a> {
+pub(super) fn call<'a>(
+    call: &Call,
+    arguments: &[Val<'a>],
+    authorizer: Option<&dyn Authorizer>,
+) -> Outcome<'a> {
     let name = call.function.as_str();
     let families = [
         operators::call,
@@ -66,13 +70,22 @@ fn mismatch(name: &str, arguments: &[Val]) -> Error {
         "_%_" => is_text_or_time || matches!(first, Some(Int(_) | Uint(_))),
         "_+_" => is_text_or_time || is_number || matches!(first, Some(List(..) | Bytes(_))),
         "_-_" | "_*_" | "_/_" => is_text_or_time || is_number,
-        "_<_" | "_<=_" | "_>_" | "_>=_" => is_text_or_time || is_number || matches!(first, Some(Bool(_) | Bytes(_))),
+        "_<_" | "_<=_" | "_>_" | "_>=_" => {
+            is_text_or_time || is_number || matches!(first, Some(Bool(_) | Bytes(_)))
+        }
         _ => {
             let types: Vec<_> = arguments.iter().map(Val::type_name).collect();
-            return Error::wrong_type(format_args!("no such overload: {name}({})", types.join(", ")));
+            return Error::wrong_type(format_args!(
+                "no such overload: {name}({})",
+                types.join(", ")
+            ));
         }
     };
-    if got_further { no_overload() } else { Error::wrong_type(format_args!("no such overload: {name}")) }
+    if got_further {
+        no_overload()
+    } else {
+        Error::wrong_type(format_args!("no such overload: {name}"))
+    }
 }
 
 /// The methods that compare quantities, and versions.

@@ -20,25 +20,41 @@ pub(in crate::cel) const URL: &str = "kubernetes.URL";
 
 fn refuse_mapped(ip: IpAddr, text: &str) -> Result<(), Error> {
     let is_mapped = ip.to_canonical() != ip;
-    if is_mapped { Err(Error::new(format_args!("IPv4-mapped IPv6 address {text:?} is not allowed"))) } else { Ok(()) }
+    if is_mapped {
+        Err(Error::new(format_args!(
+            "IPv4-mapped IPv6 address {text:?} is not allowed"
+        )))
+    } else {
+        Ok(())
+    }
 }
 
 fn ip(text: &str) -> Result<IpAddr, Error> {
-    let failure =
-        |cause| Error::new(format_args!("IP Address {text:?} parse error during conversion from string: {cause}"));
+    let failure = |cause| {
+        Error::new(format_args!(
+            "IP Address {text:?} parse error during conversion from string: {cause}"
+        ))
+    };
     let address = parse_address(text).map_err(failure)?;
     if address.has_zone {
-        return Err(Error::new(format_args!("IP address {text:?} with zone value is not allowed")));
+        return Err(Error::new(format_args!(
+            "IP address {text:?} with zone value is not allowed"
+        )));
     }
     refuse_mapped(address.ip, text).map(|()| address.ip)
 }
 
 /// Parses a range. Kubernetes wraps a parse error twice in the same words.
 fn cidr(text: &str) -> Result<net::Cidr, Error> {
-    let failure =
-        |cause: Error| Error::new(format_args!("network address parse error during conversion from string: {cause}"));
+    let failure = |cause: Error| {
+        Error::new(format_args!(
+            "network address parse error during conversion from string: {cause}"
+        ))
+    };
     let range = parse_prefix(text).map_err(|cause| failure(failure(Error::new(cause))))?;
-    refuse_mapped(range.address, text).map_err(failure).map(|()| range)
+    refuse_mapped(range.address, text)
+        .map_err(failure)
+        .map(|()| range)
 }
 
 fn is_link_local(ip: &IpAddr) -> bool {
@@ -50,8 +66,9 @@ fn is_link_local(ip: &IpAddr) -> bool {
 
 pub(super) fn address<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     use Val::*;
-    let covers =
-        |outer: &net::Cidr, inner: net::Cidr| Bool(outer.prefix <= inner.prefix && outer.contains(inner.address));
+    let covers = |outer: &net::Cidr, inner: net::Cidr| {
+        Bool(outer.prefix <= inner.prefix && outer.contains(inner.address))
+    };
     Some(match (name, arguments) {
         ("ip", [String(text)]) => ip(text).map(Ip),
         ("isIP", [String(text)]) => Ok(Bool(ip(text).is_ok())),
@@ -61,22 +78,30 @@ pub(super) fn address<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'
         ("isLoopback", [Ip(ip)]) => Ok(Bool(ip.is_loopback())),
         ("isLinkLocalUnicast", [Ip(ip)]) => Ok(Bool(is_link_local(ip))),
         ("isLinkLocalMulticast", [Ip(IpAddr::V4(ip))]) => Ok(Bool(ip.octets()[..3] == [224, 0, 0])),
-        ("isLinkLocalMulticast", [Ip(IpAddr::V6(ip))]) => Ok(Bool(ip.segments()[0] & 0xff0f == 0xff02)),
+        ("isLinkLocalMulticast", [Ip(IpAddr::V6(ip))]) => {
+            Ok(Bool(ip.segments()[0] & 0xff0f == 0xff02))
+        }
         ("isGlobalUnicast", [Ip(ip)]) => {
             let is_broadcast = *ip == IpAddr::from([255; 4]);
-            let is_special = ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local(ip);
+            let is_special =
+                ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_link_local(ip);
             Ok(Bool(!is_special && !is_broadcast))
         }
         ("cidr", [String(text)]) => cidr(text).map(Cidr),
         ("isCIDR", [String(text)]) => Ok(Bool(cidr(text).is_ok())),
         ("containsIP", [Cidr(range), Ip(ip)]) => Ok(Bool(range.contains(*ip))),
-        ("containsIP", [Cidr(range), String(text)]) => {
-            ip(text).map(|ip| Bool(range.contains(ip))).map_err(|_| super::no_overload())
-        }
+        ("containsIP", [Cidr(range), String(text)]) => ip(text)
+            .map(|ip| Bool(range.contains(ip)))
+            .map_err(|_| super::no_overload()),
         ("containsCIDR", [Cidr(outer), Cidr(inner)]) => Ok(covers(outer, *inner)),
-        ("containsCIDR", [Cidr(outer), String(text)]) => cidr(text).map(|inner| covers(outer, inner)),
+        ("containsCIDR", [Cidr(outer), String(text)]) => {
+            cidr(text).map(|inner| covers(outer, inner))
+        }
         ("ip", [Cidr(range)]) => Ok(Ip(range.address)),
-        ("masked", [Cidr(range)]) => Ok(Cidr(net::Cidr { address: range.network(), ..*range })),
+        ("masked", [Cidr(range)]) => Ok(Cidr(net::Cidr {
+            address: range.network(),
+            ..*range
+        })),
         ("prefixLength", [Cidr(range)]) => Ok(Int(range.prefix.into())),
         _ => return None,
     })
@@ -88,8 +113,15 @@ pub(super) fn url<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> 
         ("url", [Val::String(text)]) => {
             // The URL of a request has no fragment, so parse the text again to split that off.
             let url = Url::parse_request(text).and_then(|_| Url::parse(text));
-            let failure = |cause| Error::new(format_args!("URL parse error during conversion from string: {cause}"));
-            return Some(url.map(|url| Val::Url(Rc::new(url), text.clone())).map_err(failure));
+            let failure = |cause| {
+                Error::new(format_args!(
+                    "URL parse error during conversion from string: {cause}"
+                ))
+            };
+            return Some(
+                url.map(|url| Val::Url(Rc::new(url), text.clone()))
+                    .map_err(failure),
+            );
         }
         ("getScheme", [Val::Url(url, _)]) => Val::string(&url.scheme),
         ("getHost", [Val::Url(url, _)]) => Val::string(&url.host),
@@ -101,7 +133,12 @@ pub(super) fn url<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> 
             for (key, value) in url.parameters() {
                 values.entry(key).or_default().push(Val::string(value));
             }
-            Val::Map(Rc::new(values.into_iter().map(|(key, values)| (Val::string(key), Val::list(values))).collect()))
+            Val::Map(Rc::new(
+                values
+                    .into_iter()
+                    .map(|(key, values)| (Val::string(key), Val::list(values)))
+                    .collect(),
+            ))
         }
         _ => return None,
     }))

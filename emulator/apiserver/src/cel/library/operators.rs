@@ -20,7 +20,9 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
     Some(Ok(match (name, arguments) {
         ("_==_", [a, b]) => Bool(a.equals(b)),
         ("_!=_", [a, b]) => Bool(!a.equals(b)),
-        ("_<_" | "_<=_" | "_>_" | "_>=_", [Double(number), _] | [_, Double(number)]) if number.is_nan() => {
+        ("_<_" | "_<=_" | "_>_" | "_>=_", [Double(number), _] | [_, Double(number)])
+            if number.is_nan() =>
+        {
             return Some(Err(Error::new("NaN values cannot be ordered")));
         }
         ("_<_", [a, b]) => Bool(a.compare(b)?.is_lt()),
@@ -43,18 +45,29 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
         }
         ("hasValue", [Optional(inner)]) => Bool(inner.is_some()),
         ("value", [Optional(inner)]) => {
-            return Some(inner.as_deref().cloned().ok_or_else(|| Error::new("optional.none() dereference")));
+            return Some(
+                inner
+                    .as_deref()
+                    .cloned()
+                    .ok_or_else(|| Error::new("optional.none() dereference")),
+            );
         }
         _ => return None,
     }))
 }
 
 pub(super) fn to_int<'a>(number: i128) -> Outcome<'a> {
-    number.try_into().map(Val::Int).map_err(|_| Error::new("integer overflow"))
+    number
+        .try_into()
+        .map(Val::Int)
+        .map_err(|_| Error::new("integer overflow"))
 }
 
 pub(super) fn to_uint<'a>(number: i128) -> Outcome<'a> {
-    number.try_into().map(Val::Uint).map_err(|_| Error::new("unsigned integer overflow"))
+    number
+        .try_into()
+        .map(Val::Uint)
+        .map_err(|_| Error::new("unsigned integer overflow"))
 }
 
 /// Fails unless the duration fits Go's 64 bits of nanoseconds.
@@ -63,9 +76,16 @@ fn to_duration<'a>(span: SignedDuration) -> Outcome<'a> {
 }
 
 /// Fails unless the time lies between the year 1 and the year 9999.
-pub(super) fn to_timestamp<'a>(instant: Result<jiff::Timestamp, jiff::Error>, offset: Offset) -> Outcome<'a> {
-    let instant = instant.ok().filter(|instant| instant.as_second() >= -62_135_596_800);
-    instant.map(|instant| Val::Timestamp(Time { instant, offset })).ok_or_else(|| Error::new("timestamp overflow"))
+pub(super) fn to_timestamp<'a>(
+    instant: Result<jiff::Timestamp, jiff::Error>,
+    offset: Offset,
+) -> Outcome<'a> {
+    let instant = instant
+        .ok()
+        .filter(|instant| instant.as_second() >= -62_135_596_800);
+    instant
+        .map(|instant| Val::Timestamp(Time { instant, offset }))
+        .ok_or_else(|| Error::new("timestamp overflow"))
 }
 
 /// Integer arithmetic, with room to spare so that the caller can detect an overflow.
@@ -75,8 +95,12 @@ fn whole(operator: &str, a: i128, b: i128) -> Result<i128, Error> {
         "_-_" => Ok(a - b),
         "_*_" => Ok(a.saturating_mul(b)),
         "_%_" if (a, b) == (i64::MIN.into(), -1) => Err(Error::new("integer overflow")),
-        "_/_" => a.checked_div(b).ok_or_else(|| Error::new("division by zero")),
-        _ => a.checked_rem(b).ok_or_else(|| Error::new("modulus by zero")),
+        "_/_" => a
+            .checked_div(b)
+            .ok_or_else(|| Error::new("division by zero")),
+        _ => a
+            .checked_rem(b)
+            .ok_or_else(|| Error::new("modulus by zero")),
     }
 }
 
@@ -91,11 +115,15 @@ pub(super) fn arithmetic<'a>(operator: &str, a: &Val<'a>, b: &Val<'a>) -> Option
         ("_/_", Double(a), Double(b)) => Ok(Double(a / b)),
         ("_+_", String(a), String(b)) => Ok(Val::string([&**a, b].concat())),
         ("_+_", Bytes(a), Bytes(b)) => Ok(Bytes([&**a, b].concat().into())),
-        ("_+_", List(a, list_type), List(b, _)) => Ok(List(Rc::new(lists::merge(a, b, *list_type)), *list_type)),
+        ("_+_", List(a, list_type), List(b, _)) => {
+            Ok(List(Rc::new(lists::merge(a, b, *list_type)), *list_type))
+        }
         ("_+_", Duration(a), Duration(b)) => to_duration(a.saturating_add(*b)),
         ("_-_", Duration(a), Duration(b)) => to_duration(a.saturating_sub(*b)),
         ("_-_", Timestamp(a), Timestamp(b)) => to_duration(a.instant.duration_since(b.instant)),
-        ("_-_", Timestamp(time), Duration(span)) => to_timestamp(time.instant.checked_sub(*span), time.offset),
+        ("_-_", Timestamp(time), Duration(span)) => {
+            to_timestamp(time.instant.checked_sub(*span), time.offset)
+        }
         ("_+_", Timestamp(time), Duration(span)) | ("_+_", Duration(span), Timestamp(time)) => {
             to_timestamp(time.instant.checked_add(*span), time.offset)
         }

@@ -23,7 +23,10 @@ pub(crate) struct Amount {
 
 impl Amount {
     fn whole(number: i64) -> Self {
-        Self { quantity: Quantity::new(number, QuantityFormat::DecimalSi), is_kept_whole: true }
+        Self {
+            quantity: Quantity::new(number, QuantityFormat::DecimalSi),
+            is_kept_whole: true,
+        }
     }
 
     /// Makes the quantity count as an integer whenever its value is one, however it was written.
@@ -32,12 +35,20 @@ impl Amount {
     }
 
     fn as_integer(self) -> Option<i64> {
-        Some(self.quantity.value()).filter(|value| self.is_kept_whole && Self::whole(*value).quantity == self.quantity)
+        Some(self.quantity.value())
+            .filter(|value| self.is_kept_whole && Self::whole(*value).quantity == self.quantity)
     }
 
     fn combine(self, name: &str, other: Self) -> Self {
-        let quantity = if name == "add" { self.quantity + other.quantity } else { self.quantity - other.quantity };
-        Self { quantity, is_kept_whole: self.is_kept_whole && other.is_kept_whole }
+        let quantity = if name == "add" {
+            self.quantity + other.quantity
+        } else {
+            self.quantity - other.quantity
+        };
+        Self {
+            quantity,
+            is_kept_whole: self.is_kept_whole && other.is_kept_whole,
+        }
     }
 }
 
@@ -54,7 +65,9 @@ fn is_written_whole(text: &str) -> bool {
         .position(|unit| unit.eq_ignore_ascii_case(suffix.trim_end_matches('i')));
     let exponent = match (suffix, step) {
         ("m", _) => return false,
-        (_, Some(step)) if suffix.ends_with('i') => return fraction.is_empty() && digits + 3 * step < 15,
+        (_, Some(step)) if suffix.ends_with('i') => {
+            return fraction.is_empty() && digits + 3 * step < 15;
+        }
         (_, Some(step)) => Some(3 * step),
         _ => suffix.get(1..).and_then(|exponent| exponent.parse().ok()),
     };
@@ -64,20 +77,30 @@ fn is_written_whole(text: &str) -> bool {
 pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     Some(Ok(match (name, arguments) {
         ("quantity", [Val::String(text)]) => {
-            let amount = text.parse().map(|quantity| Amount { quantity, is_kept_whole: is_written_whole(text) });
+            let amount = text.parse().map(|quantity| Amount {
+                quantity,
+                is_kept_whole: is_written_whole(text),
+            });
             return Some(amount.map(Val::Quantity).map_err(Error::new));
         }
         ("isQuantity", [Val::String(text)]) => Val::Bool(text.parse::<Quantity>().is_ok()),
-        ("sign", [Val::Quantity(amount)]) => Val::Int(amount.quantity.cmp(&Amount::whole(0).quantity) as i64),
+        ("sign", [Val::Quantity(amount)]) => {
+            Val::Int(amount.quantity.cmp(&Amount::whole(0).quantity) as i64)
+        }
         ("isInteger", [Val::Quantity(amount)]) => Val::Bool(amount.as_integer().is_some()),
         ("asInteger", [Val::Quantity(amount)]) => {
             return Some(
-                amount.as_integer().map(Val::Int).ok_or_else(|| Error::new("cannot convert value to integer")),
+                amount
+                    .as_integer()
+                    .map(Val::Int)
+                    .ok_or_else(|| Error::new("cannot convert value to integer")),
             );
         }
         ("asApproximateFloat", [Val::Quantity(amount)]) => Val::Double(amount.quantity.as_f64()),
         ("add" | "sub", [Val::Quantity(a), Val::Quantity(b)]) => Val::Quantity(a.combine(name, *b)),
-        ("add" | "sub", [Val::Quantity(a), Val::Int(b)]) => Val::Quantity(a.combine(name, Amount::whole(*b))),
+        ("add" | "sub", [Val::Quantity(a), Val::Int(b)]) => {
+            Val::Quantity(a.combine(name, Amount::whole(*b)))
+        }
         (_, [Val::Quantity(a), Val::Quantity(b)]) => comparison(name, a.quantity.cmp(&b.quantity))?,
         _ => return None,
     }))

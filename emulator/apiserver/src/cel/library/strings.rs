@@ -13,7 +13,11 @@ use crate::golang::{regexp, short_escapes};
 
 /// Reads a count among the arguments. A negative or missing one sets no limit.
 fn limit(argument: Option<&Val>) -> usize {
-    if let Some(Val::Int(count @ 0..)) = argument { *count as usize } else { usize::MAX }
+    if let Some(Val::Int(count @ 0..)) = argument {
+        *count as usize
+    } else {
+        usize::MAX
+    }
 }
 
 fn out_of_range(index: i64) -> Error {
@@ -23,13 +27,19 @@ fn out_of_range(index: i64) -> Error {
 /// The byte at which a character starts. The index may be one past the last.
 fn offset(text: &str, index: i64) -> Result<usize, Error> {
     let mut starts = text.char_indices().map(|(at, _)| at).chain([text.len()]);
-    usize::try_from(index).ok().and_then(|index| starts.nth(index)).ok_or_else(|| out_of_range(index))
+    usize::try_from(index)
+        .ok()
+        .and_then(|index| starts.nth(index))
+        .ok_or_else(|| out_of_range(index))
 }
 
 pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     use Val::*;
-    let [String(text), rest @ ..] = arguments else { return None };
-    let position = |found: Option<usize>| Int(found.map_or(-1, |at| text[..at].chars().count() as i64));
+    let [String(text), rest @ ..] = arguments else {
+        return None;
+    };
+    let position =
+        |found: Option<usize>| Int(found.map_or(-1, |at| text[..at].chars().count() as i64));
     Some(match (name, rest) {
         ("contains", [String(part)]) => Ok(Bool(text.contains(&**part))),
         ("startsWith", [String(part)]) => Ok(Bool(text.starts_with(&**part))),
@@ -43,8 +53,14 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
         }
         ("indexOf", [String(part)]) => Ok(position(text.find(&**part))),
         ("lastIndexOf", [String(part)]) => Ok(position(text.rfind(&**part))),
-        ("indexOf" | "lastIndexOf", [String(part), Int(index)]) if part.is_empty() => Ok(Int(*index)),
-        ("indexOf" | "lastIndexOf", [String(_), Int(index)]) if *index >= text.chars().count() as i64 => Ok(Int(-1)),
+        ("indexOf" | "lastIndexOf", [String(part), Int(index)]) if part.is_empty() => {
+            Ok(Int(*index))
+        }
+        ("indexOf" | "lastIndexOf", [String(_), Int(index)])
+            if *index >= text.chars().count() as i64 =>
+        {
+            Ok(Int(-1))
+        }
         ("indexOf", [String(part), Int(from)]) => {
             offset(text, *from).map(|from| position(text[from..].find(&**part).map(|at| at + from)))
         }
@@ -53,17 +69,21 @@ pub(super) fn call<'a>(name: &str, arguments: &[Val<'a>]) -> Option<Outcome<'a>>
             position(text[..end].rfind(&**part))
         }),
         ("substring", [Int(from)]) => offset(text, *from).map(|from| Val::string(&text[from..])),
-        ("substring", [Int(from), Int(until)]) if from > until => {
-            Err(Error::new(format_args!("invalid substring range. start: {from}, end: {until}")))
-        }
+        ("substring", [Int(from), Int(until)]) if from > until => Err(Error::new(format_args!(
+            "invalid substring range. start: {from}, end: {until}"
+        ))),
         ("substring", [Int(from), Int(until)]) => {
             offset(text, *from).and_then(|from| Ok(Val::string(&text[from..offset(text, *until)?])))
         }
-        ("replace", [String(old), String(new), ..]) if text.matches(&**old).count() * new.len() < MAX_LENGTH => {
+        ("replace", [String(old), String(new), ..])
+            if text.matches(&**old).count() * new.len() < MAX_LENGTH =>
+        {
             Ok(Val::string(text.replacen(&**old, new, limit(rest.get(2)))))
         }
         ("split", [String(separator), ..]) => Ok(split(text, separator, limit(rest.get(1)))),
-        ("format", [List(values, _)]) => template::fill(text, values).map(Val::string).map_err(Error::new),
+        ("format", [List(values, _)]) => template::fill(text, values)
+            .map(Val::string)
+            .map_err(Error::new),
         _ => return None,
     })
 }
@@ -75,7 +95,12 @@ fn split<'a>(text: &str, separator: &str, limit: usize) -> Val<'a> {
     // An empty separator splits into characters, and the last part takes all that are left.
     let starts: Vec<_> = text.char_indices().map(|(at, _)| at).take(limit).collect();
     let ends = starts.iter().copied().skip(1).chain([text.len()]);
-    Val::list(starts.iter().zip(ends).map(|(start, end)| Val::string(&text[*start..end])))
+    Val::list(
+        starts
+            .iter()
+            .zip(ends)
+            .map(|(start, end)| Val::string(&text[*start..end])),
+    )
 }
 
 /// Quotes text. Unlike Go's `strconv.Quote`, this escapes only the characters that have a
@@ -83,7 +108,10 @@ fn split<'a>(text: &str, separator: &str, limit: usize) -> Val<'a> {
 pub(super) fn quote(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {
-        match short_escapes().chain([('"', '"')]).find(|(each, _)| *each == character) {
+        match short_escapes()
+            .chain([('"', '"')])
+            .find(|(each, _)| *each == character)
+        {
             Some((_, letter)) => quoted.extend(['\\', letter]),
             None => quoted.push(character),
         }
@@ -94,7 +122,8 @@ pub(super) fn quote(text: &str) -> String {
 /// The functions that take a regular expression. A pattern that is a literal is compiled only once.
 pub(super) fn search<'a>(call: &Call, arguments: &[Val<'a>]) -> Option<Outcome<'a>> {
     let name = call.function.as_str();
-    let ("matches" | "find" | "findAll", [Val::String(text), Val::String(pattern), rest @ ..]) = (name, arguments)
+    let ("matches" | "find" | "findAll", [Val::String(text), Val::String(pattern), rest @ ..]) =
+        (name, arguments)
     else {
         return None;
     };
@@ -109,9 +138,14 @@ pub(super) fn search<'a>(call: &Call, arguments: &[Val<'a>]) -> Option<Outcome<'
         ("matches", Err(error)) => Err(Error::new(error)),
         (_, Err(error)) => Err(Error::new(format_args!("Illegal regex: {error}"))),
         ("matches", Ok(regex)) => Ok(Val::Bool(regex.is_match(text))),
-        ("find", Ok(regex)) => Ok(Val::string(regex.find(text).map_or("", |found| found.as_str()))),
-        (_, Ok(regex)) => {
-            Ok(Val::list(regex.find_iter(text).take(limit(rest.first())).map(|found| Val::string(found.as_str()))))
-        }
+        ("find", Ok(regex)) => Ok(Val::string(
+            regex.find(text).map_or("", |found| found.as_str()),
+        )),
+        (_, Ok(regex)) => Ok(Val::list(
+            regex
+                .find_iter(text)
+                .take(limit(rest.first()))
+                .map(|found| Val::string(found.as_str())),
+        )),
     })
 }

@@ -55,7 +55,10 @@ impl TemplateError {
                  durations, and timestamps"
             }
         };
-        Self::WrongType { rule, given: given.to_owned() }
+        Self::WrongType {
+            rule,
+            given: given.to_owned(),
+        }
     }
 }
 
@@ -64,13 +67,17 @@ pub(in crate::cel) fn accepts(verb: char, of_type: &str) -> bool {
     match (verb, of_type) {
         ('f' | 'e', _) => matches!(of_type, "double" | "string"),
         (_, "int" | "uint") | ('b', "bool") | ('x' | 'X', "string" | "bytes") => true,
-        ('s', "string" | "bytes" | "bool" | "double" | "list" | "map" | "type" | "null_type") => true,
+        ('s', "string" | "bytes" | "bool" | "double" | "list" | "map" | "type" | "null_type") => {
+            true
+        }
         _ => verb == 's' && of_type.starts_with("google.protobuf."),
     }
 }
 
 /// Splits a template into text and clauses such as `%.2f`. It stops after the first error.
-pub(in crate::cel) fn pieces(mut rest: &str) -> impl Iterator<Item = Result<Piece<'_>, TemplateError>> {
+pub(in crate::cel) fn pieces(
+    mut rest: &str,
+) -> impl Iterator<Item = Result<Piece<'_>, TemplateError>> {
     std::iter::from_fn(move || {
         let start = std::mem::take(&mut rest);
         let Some(clause) = start.strip_prefix('%') else {
@@ -78,9 +85,15 @@ pub(in crate::cel) fn pieces(mut rest: &str) -> impl Iterator<Item = Result<Piec
             rest = after;
             return (!text.is_empty()).then_some(Ok(Piece::Text(text)));
         };
-        let digits = clause.strip_prefix('.').map(|after| after.bytes().take_while(u8::is_ascii_digit).count());
+        let digits = clause
+            .strip_prefix('.')
+            .map(|after| after.bytes().take_while(u8::is_ascii_digit).count());
         let (precision, after) = clause.split_at(digits.map_or(0, |digits| digits + 1));
-        let precision = precision.trim_start_matches('.').parse().unwrap_or(DEFAULT_PRECISION).min(MAX_PRECISION);
+        let precision = precision
+            .trim_start_matches('.')
+            .parse()
+            .unwrap_or(DEFAULT_PRECISION)
+            .min(MAX_PRECISION);
         let piece = match after.chars().next() {
             Some('%') if digits.is_none() => Piece::Text("%"),
             Some(_) if digits == Some(0) => return Some(Err(TemplateError::EmptyPrecision)),
@@ -102,8 +115,8 @@ pub(super) fn fill(template: &str, values: &[Val]) -> Result<String, TemplateErr
             Piece::Text(text) => filled += text,
             Piece::Clause { verb, precision } => {
                 let value = values.get(used).ok_or(TemplateError::TooFewValues(used))?;
-                filled +=
-                    &show(verb, precision, value).ok_or_else(|| TemplateError::wrong_type(verb, value.type_name()))?;
+                filled += &show(verb, precision, value)
+                    .ok_or_else(|| TemplateError::wrong_type(verb, value.type_name()))?;
                 used += 1;
             }
         }
@@ -120,7 +133,11 @@ fn show(verb: char, precision: usize, value: &Val) -> Option<String> {
             'X' => format!("{magnitude:X}"),
             _ => magnitude.to_string(),
         };
-        if is_negative { format!("-{digits}") } else { digits }
+        if is_negative {
+            format!("-{digits}")
+        } else {
+            digits
+        }
     };
     Some(match (verb, value) {
         _ if !accepts(verb, value.type_name()) => return None,
@@ -142,7 +159,11 @@ fn hex(verb: char, bytes: &[u8]) -> String {
     for byte in bytes {
         _ = write!(digits, "{byte:02x}");
     }
-    if verb == 'X' { digits.to_ascii_uppercase() } else { digits }
+    if verb == 'X' {
+        digits.to_ascii_uppercase()
+    } else {
+        digits
+    }
 }
 
 /// Groups the digits as cel-go's default locale does: `1,234.500000`.
@@ -150,7 +171,10 @@ fn with_commas(number: &str) -> String {
     let mut grouped = number.to_owned();
     let first_digit = usize::from(number.starts_with('-'));
     let point = number.find('.').unwrap_or(number.len());
-    for at in (first_digit + 1..point).rev().filter(|at| (point - at).is_multiple_of(3)) {
+    for at in (first_digit + 1..point)
+        .rev()
+        .filter(|at| (point - at).is_multiple_of(3))
+    {
         grouped.insert(at, ',');
     }
     grouped
@@ -159,10 +183,14 @@ fn with_commas(number: &str) -> String {
 /// Writes a number such as `1.500000×10⁰³`, whatever precision the clause asks for.
 fn scientific(number: f64) -> String {
     let text = format!("{number:.DEFAULT_PRECISION$e}");
-    let Some((digits, exponent)) = text.split_once('e') else { return text };
+    let Some((digits, exponent)) = text.split_once('e') else {
+        return text;
+    };
     let sign = if exponent.starts_with('-') { "⁻" } else { "" };
     let padded = format!("{:0>2}", exponent.trim_start_matches('-'));
-    let raised = padded.bytes().filter_map(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(usize::from(digit - b'0')));
+    let raised = padded
+        .bytes()
+        .filter_map(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(usize::from(digit - b'0')));
     format!("{digits}×10{sign}{}", raised.collect::<String>())
 }
 
@@ -174,12 +202,17 @@ fn nested(value: &Val) -> String {
         Val::Double(number) => format!("{number:.DEFAULT_PRECISION$}"),
         Val::Timestamp(_) => format!("timestamp(\"{}\")", value.text()),
         Val::Duration(_) => format!("duration(\"{}\")", value.text()),
-        Val::List(items, _) => format!("[{}]", items.iter().map(nested).collect::<Vec<_>>().join(", ")),
+        Val::List(items, _) => format!(
+            "[{}]",
+            items.iter().map(nested).collect::<Vec<_>>().join(", ")
+        ),
         _ => value.entries().map_or_else(
             || value.text(),
             |entries| {
-                let mut shown: Vec<_> =
-                    entries.iter().map(|(key, value)| format!("{}:{}", nested(key), nested(value))).collect();
+                let mut shown: Vec<_> = entries
+                    .iter()
+                    .map(|(key, value)| format!("{}:{}", nested(key), nested(value)))
+                    .collect();
                 shown.sort();
                 format!("{{{}}}", shown.join(", "))
             },

@@ -47,10 +47,16 @@ fn zone(name: &str) -> Result<TimeZone, Error> {
         return kubestage_sim::time_zone(name).ok_or_else(unknown);
     };
     let number = |text: &str| {
-        let not_a_number = |_| Error::new(format_args!("strconv.Atoi: parsing {text:?}: invalid syntax"));
+        let not_a_number = |_| {
+            Error::new(format_args!(
+                "strconv.Atoi: parsing {text:?}: invalid syntax"
+            ))
+        };
         text.parse::<i16>().map(i32::from).map_err(not_a_number)
     };
     let sign = if name.starts_with('-') { -1 } else { 1 };
     let seconds = 3600 * number(hours)? + 60 * sign * number(minutes)?;
-    Offset::from_seconds(seconds).map(TimeZone::fixed).map_err(|_| unknown())
+    Offset::from_seconds(seconds)
+        .map(TimeZone::fixed)
+        .map_err(|_| unknown())
 }

@@ -40,13 +40,16 @@ pub(crate) fn policy(object: &Field, _: Option<&Value>) {
     spec.each("variables", |each| variable(each, &mut environment));
     if !spec.has("validations") && !spec.has("auditAnnotations") {
         for key in ["validations", "auditAnnotations"] {
-            spec.get(key).required("validations or auditAnnotations must contain at least one item");
+            spec.get(key)
+                .required("validations or auditAnnotations must contain at least one item");
         }
     }
     spec.each("validations", |each| validation(each, &environment));
     let annotations = spec.get("auditAnnotations");
     if annotations.len() > MAX_AUDIT_ANNOTATIONS {
-        annotations.invalid(format_args!("must not have more than {MAX_AUDIT_ANNOTATIONS} auditAnnotations"));
+        annotations.invalid(format_args!(
+            "must not have more than {MAX_AUDIT_ANNOTATIONS} auditAnnotations"
+        ));
     }
     let mut keys = BTreeSet::new();
     for annotation in annotations.items() {
@@ -77,9 +80,15 @@ fn check_joined(field: &Field, part: &str, rule: names::Rule) {
 
 fn parameter_kind(parameters: &Field) {
     let api_version = parameters.get("apiVersion");
-    let (group, version) = api_version.str().split_once('/').unwrap_or(("", api_version.str()));
+    let (group, version) = api_version
+        .str()
+        .split_once('/')
+        .unwrap_or(("", api_version.str()));
     if version.contains('/') {
-        api_version.invalid(format_args!("unexpected GroupVersion string: {}", api_version.str()));
+        api_version.invalid(format_args!(
+            "unexpected GroupVersion string: {}",
+            api_version.str()
+        ));
     } else if api_version.require() {
         if !group.is_empty() {
             check_joined(&api_version, group, names::dns_subdomain);
@@ -92,12 +101,17 @@ fn parameter_kind(parameters: &Field) {
     let kind = parameters.get("kind");
     let problems = names::dns_1035_label(&kind.str().to_lowercase());
     if kind.require() && !problems.is_empty() {
-        kind.invalid(format_args!("may have mixed case, but should otherwise match: {}", problems.join(",")));
+        kind.invalid(format_args!(
+            "may have mixed case, but should otherwise match: {}",
+            problems.join(",")
+        ));
     }
 }
 
 fn match_resources(resources: &Field) {
-    resources.get("matchPolicy").one_of(&["Equivalent", "Exact"]);
+    resources
+        .get("matchPolicy")
+        .one_of(&["Equivalent", "Exact"]);
     meta::label_selector(&resources.get("namespaceSelector"));
     meta::label_selector(&resources.get("objectSelector"));
     for key in ["resourceRules", "excludeResourceRules"] {
@@ -125,7 +139,11 @@ fn variable(variable: &Field, environment: &mut Environment) {
     if expression.str().trim().is_empty() {
         expression.required("expression is not specified");
     } else {
-        report_compilation(&expression, expression.str(), environment.define(name.str(), expression.str()));
+        report_compilation(
+            &expression,
+            expression.str(),
+            environment.define(name.str(), expression.str()),
+        );
     }
 }
 
@@ -134,22 +152,36 @@ fn validation(validation: &Field, environment: &Environment) {
     if expression.str().trim().is_empty() {
         expression.required("expression is not specified");
     } else {
-        report_compilation(&expression, expression.str(), environment.compile(expression.str(), &[Type::Bool]));
+        report_compilation(
+            &expression,
+            expression.str(),
+            environment.compile(expression.str(), &[Type::Bool]),
+        );
     }
     match validation.find("messageExpression") {
-        Some(message) if message.str().trim().is_empty() => message.invalid("must be non-empty if specified"),
+        Some(message) if message.str().trim().is_empty() => {
+            message.invalid("must be non-empty if specified")
+        }
         Some(message) => {
-            let compiled = environment.without("authorizer").compile(message.str(), &[Type::String]);
+            let compiled = environment
+                .without("authorizer")
+                .compile(message.str(), &[Type::String]);
             report_compilation(&message, message.str(), compiled);
         }
         None => {}
     }
     match validation.find("message") {
-        Some(message) if message.str().trim().is_empty() => message.invalid("must be non-empty if specified"),
-        Some(message) if message.str().trim().contains(['\n', '\r']) => message.invalid("must not contain line breaks"),
+        Some(message) if message.str().trim().is_empty() => {
+            message.invalid("must be non-empty if specified")
+        }
+        Some(message) if message.str().trim().contains(['\n', '\r']) => {
+            message.invalid("must not contain line breaks")
+        }
         _ => {}
     }
-    validation.get("reason").optional_one_of(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);
+    validation
+        .get("reason")
+        .optional_one_of(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);
 }
 
 fn audit_annotation(annotation: &Field, policy: &str, environment: &Environment) {
@@ -162,11 +194,15 @@ fn audit_annotation(annotation: &Field, policy: &str, environment: &Environment)
     match expression.str().trim() {
         "" => expression.required("valueExpression is not specified"),
         long if long.len() > MAX_AUDIT_EXPRESSION => {
-            expression.required(format_args!("must not exceed {MAX_AUDIT_EXPRESSION} bytes in length"));
+            expression.required(format_args!(
+                "must not exceed {MAX_AUDIT_EXPRESSION} bytes in length"
+            ));
         }
-        source => {
-            report_compilation(&expression, expression.str(), environment.compile(source, &[Type::String, Type::Null]))
-        }
+        source => report_compilation(
+            &expression,
+            expression.str(),
+            environment.compile(source, &[Type::String, Type::Null]),
+        ),
     }
 }
 
@@ -206,5 +242,7 @@ fn parameter_reference(reference: &Field) {
     } else if !name.is_set() && !selector.is_set() {
         reference.required("one of name or selector must be specified");
     }
-    reference.get("parameterNotFoundAction").required_one_of(&["Deny", "Allow"]);
+    reference
+        .get("parameterNotFoundAction")
+        .required_one_of(&["Deny", "Allow"]);
 }

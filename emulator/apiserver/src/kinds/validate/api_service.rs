@@ -18,7 +18,9 @@ pub(crate) fn api_service(object: &Field, _: Option<&Value>) {
     let name = object.get("metadata.name");
     let expected = format!("{}.{}", version.str(), group.str());
     if !name.is_empty() && names::path_segment(name.str()).is_empty() && name.str() != expected {
-        name.invalid(format_args!("must be `spec.version+\".\"+spec.group`: {expected:?}"));
+        name.invalid(format_args!(
+            "must be `spec.version+\".\"+spec.group`: {expected:?}"
+        ));
     }
     if version.str() != "v1" {
         group.require_because("only v1 may have an empty group and it better be legacy kube");
@@ -27,7 +29,8 @@ pub(crate) fn api_service(object: &Field, _: Option<&Value>) {
     version.check(names::dns_1035_label);
     for (key, highest) in [("groupPriorityMinimum", 20000), ("versionPriority", 1000)] {
         if !(1..=highest).contains(&spec.value.int(key)) {
-            spec.get(key).invalid(format_args!("must be positive and less than {highest}"));
+            spec.get(key)
+                .invalid(format_args!("must be positive and less than {highest}"));
         }
     }
     let bundle = spec.get("caBundle");
@@ -36,7 +39,10 @@ pub(crate) fn api_service(object: &Field, _: Option<&Value>) {
         if bundle.is_set() {
             // Decoding the object has already refused bad base64.
             let size = json::decode_base64(bundle.str()).unwrap_or_default().len();
-            bundle.invalid_value(format!("{size} bytes"), "local APIServices may not have a caBundle");
+            bundle.invalid_value(
+                format!("{size} bytes"),
+                "local APIServices may not have a caBundle",
+            );
         }
         if insecure.is_set() {
             insecure.invalid("local APIServices may not have insecureSkipTLSVerify");
@@ -45,7 +51,9 @@ pub(crate) fn api_service(object: &Field, _: Option<&Value>) {
     };
     service.require_all(&["namespace", "name"]);
     if !(1..=65535).contains(&service.value.int("port")) {
-        service.get("port").invalid("port is not valid: must be between 1 and 65535, inclusive");
+        service
+            .get("port")
+            .invalid("port is not valid: must be between 1 and 65535, inclusive");
     }
     if insecure.is_set() && bundle.is_set() {
         insecure.invalid("may not be true if caBundle is present");
@@ -53,5 +61,9 @@ pub(crate) fn api_service(object: &Field, _: Option<&Value>) {
 }
 
 pub(crate) fn status(object: &Field, _: &Value) {
-    object.each("status.conditions", |condition| condition.get("status").one_of(&["True", "False", "Unknown"]));
+    object.each("status.conditions", |condition| {
+        condition
+            .get("status")
+            .one_of(&["True", "False", "Unknown"])
+    });
 }

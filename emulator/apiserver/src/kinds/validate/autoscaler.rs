@@ -13,7 +13,13 @@ use crate::helpers::quantity;
 use crate::registry::builtin_kind;
 use crate::{names, versions};
 
-const METRIC_TYPES: [&str; 5] = ["ContainerResource", "External", "Object", "Pods", "Resource"];
+const METRIC_TYPES: [&str; 5] = [
+    "ContainerResource",
+    "External",
+    "Object",
+    "Pods",
+    "Resource",
+];
 /// Each type of metric with the field for its source, in the order in which Kubernetes looks at
 /// them.
 const SOURCES: [(&str, &str); 5] = [
@@ -26,10 +32,17 @@ const SOURCES: [(&str, &str); 5] = [
 
 /// Validates an `autoscaling/v1` object by converting it to `v2`.
 pub(crate) fn v1(object: &Field, old: Option<&Value>) {
-    let kind = builtin_kind("autoscaling/v2", object.text("kind")).expect("autoscaling/v2 is served");
+    let kind =
+        builtin_kind("autoscaling/v2", object.text("kind")).expect("autoscaling/v2 is served");
     let mut value = object.value.clone();
     versions::convert(&mut value, kind);
-    v2(&object.report.built_in(&Typed { value: &value, shape: kind.shape() }), old);
+    v2(
+        &object.report.built_in(&Typed {
+            value: &value,
+            shape: kind.shape(),
+        }),
+        old,
+    );
 }
 
 pub(crate) fn v2(object: &Field, old: Option<&Value>) {
@@ -38,19 +51,32 @@ pub(crate) fn v2(object: &Field, old: Option<&Value>) {
     let most = spec.get("maxReplicas");
     least.at_least(1, "must be greater than or equal to 1");
     most.at_least(1, "must be greater than 0");
-    most.at_least(least.int(), "must be greater than or equal to `minReplicas`");
+    most.at_least(
+        least.int(),
+        "must be greater than or equal to `minReplicas`",
+    );
     let target = spec.get("scaleTargetRef");
     reference(&target);
-    let is_as_before =
-        |old: &Value| ["apiVersion", "kind"].iter().all(|key| old["spec"]["scaleTargetRef"][key] == target.value[key]);
+    let is_as_before = |old: &Value| {
+        ["apiVersion", "kind"]
+            .iter()
+            .all(|key| old["spec"]["scaleTargetRef"][key] == target.value[key])
+    };
     if !old.is_some_and(is_as_before) {
-        api_version(&target.get("apiVersion"), target.text("kind") != "ReplicationController");
+        api_version(
+            &target.get("apiVersion"),
+            target.text("kind") != "ReplicationController",
+        );
     }
     let metrics = spec.get("metrics");
     for each in metrics.items() {
         metric(&each);
     }
-    if least.int() == 0 && !metrics.items().any(|each| matches!(each.text("type"), "Object" | "External")) {
+    if least.int() == 0
+        && !metrics
+            .items()
+            .any(|each| matches!(each.text("type"), "Object" | "External"))
+    {
         metrics.forbidden("must specify at least one Object or External metric to support scaling to zero replicas");
     }
     for rules in spec.find_all(&["behavior.scaleUp", "behavior.scaleDown"]) {
@@ -59,7 +85,10 @@ pub(crate) fn v2(object: &Field, old: Option<&Value>) {
 }
 
 pub(crate) fn status(object: &Field, _: &Value) {
-    non_negative(object, &["status.currentReplicas", "status.desiredReplicas"]);
+    non_negative(
+        object,
+        &["status.currentReplicas", "status.desiredReplicas"],
+    );
 }
 
 fn reference(reference: &Field) {
@@ -69,8 +98,16 @@ fn reference(reference: &Field) {
 
 fn api_version(field: &Field, needs_group: bool) {
     if field.str().matches('/').count() > 1 {
-        field.invalid(format_args!("unexpected GroupVersion string: {}", field.str()));
-    } else if needs_group && field.str().split_once('/').is_none_or(|(group, _)| group.is_empty()) {
+        field.invalid(format_args!(
+            "unexpected GroupVersion string: {}",
+            field.str()
+        ));
+    } else if needs_group
+        && field
+            .str()
+            .split_once('/')
+            .is_none_or(|(group, _)| group.is_empty())
+    {
         field.invalid("apiVersion must specify API group");
     }
 }
@@ -84,10 +121,17 @@ fn metric(metric: &Field) {
         source(first, &metric.get(first));
     }
     if let Some((_, expected)) = SOURCES.iter().find(|(name, _)| *name == of_type.str()) {
-        metric.get(expected).require_because("must populate information for the given metric source");
+        metric
+            .get(expected)
+            .require_because("must populate information for the given metric source");
     }
-    for (_, surplus) in present.iter().filter(|(name, _)| present.len() > 1 && *name != of_type.str()) {
-        metric.get(surplus).forbidden("must populate the given metric source only");
+    for (_, surplus) in present
+        .iter()
+        .filter(|(name, _)| present.len() > 1 && *name != of_type.str())
+    {
+        metric
+            .get(surplus)
+            .forbidden("must populate the given metric source only");
     }
 }
 
@@ -100,10 +144,17 @@ fn source(key: &str, source: &Field) {
         if name.require_because("must specify a resource name") && key == "containerResource" {
             resources::container_name(&name, name.str());
         }
-    } else if source.get("metric.name").require_because("must specify a metric name") {
+    } else if source
+        .get("metric.name")
+        .require_because("must specify a metric name")
+    {
         source.get("metric.name").check(names::path_segment);
     }
-    if key == "containerResource" && source.get("container").require_because("must specify a container") {
+    if key == "containerResource"
+        && source
+            .get("container")
+            .require_because("must specify a container")
+    {
         source.get("container").check(names::dns_label);
     }
     if let Some(object) = source.find("describedObject") {
@@ -112,13 +163,22 @@ fn source(key: &str, source: &Field) {
     }
     metric_target(&target);
     let utilization = target.get("averageUtilization");
-    match (key, average.is_set(), target.has("value"), utilization.is_set()) {
-        ("object", false, false, _) => average.required("must set either a target value or averageValue"),
+    match (
+        key,
+        average.is_set(),
+        target.has("value"),
+        utilization.is_set(),
+    ) {
+        ("object", false, false, _) => {
+            average.required("must set either a target value or averageValue")
+        }
         ("external", false, false, _) => {
             average.required("must set either a target value for metric or a per-pod target")
         }
         ("external", true, true, _) => {
-            target.get("value").forbidden("may not set both a target value for metric and a per-pod target");
+            target
+                .get("value")
+                .forbidden("may not set both a target value for metric and a per-pod target");
         }
         ("pods", false, ..) => average.required("must specify a positive target averageValue"),
         ("resource" | "containerResource", false, _, false) => {
@@ -137,7 +197,10 @@ fn metric_target(target: &Field) {
     if !["Utilization", "Value", "AverageValue"].contains(&of_type.str()) {
         of_type.invalid("must be either Utilization, Value, or AverageValue");
     }
-    for amount in target.find_all(&["value", "averageValue"]).filter(|amount| quantity(amount.value).as_f64() <= 0.0) {
+    for amount in target
+        .find_all(&["value", "averageValue"])
+        .filter(|amount| quantity(amount.value).as_f64() <= 0.0)
+    {
         amount.invalid("must be positive");
     }
     if let Some(percent) = target.find("averageUtilization") {
@@ -149,12 +212,18 @@ fn scaling_rules(rules: &Field) {
     let window = rules.get("stabilizationWindowSeconds");
     window.at_least(0, "must be greater than or equal to zero");
     window.at_most(3600, "must be less than or equal to 3600");
-    rules.get("selectPolicy").optional_one_of(&["Disabled", "Max", "Min"]);
-    rules.get("policies").require_because("must specify at least one Policy");
+    rules
+        .get("selectPolicy")
+        .optional_one_of(&["Disabled", "Max", "Min"]);
+    rules
+        .get("policies")
+        .require_because("must specify at least one Policy");
     rules.each("policies", |policy| {
         policy.get("type").one_of(&["Percent", "Pods"]);
         policy.get("value").positive();
         policy.get("periodSeconds").positive();
-        policy.get("periodSeconds").at_most(1800, "must be less than or equal to 1800");
+        policy
+            .get("periodSeconds")
+            .at_most(1800, "must be less than or equal to 1800");
     });
 }

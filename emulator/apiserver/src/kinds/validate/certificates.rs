@@ -64,37 +64,55 @@ pub(crate) fn request(object: &Field, old: Option<&Value>) {
     strictly_unique(&usages, "");
     signer(&spec.get("signerName"));
     if let Some(seconds) = spec.find("expirationSeconds") {
-        seconds.at_least(600, "may not specify a duration less than 600 seconds (10 minutes)");
+        seconds.at_least(
+            600,
+            "may not specify a duration less than 600 seconds (10 minutes)",
+        );
     }
 }
 
 fn signer(name: &Field) {
-    let (domain, path) = match name.str().split('/').collect::<Vec<_>>()[..] {
-        [""] => return name.required(""),
-        ["kubernetes.io", "legacy-unknown"] => {
-            return name.invalid("the legacy signerName is not allowed via this API version");
-        }
-        [domain, path] => (domain, path),
-        _ => return name.invalid("must be a fully qualified domain and path of the form 'example.com/signer-name'"),
-    };
+    let (domain, path) =
+        match name.str().split('/').collect::<Vec<_>>()[..] {
+            [""] => return name.required(""),
+            ["kubernetes.io", "legacy-unknown"] => {
+                return name.invalid("the legacy signerName is not allowed via this API version");
+            }
+            [domain, path] => (domain, path),
+            _ => return name.invalid(
+                "must be a fully qualified domain and path of the form 'example.com/signer-name'",
+            ),
+        };
     if domain.len() > 253 {
         name.too_long(253);
     }
-    for (part, rule) in [(domain, names::dns_label as names::Rule), (path, names::dns_subdomain)] {
-        let Some(label) = part.split('.').find(|label| !rule(label).is_empty()) else { continue };
+    for (part, rule) in [
+        (domain, names::dns_label as names::Rule),
+        (path, names::dns_subdomain),
+    ] {
+        let Some(label) = part.split('.').find(|label| !rule(label).is_empty()) else {
+            continue;
+        };
         for problem in rule(label) {
             name.invalid_value(part, format_args!("validating label {label:?}: {problem}"));
         }
     }
     if !domain.contains('.') {
-        name.invalid_value(domain, "should be a domain with at least two segments separated by dots");
+        name.invalid_value(
+            domain,
+            "should be a domain with at least two segments separated by dots",
+        );
     }
     // The limit leaves room for a domain, a namespace and a name, with their separators.
     name.at_most_bytes(571);
 }
 
 fn conditions_of<'a>(request: &'a Value, of_type: &str) -> Vec<&'a Value> {
-    request.list("status.conditions").iter().filter(|condition| condition["type"] == of_type).collect()
+    request
+        .list("status.conditions")
+        .iter()
+        .filter(|condition| condition["type"] == of_type)
+        .collect()
 }
 
 /// A write to the subresource `approval`, which changes only conditions.
@@ -104,18 +122,29 @@ pub(crate) fn approval(object: &Field, old: &Value) {
     for condition in conditions.items() {
         let of_type = condition.text("type");
         condition.get("type").require();
-        condition.get("status").required_one_of(if FINAL.contains(&of_type) { &["True"] } else { &CONDITION_STATUSES });
+        condition
+            .get("status")
+            .required_one_of(if FINAL.contains(&of_type) {
+                &["True"]
+            } else {
+                &CONDITION_STATUSES
+            });
         if matches!(of_type, "Approved" | "Denied") {
             let first_verdict = *verdict.get_or_insert(of_type);
             if first_verdict != of_type {
-                conditions.invalid_value(of_type, "Approved and Denied conditions are mutually exclusive");
+                conditions.invalid_value(
+                    of_type,
+                    "Approved and Denied conditions are mutually exclusive",
+                );
             }
         }
     }
     strictly_unique(&conditions, "type");
     for of_type in FINAL {
         if conditions_of(object.value, of_type).len() < conditions_of(old, of_type).len() {
-            conditions.forbidden(format_args!("updates may not remove a condition of type {of_type:?}"));
+            conditions.forbidden(format_args!(
+                "updates may not remove a condition of type {of_type:?}"
+            ));
         }
     }
 }
@@ -126,9 +155,9 @@ pub(crate) fn status(object: &Field, old: &Value) {
     approval(object, old);
     for verdict in ["Approved", "Denied"] {
         if conditions_of(object.value, verdict).len() > conditions_of(old, verdict).len() {
-            object
-                .get("status.conditions")
-                .forbidden(format_args!("updates may not add a condition of type {verdict:?}"));
+            object.get("status.conditions").forbidden(format_args!(
+                "updates may not add a condition of type {verdict:?}"
+            ));
         }
     }
     let certificate = object.get("status.certificate");

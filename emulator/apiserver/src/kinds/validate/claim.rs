@@ -28,15 +28,26 @@ const RESIZE_STATES: [&str; 5] = [
 pub(super) fn access_modes(modes: &Field) {
     let shared = ["ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce"];
     for mode in modes.items() {
-        mode.on_parent().one_of(&["ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"]);
+        mode.on_parent().one_of(&[
+            "ReadOnlyMany",
+            "ReadWriteMany",
+            "ReadWriteOnce",
+            "ReadWriteOncePod",
+        ]);
     }
-    if modes.value.lists("", "ReadWriteOncePod") && modes.value.texts("").any(|mode| shared.contains(&mode)) {
+    if modes.value.lists("", "ReadWriteOncePod")
+        && modes.value.texts("").any(|mode| shared.contains(&mode))
+    {
         modes.forbidden("may not use ReadWriteOncePod with other access modes");
     }
 }
 
 pub(super) fn warn_of_class_annotation(object: &Field) {
-    warn_of_annotation(object, CLASS_ANNOTATION, r#"deprecated since v1.8; use "storageClassName" attribute instead"#);
+    warn_of_annotation(
+        object,
+        CLASS_ANNOTATION,
+        r#"deprecated since v1.8; use "storageClassName" attribute instead"#,
+    );
 }
 
 pub(super) fn spec(spec: &Field) {
@@ -49,7 +60,8 @@ pub(super) fn spec(spec: &Field) {
 /// Checks a spec except for the API groups of its data sources, which an update does not check once
 /// the claim has one.
 fn any_spec(spec: &Field) {
-    spec.get("accessModes").require_because("at least 1 access mode is required");
+    spec.get("accessModes")
+        .require_because("at least 1 access mode is required");
     meta::label_selector(&spec.get("selector"));
     access_modes(&spec.get("accessModes"));
     let resources = spec.get("resources");
@@ -57,10 +69,13 @@ fn any_spec(spec: &Field) {
     if size.require() {
         resources::positive(&size);
     }
-    spec.get("storageClassName").check_optional(names::dns_subdomain);
-    spec.get("volumeMode").optional_one_of(&["Block", "Filesystem"]);
+    spec.get("storageClassName")
+        .check_optional(names::dns_subdomain);
+    spec.get("volumeMode")
+        .optional_one_of(&["Block", "Filesystem"]);
     data_sources(spec);
-    spec.get("volumeAttributesClassName").check_optional(names::dns_subdomain);
+    spec.get("volumeAttributesClassName")
+        .check_optional(names::dns_subdomain);
 }
 
 pub(super) fn warn_of_spec(spec: &Field) {
@@ -78,12 +93,18 @@ fn data_sources(spec: &Field) {
         }
         source.get("namespace").check_optional(names::dns_label);
     }
-    let (Some(source), Some(reference)) = (spec.find("dataSource"), spec.find("dataSourceRef")) else { return };
+    let (Some(source), Some(reference)) = (spec.find("dataSource"), spec.find("dataSourceRef"))
+    else {
+        return;
+    };
     // Kubernetes quotes a path here, which comes out as an empty object.
     let refuse = |problem| spec.error_showing(Reason::Invalid, "{}", problem);
     if !reference.text("namespace").is_empty() {
         refuse("may not be specified when dataSourceRef.namespace is specified");
-    } else if ["apiGroup", "kind", "name"].iter().any(|key| source.value[key] != reference.value[key]) {
+    } else if ["apiGroup", "kind", "name"]
+        .iter()
+        .any(|key| source.value[key] != reference.value[key])
+    {
         refuse("must match dataSourceRef");
     }
 }
@@ -120,19 +141,29 @@ fn update(object: &Field, old: &Value) {
     }
     if rest != former {
         let exception = "except resources.requests and volumeAttributesClassName for bound claims";
-        spec.forbidden(format_args!("spec is immutable after creation {exception}\n{}", spec.changes(&former, &rest)));
+        spec.forbidden(format_args!(
+            "spec is immutable after creation {exception}\n{}",
+            spec.changes(&former, &rest)
+        ));
     }
     let size = quantity(spec.value.at(SIZE));
     if size < quantity(former.at(SIZE)) && size <= quantity(old.at("status.capacity.storage")) {
-        spec.get(SIZE).forbidden("field can not be less than status.capacity");
+        spec.get(SIZE)
+            .forbidden("field can not be less than status.capacity");
     }
-    spec.get("volumeMode").moved_to("volumeMode").unchanged_from(&former["volumeMode"]);
+    spec.get("volumeMode")
+        .moved_to("volumeMode")
+        .unchanged_from(&former["volumeMode"]);
     let class = spec.get("volumeAttributesClassName");
     if class.is_empty()
         && *class.value != former["volumeAttributesClassName"]
         && old.has("status.currentVolumeAttributesClassName")
     {
-        let target = if class.is_set() { "empty string" } else { "nil" };
+        let target = if class.is_set() {
+            "empty string"
+        } else {
+            "nil"
+        };
         class.forbidden(format_args!(
             "update to {target} is forbidden when status.currentVolumeAttributesClassName is not nil"
         ));
@@ -142,18 +173,26 @@ fn update(object: &Field, old: &Value) {
 /// Whether this update gives a class to a claim that had none. That is allowed unless the old
 /// annotation names another class.
 fn gets_class(claim: &Value, old: &Value) -> bool {
-    let Some(class) = claim.at("spec.storageClassName").as_str() else { return false };
-    !old.has("spec.storageClassName") && old.annotation(CLASS_ANNOTATION).is_none_or(|name| name == class)
+    let Some(class) = claim.at("spec.storageClassName").as_str() else {
+        return false;
+    };
+    !old.has("spec.storageClassName")
+        && old
+            .annotation(CLASS_ANNOTATION)
+            .is_none_or(|name| name == class)
 }
 
 /// The class annotation may not change, except to be removed as its value moves to the field.
 fn class_annotation(object: &Field, old: &Value) {
     let annotated = object.value.annotation(CLASS_ANNOTATION);
     let was_annotated = old.annotation(CLASS_ANNOTATION);
-    let moves_to_field = gets_class(object.value, old) && was_annotated.is_some() && annotated.is_none();
+    let moves_to_field =
+        gets_class(object.value, old) && was_annotated.is_some() && annotated.is_none();
     if !moves_to_field && annotated.unwrap_or_default() != was_annotated.unwrap_or_default() {
         let annotations = object.get("metadata.annotations");
-        annotations.child(CLASS_ANNOTATION).invalid_value(annotated.unwrap_or_default(), "field is immutable");
+        annotations
+            .child(CLASS_ANNOTATION)
+            .invalid_value(annotated.unwrap_or_default(), "field is immutable");
     }
 }
 
@@ -178,7 +217,8 @@ pub(crate) fn status(object: &Field, _: &Value) {
 }
 
 fn resource_name(map: &Field, name: &str) {
-    if passes(map, |map| map.check_text(name, names::qualified_name)) && resources::is_native(name) {
+    if passes(map, |map| map.check_text(name, names::qualified_name)) && resources::is_native(name)
+    {
         map.with(&name.into()).one_of(&["storage"]);
     }
 }

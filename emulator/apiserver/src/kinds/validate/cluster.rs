@@ -16,8 +16,10 @@ use crate::json::Json;
 use crate::kinds::meta;
 use crate::names;
 
-const SYSTEM_PRIORITIES: [(&str, i64); 2] =
-    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+const SYSTEM_PRIORITIES: [(&str, i64); 2] = [
+    ("system-cluster-critical", 2_000_000_000),
+    ("system-node-critical", 2_000_001_000),
+];
 
 pub(crate) fn namespace(object: &Field, _: Option<&Value>) {
     object.each("spec.finalizers", |name| finalizer(&name.on_parent()));
@@ -36,7 +38,9 @@ fn finalizer(name: &Field) {
 }
 
 pub(crate) fn namespace_status(object: &Field, _: &Value) {
-    let phase = object.get("status.Phase").with(object.value.at("status.phase"));
+    let phase = object
+        .get("status.Phase")
+        .with(object.value.at("status.phase"));
     match (object.value.is_terminating(), phase.str()) {
         (false, "Active") | (true, "Terminating") => {}
         (false, _) => phase.invalid("may only be 'Active' if `deletionTimestamp` is empty"),
@@ -57,19 +61,27 @@ pub(crate) fn priority_class(object: &Field, old: Option<&Value>) {
     } else if value.int() > 1_000_000_000 {
         value.forbidden("maximum allowed value of a user defined priority is 1000000000");
     }
-    object.get("preemptionPolicy").required_one_of(&["PreemptLowerPriority", "Never"]);
+    object
+        .get("preemptionPolicy")
+        .required_one_of(&["PreemptLowerPriority", "Never"]);
 }
 
 fn system_priority_class(object: &Field) {
     let name = object.value.name();
     let problem = match SYSTEM_PRIORITIES.iter().find(|(known, _)| *known == name) {
         None => format!("{name} is not a known system priority class"),
-        Some((_, value)) if object.value["value"] != *value => format!("value of {name} PriorityClass must be {value}"),
-        Some(_) if object.value.flag("globalDefault") => format!("globalDefault of {name} PriorityClass must be false"),
+        Some((_, value)) if object.value["value"] != *value => {
+            format!("value of {name} PriorityClass must be {value}")
+        }
+        Some(_) if object.value.flag("globalDefault") => {
+            format!("globalDefault of {name} PriorityClass must be false")
+        }
         Some(_) => return,
     };
     let rule = "priority class names with 'system-' prefix are reserved for system use only";
-    object.get("metadata.name").forbidden(format_args!("{rule}. error: {problem}"));
+    object
+        .get("metadata.name")
+        .forbidden(format_args!("{rule}. error: {problem}"));
 }
 
 pub(crate) fn runtime_class(object: &Field, old: Option<&Value>) {
@@ -81,10 +93,16 @@ pub(crate) fn runtime_class(object: &Field, old: Option<&Value>) {
         node::warn_of_label(&selector, key);
     }
     let tolerations = object.get("scheduling.tolerations");
-    for toleration in tolerations.get("tolerations").with(tolerations.value).items() {
+    for toleration in tolerations
+        .get("tolerations")
+        .with(tolerations.value)
+        .items()
+    {
         placement::toleration(&toleration);
     }
-    let repeated = repeats(&tolerations, |each| ["key", "operator", "value", "effect"].map(|key| each.text(key)));
+    let repeated = repeats(&tolerations, |each| {
+        ["key", "operator", "value", "effect"].map(|key| each.text(key))
+    });
     for toleration in repeated {
         toleration.duplicate();
     }

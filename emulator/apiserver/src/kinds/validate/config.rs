@@ -26,14 +26,23 @@ fn keys(data: &Field) {
 
 /// How many bytes the base64 values of a map stand for.
 fn decoded_size(data: &Field) -> usize {
-    data.entries().map(|(_, entry)| entry.str().trim_end_matches('=').len() * 3 / 4).sum()
+    data.entries()
+        .map(|(_, entry)| entry.str().trim_end_matches('=').len() * 3 / 4)
+        .sum()
 }
 
 /// Once an object is marked `immutable`, neither that mark nor its data may change.
 fn immutable_data(object: &Field, old: Option<&Value>) {
-    let Some(old) = old.filter(|old| old.flag("immutable")) else { return };
-    for key in ["immutable", "data", "binaryData"].into_iter().filter(|key| object.value[key] != old[key]) {
-        object.get(key).forbidden("field is immutable when `immutable` is set");
+    let Some(old) = old.filter(|old| old.flag("immutable")) else {
+        return;
+    };
+    for key in ["immutable", "data", "binaryData"]
+        .into_iter()
+        .filter(|key| object.value[key] != old[key])
+    {
+        object
+            .get(key)
+            .forbidden("field is immutable when `immutable` is set");
     }
 }
 
@@ -41,7 +50,10 @@ pub(crate) fn config_map(object: &Field, old: Option<&Value>) {
     immutable_data(object, old);
     let data = object.get("data");
     let binary = object.get("binaryData");
-    for (key, entry) in data.entries().filter(|(key, _)| binary.value.get(key).is_some()) {
+    for (key, entry) in data
+        .entries()
+        .filter(|(key, _)| binary.value.get(key).is_some())
+    {
         entry.invalid_value(key, "duplicate of key present in binaryData");
     }
     keys(&data);
@@ -78,15 +90,25 @@ fn secret_of_type(object: &Field, data: &Field) {
     };
     // Decoding the object has already refused bad base64.
     let bytes = |key: &str| json::decode_base64(data.key(key).str()).unwrap_or_default();
-    match object.text("type").strip_prefix("kubernetes.io/").unwrap_or_default() {
+    match object
+        .text("type")
+        .strip_prefix("kubernetes.io/")
+        .unwrap_or_default()
+    {
         "service-account-token" => {
-            _ = object.get("metadata.annotations").key("kubernetes.io/service-account.name").require()
+            _ = object
+                .get("metadata.annotations")
+                .key("kubernetes.io/service-account.name")
+                .require()
         }
         "ssh-auth" => _ = data.key("ssh-privatekey").require(),
-        "basic-auth" if !data.has("username") && !data.has("password") => require(&["username", "password"]),
+        "basic-auth" if !data.has("username") && !data.has("password") => {
+            require(&["username", "password"])
+        }
         "tls" => {
             require(&["tls.crt", "tls.key"]);
-            if let Err(problem) = certificates::check_key_pair(&bytes("tls.crt"), &bytes("tls.key")) {
+            if let Err(problem) = certificates::check_key_pair(&bytes("tls.crt"), &bytes("tls.key"))
+            {
                 object.report.warn(problem);
             }
         }
@@ -96,7 +118,8 @@ fn secret_of_type(object: &Field, data: &Field) {
             if data.key(&key).is_set()
                 && let Some(problem) = fault_of_json_object(&bytes(&key))
             {
-                data.key(&key).invalid_value("<secret contents redacted>", problem);
+                data.key(&key)
+                    .invalid_value("<secret contents redacted>", problem);
             }
         }
         _ => {}
@@ -108,14 +131,18 @@ fn fault_of_json_object(bytes: &[u8]) -> Option<String> {
     match json::parse(bytes).map(|parsed| parsed.value) {
         Err(cause) => Some(cause.to_string()),
         Ok(Value::Object(_) | Value::Null) => None,
-        Ok(other) => Some(json::mismatch(&other, "value of type map[string]interface {}")),
+        Ok(other) => Some(json::mismatch(
+            &other,
+            "value of type map[string]interface {}",
+        )),
     }
 }
 
 pub(crate) fn service_account(object: &Field, old: Option<&Value>) {
     let key = "kubernetes.io/enforce-mountable-secrets";
     if old.is_none_or(|old| old.annotation(key).is_none()) {
-        let advice = "deprecated in v1.32+; prefer separate namespaces to isolate access to mounted secrets";
+        let advice =
+            "deprecated in v1.32+; prefer separate namespaces to isolate access to mounted secrets";
         warn_of_annotation(object, key, advice);
     }
 }

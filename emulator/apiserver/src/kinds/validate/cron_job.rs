@@ -16,9 +16,17 @@ use crate::json::Json;
 pub(crate) fn cron_job(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     schedule(&spec.get("schedule"));
-    non_negative(&spec, &["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"]);
+    non_negative(
+        &spec,
+        &[
+            "startingDeadlineSeconds",
+            "successfulJobsHistoryLimit",
+            "failedJobsHistoryLimit",
+        ],
+    );
     spec.if_set("timeZone", time_zone);
-    spec.get("concurrencyPolicy").required_one_of(&["Allow", "Forbid", "Replace"]);
+    spec.get("concurrencyPolicy")
+        .required_one_of(&["Allow", "Forbid", "Replace"]);
     let job = spec.get("jobTemplate.spec");
     job::spec(&job);
     if let Some(selector) = job.find("selector") {
@@ -30,7 +38,9 @@ pub(crate) fn cron_job(object: &Field, old: Option<&Value>) {
     if old.is_none() {
         // The controller adds eleven characters to name a Job, whose name may have 63.
         if object.value.name().len() > 52 {
-            object.get("metadata.name").invalid("must be no more than 52 characters");
+            object
+                .get("metadata.name")
+                .invalid("must be no more than 52 characters");
         }
         super::warn_of_odd_name(object, POD_NAMES);
     }
@@ -56,7 +66,9 @@ fn time_zone(zone: &Field) {
         return zone.invalid("timeZone must be nil or non-empty string");
     }
     if zone.str().eq_ignore_ascii_case("Local") {
-        zone.invalid("timeZone must be an explicit time zone as defined in https://www.iana.org/time-zones");
+        zone.invalid(
+            "timeZone must be an explicit time zone as defined in https://www.iana.org/time-zones",
+        );
     }
     if kubestage_sim::time_zone(zone.str()).is_none() {
         zone.invalid(format_args!("unknown time zone {}", zone.str()));

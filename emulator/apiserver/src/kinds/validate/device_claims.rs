@@ -58,7 +58,10 @@ fn devices(devices: &Field) {
     each_of(&devices.get("constraints"), MAX_ITEMS, |constraint| {
         references(&constraint.get("requests"), requests.value);
         let matched = constraint.get("matchAttribute");
-        let Some(name) = [matched, constraint.get("distinctAttribute")].into_iter().find(Field::is_set) else {
+        let Some(name) = [matched, constraint.get("distinctAttribute")]
+            .into_iter()
+            .find(Field::is_set)
+        else {
             return matched.required("");
         };
         attribute_name(&name, name.str());
@@ -83,19 +86,25 @@ fn request(request: &Field) {
     request.if_set("exactly", exact_request);
     match (choices.is_set(), request.has("exactly")) {
         (false, false) => request.required(ONE_FORM),
-        (true, true) => {
-            request.error_showing(Reason::Invalid, "null", format_args!("{ONE_FORM}, but multiple fields are set"))
-        }
+        (true, true) => request.error_showing(
+            Reason::Invalid,
+            "null",
+            format_args!("{ONE_FORM}, but multiple fields are set"),
+        ),
         _ => {}
     }
 }
 
 fn exact_request(request: &Field) {
-    request.get("deviceClassName").check_required(names::dns_subdomain);
+    request
+        .get("deviceClassName")
+        .check_required(names::dns_subdomain);
     each_of(&request.get("selectors"), MAX_ITEMS, selector);
     let count = request.get("count");
     match request.text("allocationMode") {
-        "All" if count.is_set() => count.invalid("must not be specified when allocationMode is 'All'"),
+        "All" if count.is_set() => {
+            count.invalid("must not be specified when allocationMode is 'All'")
+        }
         "ExactCount" => count.positive(),
         _ => request.get("allocationMode").one_of(&["All", "ExactCount"]),
     }
@@ -108,9 +117,13 @@ fn toleration(toleration: &Field) {
     match toleration.text("operator") {
         "Exists" if value.is_set() => value.invalid("must be empty for operator `Exists`"),
         "Equal" => value.check(names::label_value),
-        _ => toleration.get("operator").required_one_of(&["Equal", "Exists"]),
+        _ => toleration
+            .get("operator")
+            .required_one_of(&["Equal", "Exists"]),
     }
-    toleration.get("effect").optional_one_of(&["NoExecute", "NoSchedule"]);
+    toleration
+        .get("effect")
+        .optional_one_of(&["NoExecute", "NoSchedule"]);
 }
 
 fn selector(selector: &Field) {
@@ -124,7 +137,9 @@ fn selector(selector: &Field) {
     match check_device_selector(expression.str()) {
         Ok(()) => {}
         Err(cause @ DeviceSelectorError::TooExpensive) => expression.forbidden(cause),
-        Err(cause @ DeviceSelectorError::Instantiation(_)) => expression.error(Reason::Internal, None, cause),
+        Err(cause @ DeviceSelectorError::Instantiation(_)) => {
+            expression.error(Reason::Internal, None, cause)
+        }
         Err(cause) => expression.invalid(cause),
     }
 }
@@ -161,9 +176,8 @@ fn reference(name: &Field, requests: &Value) {
     let parts: Vec<_> = name.str().split('/').collect();
     let found = match parts[..] {
         [request] => named(requests.list(""), request),
-        [request, choice] => {
-            named(requests.list(""), request).and_then(|request| named(request.list("firstAvailable"), choice))
-        }
+        [request, choice] => named(requests.list(""), request)
+            .and_then(|request| named(request.list("firstAvailable"), choice)),
         _ => None,
     };
     if parts.len() <= 2 {
@@ -182,16 +196,22 @@ pub(crate) fn claim_status(object: &Field, old: &Value) {
     let status = object.get("status");
     let allocation = status.get("allocation");
     let users = status.get("reservedFor");
-    each_of(&users, 256, |user| user.require_all(&["resource", "name", "uid"]));
+    each_of(&users, 256, |user| {
+        user.require_all(&["resource", "name", "uid"])
+    });
     strictly_unique(&users, "uid");
     let reports = status.get("devices");
     for report in reports.items() {
         device_report(&report, allocation.value.list("devices.results"));
     }
     for report in repeats(&reports, device_id) {
-        report.get("deviceID").error_showing(Reason::Duplicate, DEVICE_ID, "");
+        report
+            .get("deviceID")
+            .error_showing(Reason::Duplicate, DEVICE_ID, "");
     }
-    let has_new_user = users.items().any(|user| !old.list("status.reservedFor").contains(user.value));
+    let has_new_user = users
+        .items()
+        .any(|user| !old.list("status.reservedFor").contains(user.value));
     if users.is_set() && !allocation.is_set() {
         users.forbidden("may not be specified when `allocated` is not set");
     } else if has_new_user && object.value.is_terminating() {
@@ -221,7 +241,9 @@ fn new_allocation(allocation: &Field, requests: &Value) {
         device_names(result);
     });
     each_of(&allocation.get("devices.config"), 2 * MAX_ITEMS, |config| {
-        config.get("source").required_one_of(&["FromClaim", "FromClass"]);
+        config
+            .get("source")
+            .required_one_of(&["FromClaim", "FromClass"]);
         references(&config.get("requests"), requests);
         configuration(config);
     });
@@ -231,8 +253,15 @@ fn new_allocation(allocation: &Field, requests: &Value) {
 /// Checks what a driver reports about a device that is allocated to the claim.
 fn device_report(report: &Field, allocated: &[Value]) {
     device_names(report);
-    if !allocated.iter().any(|result| device_id(result) == device_id(report.value)) {
-        report.error_showing(Reason::Invalid, DEVICE_ID, "must be an allocated device in the claim");
+    if !allocated
+        .iter()
+        .any(|result| device_id(result) == device_id(report.value))
+    {
+        report.error_showing(
+            Reason::Invalid,
+            DEVICE_ID,
+            "must be an allocated device in the claim",
+        );
     }
     report.get("conditions").at_most_items(8);
     conditions(&report.get("conditions"));
@@ -240,6 +269,8 @@ fn device_report(report: &Field, allocated: &[Value]) {
     let network = report.get("networkData");
     network.get("interfaceName").at_most_bytes(256);
     network.get("hardwareAddress").at_most_bytes(128);
-    each_of(&network.get("ips"), 16, |ip| ip.check(address::interface_address));
+    each_of(&network.get("ips"), 16, |ip| {
+        ip.check(address::interface_address)
+    });
     strictly_unique(&network.get("ips"), "");
 }

@@ -16,7 +16,8 @@ use super::{driver_name, driver_name_in, strictly_unique};
 use crate::field::Field;
 use crate::names;
 
-const ONE_PLACE: &str = "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required";
+const ONE_PLACE: &str =
+    "exactly one of `nodeName`, `nodeSelector`, `allNodes`, `perDeviceNodeSelection` is required";
 
 pub(super) fn pool_name(name: &Field) {
     if name.require() {
@@ -44,7 +45,11 @@ pub(super) fn attribute_name(field: &Field, name: &str) {
             } else {
                 driver_name_in(field, domain)
             }
-            if rest.is_empty() { field.required("the name must not be empty") } else { identifier(rest) }
+            if rest.is_empty() {
+                field.required("the name must not be empty")
+            } else {
+                identifier(rest)
+            }
         }
         _ => {}
     }
@@ -55,7 +60,8 @@ pub(crate) fn slice(object: &Field, old: Option<&Value>) {
     driver_name(&spec.get("driver"));
     pool_name(&spec.get("pool.name"));
     spec.get("pool.resourceSliceCount").positive();
-    spec.get("pool.generation").at_least(0, "must be greater than or equal to zero");
+    spec.get("pool.generation")
+        .at_least(0, "must be greater than or equal to zero");
     if let Some(old) = old {
         for path in &["spec.pool.name", "spec.driver", "spec.nodeName"] {
             object.immutable(path, old);
@@ -74,7 +80,9 @@ pub(crate) fn slice(object: &Field, old: Option<&Value>) {
 fn nodes(spec: &Field) {
     let mut given = Vec::new();
     match spec.find("nodeName") {
-        Some(name) if name.is_empty() => name.invalid("must be either unset or set to a non-empty string"),
+        Some(name) if name.is_empty() => {
+            name.invalid("must be either unset or set to a non-empty string")
+        }
         Some(name) => {
             name.check(names::dns_subdomain);
             given.push("`nodeName`");
@@ -91,7 +99,9 @@ fn nodes(spec: &Field) {
     }
     match spec.value["allNodes"].as_bool() {
         Some(true) => given.push("`allNodes`"),
-        Some(false) => spec.get("allNodes").invalid("must be either unset or set to true"),
+        Some(false) => spec
+            .get("allNodes")
+            .invalid("must be either unset or set to true"),
         None => {}
     }
     match given.len() {
@@ -110,13 +120,19 @@ fn device(device: &Field) {
     let capacity = device.get("capacity");
     let count = attributes.len() + capacity.len();
     if count > 32 {
-        device.invalid_value(count, "the total number of attributes and capacities must not exceed 32");
+        device.invalid_value(
+            count,
+            "the total number of attributes and capacities must not exceed 32",
+        );
     }
     for (name, entry) in attributes.entries().chain(capacity.entries()) {
         attribute_name(&entry, name);
     }
     for (_, attribute) in attributes.entries() {
-        if let Some(version) = attribute.find("version").filter(|version| !is_semantic_version(version.str())) {
+        if let Some(version) = attribute
+            .find("version")
+            .filter(|version| !is_semantic_version(version.str()))
+        {
             version.invalid("must be a string compatible with semver.org spec 2.0.0");
         }
         for text in attribute.find_all(&["string", "version"]) {
@@ -135,7 +151,8 @@ fn is_semantic_version(text: &str) -> bool {
         let number = "(0|[1-9][0-9]*)";
         let word = "[0-9A-Za-z-]";
         let stage = format!("({number}|[0-9]*[A-Za-z-]{word}*)");
-        let pattern = format!(r"^{number}(\.{number}){{2}}(-{stage}(\.{stage})*)?(\+{word}+(\.{word}+)*)?$");
+        let pattern =
+            format!(r"^{number}(\.{number}){{2}}(-{stage}(\.{stage})*)?(\+{word}+(\.{word}+)*)?$");
         Regex::new(&pattern).expect("a valid pattern")
     });
     FORMAT.is_match(text)

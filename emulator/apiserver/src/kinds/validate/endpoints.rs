@@ -14,8 +14,8 @@ use crate::json::Json;
 use crate::names;
 
 pub(crate) fn endpoints(object: &Field, _: Option<&Value>) {
-    let is_from_controller =
-        object.value["metadata"]["labels"]["endpoints.kubernetes.io/managed-by"] == "endpoint-controller";
+    let is_from_controller = object.value["metadata"]["labels"]["endpoints.kubernetes.io/managed-by"]
+        == "endpoint-controller";
     object.each("subsets", |subset| {
         if !subset.has("addresses") && !subset.has("notReadyAddresses") {
             subset.required("must specify `addresses` or `notReadyAddresses`");
@@ -56,11 +56,19 @@ pub(crate) fn slice(object: &Field, old: Option<&Value>) {
     }
     match old {
         Some(old) => object.immutable("addressType", old),
-        None if of_type.str() == "FQDN" => object.get("spec.addressType").warn("FQDN endpoints are deprecated"),
+        None if of_type.str() == "FQDN" => object
+            .get("spec.addressType")
+            .warn("FQDN endpoints are deprecated"),
         None => {}
     }
-    let manager = object.value["metadata"]["labels"]["endpointslice.kubernetes.io/managed-by"].text("");
-    if !["endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io"].contains(&manager) {
+    let manager =
+        object.value["metadata"]["labels"]["endpointslice.kubernetes.io/managed-by"].text("");
+    if ![
+        "endpointslice-controller.k8s.io",
+        "endpointslicemirroring-controller.k8s.io",
+    ]
+    .contains(&manager)
+    {
         for each in endpoints.items() {
             each.each("addresses", address::warn_of_ip);
         }
@@ -80,8 +88,10 @@ fn endpoint(endpoint: &Field, of_type: &str) {
     }
     endpoint.get("nodeName").check_if_set(names::dns_subdomain);
     endpoint.get("hostname").check_if_set(names::dns_label);
-    let hints: [(_, names::Rule); 2] =
-        [("hints.forZones", names::label_value), ("hints.forNodes", names::dns_subdomain)];
+    let hints: [(_, names::Rule); 2] = [
+        ("hints.forZones", names::label_value),
+        ("hints.forNodes", names::dns_subdomain),
+    ];
     for (path, rule) in hints {
         let list = endpoint.get(path);
         if !passes(&list, |list| list.at_most_items(8)) {
@@ -95,11 +105,18 @@ fn endpoint(endpoint: &Field, of_type: &str) {
 }
 
 fn ip_of_family(ip: &Field, family: &str) {
-    if !passes(ip, |ip| ip.check(if family == "IPv4" { address::ip } else { address::strict_ip })) {
+    if !passes(ip, |ip| {
+        ip.check(if family == "IPv4" {
+            address::ip
+        } else {
+            address::strict_ip
+        })
+    }) {
         return;
     }
     if address::parse_ip(ip.str()).is_some_and(|parsed| parsed.is_ipv4() != (family == "IPv4")) {
-        ip.on_parent().invalid(format_args!("must be an {family} address"));
+        ip.on_parent()
+            .invalid(format_args!("must be an {family} address"));
     }
     address::routable(ip);
 }
@@ -113,7 +130,10 @@ fn domain_name(field: &Field) {
     if !problems.is_empty() {
         field.invalid_value(name, problems.join(","));
     } else if !name.contains('.') {
-        field.invalid_value(name, "should be a domain with at least two segments separated by dots");
+        field.invalid_value(
+            name,
+            "should be a domain with at least two segments separated by dots",
+        );
     } else if let Some(label) = name.split('.').find(|label| label.len() > 63) {
         field.check_text(label, names::dns_label);
     }

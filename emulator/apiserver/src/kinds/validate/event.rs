@@ -18,19 +18,37 @@ fn by_core_name<'a>(event: &'a Field<'a>, core: &'a str) -> Field<'a> {
 }
 
 fn new_name(core: &str) -> &str {
-    EVENT_NAMES.iter().find(|(name, _)| *name == core).map_or(core, |(_, new)| new)
+    EVENT_NAMES
+        .iter()
+        .find(|(name, _)| *name == core)
+        .map_or(core, |(_, new)| new)
 }
 
 pub(crate) fn core(event: &Field, _: Option<&Value>) {
-    shared(event, &event.get("involvedObject"), &event.get("message"), &event.get("reportingComponent"));
+    shared(
+        event,
+        &event.get("involvedObject"),
+        &event.get("message"),
+        &event.get("reportingComponent"),
+    );
 }
 
 pub(crate) fn event(event: &Field, old: Option<&Value>) {
     let controller = event.get("reportingController");
-    shared(event, &by_core_name(event, "involvedObject"), &by_core_name(event, "message"), &controller);
-    if let Some(series) = event.find("series").filter(|series| old.is_none_or(|old| old["series"] != *series.value)) {
+    shared(
+        event,
+        &by_core_name(event, "involvedObject"),
+        &by_core_name(event, "message"),
+        &controller,
+    );
+    if let Some(series) = event
+        .find("series")
+        .filter(|series| old.is_none_or(|old| old["series"] != *series.value))
+    {
         if series.value.int("count") < 2 {
-            series.get("count").invalid_value("", "should be at least 2");
+            series
+                .get("count")
+                .invalid_value("", "should be at least 2");
         }
         series.get("lastObservedTime").require();
     }
@@ -39,7 +57,10 @@ pub(crate) fn event(event: &Field, old: Option<&Value>) {
     let Some(old) = old else {
         event.get("eventTime").require();
         if !["Normal", "Warning"].contains(&event.text("type")) {
-            event.get("type").invalid_value("", format_args!("has invalid value: {}", event.text("type")));
+            event.get("type").invalid_value(
+                "",
+                format_args!("has invalid value: {}", event.text("type")),
+            );
         }
         for core in legacy {
             let field = by_core_name(event, core);
@@ -49,7 +70,16 @@ pub(crate) fn event(event: &Field, old: Option<&Value>) {
         }
         return;
     };
-    let fixed = ["involvedObject", "reason", "message", "type", "eventTime", "action", "related", "reportingInstance"];
+    let fixed = [
+        "involvedObject",
+        "reason",
+        "message",
+        "type",
+        "eventTime",
+        "action",
+        "related",
+        "reportingInstance",
+    ];
     for core in fixed.into_iter().chain(legacy) {
         let field = by_core_name(event, core);
         if *field.value == old[new_name(core)] {
@@ -72,7 +102,9 @@ fn shared(event: &Field, subject: &Field, message: &Field, controller: &Field) {
         (namespace, own) => namespace == own || has_time,
     };
     if !is_at_home {
-        subject.get("namespace").invalid_value(subject.text("namespace"), "does not match event.namespace");
+        subject
+            .get("namespace")
+            .invalid_value(subject.text("namespace"), "does not match event.namespace");
     }
     if !has_time {
         return;

@@ -17,7 +17,9 @@ const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 pub(crate) fn ingress(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     if !spec.has("rules") && !spec.has("defaultBackend") {
-        spec.get("rules").on_parent().invalid("either `defaultBackend` or `rules` must be specified");
+        spec.get("rules")
+            .on_parent()
+            .invalid("either `defaultBackend` or `rules` must be specified");
     }
     spec.if_set("defaultBackend", backend);
     spec.each("rules", |rule| {
@@ -38,13 +40,20 @@ pub(crate) fn ingress(object: &Field, old: Option<&Value>) {
     if old.is_some() {
         return;
     }
-    let Some(annotated) = object.value.annotation(CLASS_ANNOTATION) else { return };
+    let Some(annotated) = object.value.annotation(CLASS_ANNOTATION) else {
+        return;
+    };
     if !class.is_set() {
         let advice = "is deprecated, please use 'spec.ingressClassName' instead";
-        object.report.warn(format_args!("annotation {CLASS_ANNOTATION:?} {advice}"));
+        object
+            .report
+            .warn(format_args!("annotation {CLASS_ANNOTATION:?} {advice}"));
     } else if class.str() != annotated {
         let problem = "must match `ingressClassName` when both are specified";
-        object.get("annotations").child(CLASS_ANNOTATION).invalid_value(annotated, problem);
+        object
+            .get("annotations")
+            .child(CLASS_ANNOTATION)
+            .invalid_value(annotated, problem);
     }
 }
 
@@ -53,7 +62,11 @@ pub(crate) fn status(object: &Field, _: &Value) {
 }
 
 fn host(host: &Field) {
-    host.check(if host.str().contains('*') { names::wildcard_subdomain } else { names::dns_subdomain });
+    host.check(if host.str().contains('*') {
+        names::wildcard_subdomain
+    } else {
+        names::dns_subdomain
+    });
 }
 
 fn route(route: &Field) {
@@ -64,15 +77,22 @@ fn route(route: &Field) {
     }
     of_type.one_of(&["Exact", "ImplementationSpecific", "Prefix"]);
     let is_literal = matches!(of_type.str(), "Exact" | "Prefix");
-    let must_be_absolute = is_literal || (path.is_set() && of_type.str() == "ImplementationSpecific");
+    let must_be_absolute =
+        is_literal || (path.is_set() && of_type.str() == "ImplementationSpecific");
     if must_be_absolute && !path.str().starts_with('/') {
         path.invalid("must be an absolute path");
     }
     if is_literal {
-        for part in ["//", "/./", "/../", "%2f", "%2F"].into_iter().filter(|part| path.str().contains(part)) {
+        for part in ["//", "/./", "/../", "%2f", "%2F"]
+            .into_iter()
+            .filter(|part| path.str().contains(part))
+        {
             path.invalid(format_args!("must not contain '{part}'"));
         }
-        for end in ["/..", "/."].into_iter().filter(|end| path.str().ends_with(end)) {
+        for end in ["/..", "/."]
+            .into_iter()
+            .filter(|end| path.str().ends_with(end))
+        {
             path.invalid(format_args!("cannot end with '{end}'"));
         }
     }
@@ -81,12 +101,21 @@ fn route(route: &Field) {
 
 fn backend(backend: &Field) {
     match (backend.find("resource"), backend.has("service")) {
-        (Some(_), true) => return backend.invalid_value("", "cannot set both resource and service backends"),
-        (None, false) => return backend.invalid_value("", "resource or service backend is required"),
+        (Some(_), true) => {
+            return backend.invalid_value("", "cannot set both resource and service backends");
+        }
+        (None, false) => {
+            return backend.invalid_value("", "resource or service backend is required");
+        }
         (Some(resource), false) => return reference(&resource),
-        (None, true) => backend.get("service.name").check_required(names::dns_1035_label),
+        (None, true) => backend
+            .get("service.name")
+            .check_required(names::dns_1035_label),
     }
-    match (backend.find("service.port.name"), backend.find("service.port.number")) {
+    match (
+        backend.find("service.port.name"),
+        backend.find("service.port.number"),
+    ) {
         (Some(_), Some(_)) => backend.invalid_value("", "cannot set both port name & port number"),
         (Some(either), None) | (None, Some(either)) => port_or_name(&either),
         (None, None) => backend.required("port name or number is required"),
@@ -106,13 +135,19 @@ pub(crate) fn class(object: &Field, old: Option<&Value>) {
     let controller = object.get("spec.controller");
     controller.at_most_bytes(250);
     domain_prefixed_path(&controller);
-    let Some(parameters) = object.find("spec.parameters") else { return };
+    let Some(parameters) = object.find("spec.parameters") else {
+        return;
+    };
     reference(&parameters);
     let namespace = parameters.get("namespace");
     match parameters.text("scope") {
         "Namespace" if namespace.is_set() => namespace.check(names::dns_label),
         "Namespace" => namespace.required("`parameters.scope` is set to 'Namespace'"),
-        "Cluster" => parameters.forbid_all(&["namespace"], "`parameters.scope` is set to 'Cluster'"),
-        _ => parameters.get("scope").unsupported(&["Cluster", "Namespace"]),
+        "Cluster" => {
+            parameters.forbid_all(&["namespace"], "`parameters.scope` is set to 'Cluster'")
+        }
+        _ => parameters
+            .get("scope")
+            .unsupported(&["Cluster", "Namespace"]),
     }
 }

@@ -10,7 +10,9 @@ use std::ops::RangeInclusive;
 use serde_json::{Value, json};
 
 use super::workloads::{POD_NAMES, matches_template};
-use super::{CONDITION_STATUSES, domain_prefixed_path, is_new_generation, non_negative, passes, pod, repeats};
+use super::{
+    CONDITION_STATUSES, domain_prefixed_path, is_new_generation, non_negative, passes, pod, repeats,
+};
 use crate::field::Field;
 use crate::json::Json;
 use crate::kinds::meta;
@@ -45,7 +47,10 @@ pub(super) enum IndexError {
 }
 
 /// Reads a list such as `1,3-5`, whose indexes must rise and stay below `completions`.
-pub(super) fn parse_indexes(text: &str, completions: i64) -> Result<Vec<RangeInclusive<i64>>, IndexError> {
+pub(super) fn parse_indexes(
+    text: &str,
+    completions: i64,
+) -> Result<Vec<RangeInclusive<i64>>, IndexError> {
     if text.is_empty() {
         return Ok(Vec::new());
     }
@@ -54,7 +59,13 @@ pub(super) fn parse_indexes(text: &str, completions: i64) -> Result<Vec<RangeInc
         Ok(_) => Err(IndexError::TooLarge(text.to_owned())),
         Err(_) => Err(IndexError::Number(text.to_owned())),
     };
-    let increasing = |low: i64, high: i64| if low < high { Ok(()) } else { Err(IndexError::Order(low, high)) };
+    let increasing = |low: i64, high: i64| {
+        if low < high {
+            Ok(())
+        } else {
+            Err(IndexError::Order(low, high))
+        }
+    };
     let mut intervals: Vec<RangeInclusive<i64>> = Vec::new();
     for fragment in text.split(',') {
         let interval = match fragment.split('-').collect::<Vec<_>>()[..] {
@@ -89,8 +100,12 @@ pub(crate) fn job(object: &Field, old: Option<&Value>) {
     }
     let completions = spec.value.int("completions");
     let longest_hostname = format!("{}-{}", object.value.name(), completions - 1);
-    if spec.text("completionMode") == "Indexed" && completions > 0 && !names::dns_label(&longest_hostname).is_empty() {
-        let problem = format!("will not able to create pod with invalid DNS label: {longest_hostname}");
+    if spec.text("completionMode") == "Indexed"
+        && completions > 0
+        && !names::dns_label(&longest_hostname).is_empty()
+    {
+        let problem =
+            format!("will not able to create pod with invalid DNS label: {longest_hostname}");
         object.get("metadata.name").invalid(problem);
     }
     match old {
@@ -107,19 +122,30 @@ fn generated_selector(object: &Field, old: Option<&Value>, is_readable: bool) {
     let labels = object.get("spec.template.metadata.labels");
     let mut generated = json!({});
     let has_prefixed = |job: &Value| {
-        let keys = ["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
-        keys.iter().all(|key| job.at("spec.template.metadata.labels").get(key).is_some())
+        let keys = [
+            "batch.kubernetes.io/controller-uid",
+            "batch.kubernetes.io/job-name",
+        ];
+        keys.iter()
+            .all(|key| job.at("spec.template.metadata.labels").get(key).is_some())
     };
     // A Job from before the prefixed labels existed is not required to gain them.
-    let prefixes: &[_] = if old.is_none_or(has_prefixed) { &["", "batch.kubernetes.io/"] } else { &[""] };
+    let prefixes: &[_] = if old.is_none_or(has_prefixed) {
+        &["", "batch.kubernetes.io/"]
+    } else {
+        &[""]
+    };
     for prefix in prefixes {
-        for (name, expected) in [("controller-uid", object.text("metadata.uid")), ("job-name", object.value.name())] {
+        for (name, expected) in [
+            ("controller-uid", object.text("metadata.uid")),
+            ("job-name", object.value.name()),
+        ] {
             let key = format!("{prefix}{name}");
             match labels.key(&key) {
                 label if !label.is_set() => label.required(format_args!("must be '{expected}'")),
-                label if label.str() != expected => {
-                    label.with(labels.value).invalid(format_args!("must be '{expected}'"))
-                }
+                label if label.str() != expected => label
+                    .with(labels.value)
+                    .invalid(format_args!("must be '{expected}'")),
                 _ => {}
             }
             generated["metadata"]["labels"][key] = expected.into();
@@ -135,7 +161,8 @@ fn generated_selector(object: &Field, old: Option<&Value>, is_readable: bool) {
 pub(super) fn spec(spec: &Field) {
     non_negative(spec, &COUNTS);
     if spec.has("maxFailedIndexes") {
-        spec.get("backoffLimitPerIndex").require_because("when maxFailedIndexes is specified");
+        spec.get("backoffLimitPerIndex")
+            .require_because("when maxFailedIndexes is specified");
     }
     if let Some(manager) = spec.find("managedBy") {
         domain_prefixed_path(&manager);
@@ -151,16 +178,27 @@ pub(super) fn spec(spec: &Field) {
                 field.invalid("requires indexed completion mode");
             }
         }
-        spec.if_set("successPolicy", |policy| policy.invalid("requires indexed completion mode"));
+        spec.if_set("successPolicy", |policy| {
+            policy.invalid("requires indexed completion mode")
+        });
     }
     let has_policy = spec.has("podFailurePolicy");
     spec.get("podFailurePolicy.rules").at_most_items(20);
-    spec.each("podFailurePolicy.rules", |rule| failure_rule(rule, spec.value));
-    let replacements: &[_] = if has_policy { &["Failed"] } else { &["Failed", "TerminatingOrFailed"] };
-    spec.get("podReplacementPolicy").optional_one_of(replacements);
+    spec.each("podFailurePolicy.rules", |rule| {
+        failure_rule(rule, spec.value)
+    });
+    let replacements: &[_] = if has_policy {
+        &["Failed"]
+    } else {
+        &["Failed", "TerminatingOrFailed"]
+    };
+    spec.get("podReplacementPolicy")
+        .optional_one_of(replacements);
     pod::template(&spec.get("template"));
     match spec.get("template.spec.restartPolicy") {
-        policy if policy.str() == "Always" => policy.required(r#"valid values: "OnFailure", "Never""#),
+        policy if policy.str() == "Always" => {
+            policy.required(r#"valid values: "OnFailure", "Never""#)
+        }
         policy if policy.str() == "OnFailure" && has_policy => {
             policy.invalid(r#"only "Never" is supported when podFailurePolicy is specified"#);
         }
@@ -169,7 +207,8 @@ pub(super) fn spec(spec: &Field) {
 }
 
 pub(super) fn warn(spec: &Field) {
-    let is_vast = spec.value.int("completions") > MANY_COMPLETIONS && spec.value.int("parallelism") > 10_000;
+    let is_vast =
+        spec.value.int("completions") > MANY_COMPLETIONS && spec.value.int("parallelism") > 10_000;
     if spec.text("completionMode") == "Indexed" && is_vast {
         spec.warn(
             "In Indexed Jobs with a number of completions higher than 10^5 and a parallelism higher than 10^4, \
@@ -184,9 +223,15 @@ fn indexed(spec: &Field) {
     let parallelism = spec.get("parallelism");
     let failures = spec.get("maxFailedIndexes");
     completions.require_because("when completion mode is Indexed");
-    parallelism.at_most(100_000, "must be less than or equal to 100000 when completion mode is Indexed");
+    parallelism.at_most(
+        100_000,
+        "must be less than or equal to 100000 when completion mode is Indexed",
+    );
     if completions.is_set() && failures.is_set() {
-        failures.at_most(completions.int(), "must be less than or equal to completions");
+        failures.at_most(
+            completions.int(),
+            "must be less than or equal to completions",
+        );
     }
     failures.at_most(100_000, "must be less than or equal to 100000");
     if completions.int() > MANY_COMPLETIONS && spec.has("backoffLimitPerIndex") {
@@ -197,7 +242,9 @@ fn indexed(spec: &Field) {
     }
     if spec.has("successPolicy") {
         let rules = spec.get("successPolicy.rules");
-        rules.require_because("at least one rules must be specified when the successPolicy is specified");
+        rules.require_because(
+            "at least one rules must be specified when the successPolicy is specified",
+        );
         rules.at_most_items(20);
         for rule in rules.items() {
             success_rule(&rule, completions.int());
@@ -218,14 +265,22 @@ fn success_rule(rule: &Field, completions: i64) {
             Vec::new()
         }
     };
-    let Some(count) = rule.find("succeededCount") else { return };
+    let Some(count) = rule.find("succeededCount") else {
+        return;
+    };
     let at_most = |highest: i64, what: &str| {
-        count.at_most(highest, format_args!("must be less than or equal to {highest} (the number of {what})"));
+        count.at_most(
+            highest,
+            format_args!("must be less than or equal to {highest} (the number of {what})"),
+        );
     };
     count.non_negative();
     at_most(completions, "specified completions");
     if indexes.is_set() {
-        let listed = intervals.iter().map(|interval| interval.end() - interval.start() + 1).sum();
+        let listed = intervals
+            .iter()
+            .map(|interval| interval.end() - interval.start() + 1)
+            .sum();
         at_most(listed, "indexes in the specified succeededIndexes field");
     }
 }
@@ -233,7 +288,10 @@ fn success_rule(rule: &Field, completions: i64) {
 /// Requires one of `supported`. The error for a missing value lists them too.
 fn choice(field: &Field, supported: &[&str]) {
     if field.is_empty() {
-        field.required(format_args!("valid values: [\"{}\"]", supported.join("\" \"")));
+        field.required(format_args!(
+            "valid values: [\"{}\"]",
+            supported.join("\" \"")
+        ));
     } else {
         field.one_of(supported);
     }
@@ -254,8 +312,12 @@ fn failure_rule(rule: &Field, spec: &Value) {
         choice(&pattern.get("status"), &CONDITION_STATUSES);
     });
     match (rule.has("onExitCodes"), rule.has("onPodConditions")) {
-        (true, true) => rule.refuse("specifying both OnExitCodes and OnPodConditions is not supported"),
-        (false, false) => rule.refuse("specifying one of OnExitCodes and OnPodConditions is required"),
+        (true, true) => {
+            rule.refuse("specifying both OnExitCodes and OnPodConditions is not supported")
+        }
+        (false, false) => {
+            rule.refuse("specifying one of OnExitCodes and OnPodConditions is required")
+        }
         _ => {}
     }
 }
@@ -263,7 +325,10 @@ fn failure_rule(rule: &Field, spec: &Value) {
 fn exit_codes(requirement: &Field, pod_spec: &Value) {
     choice(&requirement.get("operator"), &["In", "NotIn"]);
     if let Some(name) = requirement.find("containerName") {
-        let mut containers = pod_spec.list("containers").iter().chain(pod_spec.list("initContainers"));
+        let mut containers = pod_spec
+            .list("containers")
+            .iter()
+            .chain(pod_spec.list("initContainers"));
         if !containers.any(|container| container["name"] == *name.value) {
             name.invalid("must be one of the container or initContainer names in the pod template");
         }
@@ -273,7 +338,10 @@ fn exit_codes(requirement: &Field, pod_spec: &Value) {
         codes.invalid("at least one value is required");
     }
     codes.at_most_items(255);
-    for zero in codes.items().filter(|code| code.int() == 0 && requirement.text("operator") == "In") {
+    for zero in codes
+        .items()
+        .filter(|code| code.int() == 0 && requirement.text("operator") == "In")
+    {
         zero.invalid("must not be 0 for the In operator");
     }
     for code in repeats(&codes, Value::as_i64) {

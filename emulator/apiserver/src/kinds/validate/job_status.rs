@@ -40,7 +40,9 @@ impl Outcome {
 }
 
 fn has_condition(job: &Value, of_type: &str, status: &str) -> bool {
-    job.list("status.conditions").iter().any(|condition| condition["type"] == of_type && condition["status"] == status)
+    job.list("status.conditions")
+        .iter()
+        .any(|condition| condition["type"] == of_type && condition["status"] == status)
 }
 
 /// One update of a Job's status.
@@ -60,7 +62,8 @@ pub(crate) fn validate(object: &Field, old: &Value) {
         old_status: &old["status"],
         now: Outcome::of(object.value),
         before: Outcome::of(old),
-        is_resuming: has_condition(old, "Suspended", "True") && has_condition(object.value, "Suspended", "False"),
+        is_resuming: has_condition(old, "Suspended", "True")
+            && has_condition(object.value, "Suspended", "False"),
     };
     change.counts();
     change.conditions();
@@ -80,7 +83,10 @@ impl Change<'_> {
 
     fn counts(&self) {
         let status = &self.status;
-        non_negative(status, &["active", "succeeded", "failed", "ready", "terminating"]);
+        non_negative(
+            status,
+            &["active", "succeeded", "failed", "ready", "terminating"],
+        );
         let uncounted = status.get("uncountedTerminatedPods");
         let mut seen = BTreeSet::new();
         for list in uncounted.find_all(&["succeeded", "failed"]) {
@@ -95,18 +101,32 @@ impl Change<'_> {
         if self.is_finished_with_new("uncountedTerminatedPods") && !uncounted.is_empty() {
             uncounted.invalid("must be empty for finished job");
         }
-        for key in ["active", "terminating"].into_iter().filter(|key| self.is_finished_with_new(key)) {
-            status.get(key).at_most(0, format_args!("{key}>0 is invalid for finished job"));
+        for key in ["active", "terminating"]
+            .into_iter()
+            .filter(|key| self.is_finished_with_new(key))
+        {
+            status
+                .get(key)
+                .at_most(0, format_args!("{key}>0 is invalid for finished job"));
         }
         if status.has("ready") && (self.touches("ready") || self.touches("active")) {
-            status.get("ready").at_most(status.value.int("active"), "cannot set more ready pods than active");
+            status.get("ready").at_most(
+                status.value.int("active"),
+                "cannot set more ready pods than active",
+            );
         }
-        status.get("failed").at_least(self.old_status.int("failed"), "cannot decrease the failed counter");
+        status.get("failed").at_least(
+            self.old_status.int("failed"),
+            "cannot decrease the failed counter",
+        );
         // An elastic Job loses successes when it is scaled down.
-        let is_elastic =
-            self.spec["completionMode"] == "Indexed" && self.spec["completions"] == self.spec["parallelism"];
+        let is_elastic = self.spec["completionMode"] == "Indexed"
+            && self.spec["completions"] == self.spec["parallelism"];
         if !is_elastic {
-            status.get("succeeded").at_least(self.old_status.int("succeeded"), "cannot decrease the succeeded counter");
+            status.get("succeeded").at_least(
+                self.old_status.int("succeeded"),
+                "cannot decrease the succeeded counter",
+            );
         }
     }
 
@@ -130,16 +150,34 @@ impl Change<'_> {
                 now.complete && !now.will_succeed && (newly_complete || before.will_succeed),
                 "cannot set Complete=True condition without the SuccessCriteriaMet=true condition",
             ),
-            (now.will_succeed && now.failed, "cannot set SuccessCriteriaMet=True and Failed=true conditions"),
-            (now.will_succeed && now.will_fail, "cannot set SuccessCriteriaMet=True and FailureTarget=true conditions"),
+            (
+                now.will_succeed && now.failed,
+                "cannot set SuccessCriteriaMet=True and Failed=true conditions",
+            ),
+            (
+                now.will_succeed && now.will_fail,
+                "cannot set SuccessCriteriaMet=True and FailureTarget=true conditions",
+            ),
             (
                 self.spec.has("successPolicy") && now.complete && !now.will_succeed,
                 "cannot set Complete=True for Job with SuccessPolicy unless SuccessCriteriaMet=True",
             ),
-            (before.failed && !now.failed, "cannot disable the terminal Failed=True condition"),
-            (before.complete && !now.complete, "cannot disable the terminal Complete=True condition"),
-            (before.will_fail && !now.will_fail, "cannot disable the terminal FailureTarget=True condition"),
-            (before.will_succeed && !now.will_succeed, "cannot disable the SuccessCriteriaMet=True condition"),
+            (
+                before.failed && !now.failed,
+                "cannot disable the terminal Failed=True condition",
+            ),
+            (
+                before.complete && !now.complete,
+                "cannot disable the terminal Complete=True condition",
+            ),
+            (
+                before.will_fail && !now.will_fail,
+                "cannot disable the terminal FailureTarget=True condition",
+            ),
+            (
+                before.will_succeed && !now.will_succeed,
+                "cannot disable the SuccessCriteriaMet=True condition",
+            ),
             (
                 before.complete && !before.will_succeed && now.will_succeed,
                 "cannot set SuccessCriteriaMet=True for Job already has Complete=true conditions",
@@ -161,7 +199,10 @@ impl Change<'_> {
             }
         }
         // Decoding has put times in canonical form, so their texts sort as the times do.
-        if (self.touches("startTime") || self.touches("completionTime")) && end.is_set() && end.str() < start.str() {
+        if (self.touches("startTime") || self.touches("completionTime"))
+            && end.is_set()
+            && end.str() < start.str()
+        {
             end.invalid("must be equal to or after `startTime`");
         }
         let has_nothing_to_start = self.spec.flag("suspend") && self.spec["completions"] == 0;
@@ -184,17 +225,25 @@ impl Change<'_> {
         let completed = self.status.get("completedIndexes");
         let failed = self.status.get("failedIndexes");
         let has_limit_per_index = self.spec.has("backoffLimitPerIndex");
-        if self.touches("completedIndexes") && completed.is_set() && self.spec["completionMode"] != "Indexed" {
-            completed.invalid("cannot set non-empty completedIndexes when non-indexed completion mode");
+        if self.touches("completedIndexes")
+            && completed.is_set()
+            && self.spec["completionMode"] != "Indexed"
+        {
+            completed
+                .invalid("cannot set non-empty completedIndexes when non-indexed completion mode");
         }
         if self.touches("failedIndexes") && failed.is_set() && !has_limit_per_index {
             failed.invalid("cannot set non-null failedIndexes when backoffLimitPerIndex is null");
         }
-        let Some(completions) = self.spec["completions"].as_i64() else { return };
+        let Some(completions) = self.spec["completions"].as_i64() else {
+            return;
+        };
         let parse = |key: &str, is_checked: bool| {
             parse_indexes(self.status.text(key), completions).unwrap_or_else(|cause| {
                 if is_checked && self.touches(key) {
-                    self.status.get(key).invalid(format_args!("error parsing {key}: {cause}"));
+                    self.status
+                        .get(key)
+                        .invalid(format_args!("error parsing {key}: {cause}"));
                 }
                 Vec::new()
             })
@@ -202,13 +251,16 @@ impl Change<'_> {
         let successes = parse("completedIndexes", true);
         let failures = parse("failedIndexes", has_limit_per_index);
         let overlaps = failures.iter().flat_map(|failure| {
-            let touching =
-                successes.iter().filter(|each| each.start() <= failure.end() && failure.start() <= each.end());
+            let touching = successes
+                .iter()
+                .filter(|each| each.start() <= failure.end() && failure.start() <= each.end());
             touching.map(|success| success.start().max(failure.start()))
         });
         let is_touched = self.touches("completedIndexes") || self.touches("failedIndexes");
         if is_touched && let Some(index) = overlaps.min() {
-            failed.invalid(format_args!("failedIndexes and completedIndexes overlap at index: {index}"));
+            failed.invalid(format_args!(
+                "failedIndexes and completedIndexes overlap at index: {index}"
+            ));
         }
     }
 }

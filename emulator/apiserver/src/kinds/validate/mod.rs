@@ -55,9 +55,13 @@ const PROTOCOLS: [&str; 3] = ["SCTP", "TCP", "UDP"];
 const CONDITION_STATUSES: [&str; 3] = ["False", "True", "Unknown"];
 
 /// The items of a list whose `key` repeats that of an earlier one.
-fn repeats<'a, K: Ord>(list: &'a Field<'a>, key: impl Fn(&'a Value) -> K) -> impl Iterator<Item = Field<'a>> {
+fn repeats<'a, K: Ord>(
+    list: &'a Field<'a>,
+    key: impl Fn(&'a Value) -> K,
+) -> impl Iterator<Item = Field<'a>> {
     let mut seen = BTreeSet::new();
-    list.items().filter(move |item| !seen.insert(key(item.value)))
+    list.items()
+        .filter(move |item| !seen.insert(key(item.value)))
 }
 
 /// Reports each item whose text at `key` repeats that of an earlier one, unless it is empty.
@@ -96,7 +100,10 @@ fn warn_of_odd_name(object: &Field, used_in: &str) {
     let problems = names::dns_label(name.str());
     if !problems.is_empty() {
         let advice = "which can result in surprising behavior; a DNS label is recommended";
-        name.warn(format_args!("this is used in {used_in}, {advice}: [{}]", problems.join(" ")));
+        name.warn(format_args!(
+            "this is used in {used_in}, {advice}: [{}]",
+            problems.join(" ")
+        ));
     }
 }
 
@@ -118,13 +125,19 @@ fn port_number(port: &Field) {
 }
 
 fn port_or_name(port: &Field) {
-    if port.value.is_string() { port.check(names::port_name) } else { port_number(port) }
+    if port.value.is_string() {
+        port.check(names::port_name)
+    } else {
+        port_number(port)
+    }
 }
 
 /// The number in an amount such as `3` or `"25%"`. A malformed amount gives 0, and `int_or_percent`
 /// reports it.
 fn amount(value: &Value) -> i64 {
-    value.as_i64().unwrap_or_else(|| value.text("").trim_end_matches('%').parse().unwrap_or(0))
+    value
+        .as_i64()
+        .unwrap_or_else(|| value.text("").trim_end_matches('%').parse().unwrap_or(0))
 }
 
 fn int_or_percent(field: &Field) {
@@ -164,7 +177,11 @@ fn domain_prefixed_path(field: &Field) {
     if !field.require() {
         return;
     }
-    match field.str().split_once('/').filter(|(domain, path)| !domain.is_empty() && !path.is_empty()) {
+    match field
+        .str()
+        .split_once('/')
+        .filter(|(domain, path)| !domain.is_empty() && !path.is_empty())
+    {
         None => field.invalid("must be a domain-prefixed path (such as \"acme.io/foo\")"),
         Some((domain, path)) => {
             field.check_text(domain, names::dns_subdomain);
@@ -190,15 +207,23 @@ fn driver_name_in(field: &Field, name: &str) {
 /// The lifetime of a service account token.
 fn token_lifetime(seconds: &Field) {
     seconds.at_least(600, "may not specify a duration less than 10 minutes");
-    seconds.at_most(1 << 32, "may not specify a duration larger than 2^32 seconds");
+    seconds.at_most(
+        1 << 32,
+        "may not specify a duration larger than 2^32 seconds",
+    );
 }
 
 /// The metadata in a template for claims, which has only labels and annotations.
 fn template_metadata(metadata: &Field) {
     meta::annotations(&metadata.get("annotations"));
     meta::labels(&metadata.get("labels"));
-    for (key, _) in metadata.entries().filter(|(key, _)| !["annotations", "labels"].contains(key)) {
-        metadata.get(if key == "uid" { "uID" } else { key }).forbidden("cannot be set");
+    for (key, _) in metadata
+        .entries()
+        .filter(|(key, _)| !["annotations", "labels"].contains(key))
+    {
+        metadata
+            .get(if key == "uid" { "uID" } else { key })
+            .forbidden("cannot be set");
     }
 }
 
@@ -208,9 +233,13 @@ fn conditions(list: &Field) {
     for condition in list.items() {
         condition.get("type").check(names::qualified_name);
         condition.get("status").one_of(&CONDITION_STATUSES);
-        condition.get("observedGeneration").at_least(0, "must be greater than or equal to zero");
+        condition
+            .get("observedGeneration")
+            .at_least(0, "must be greater than or equal to zero");
         condition.get("lastTransitionTime").require();
-        condition.get("reason").check_required(names::condition_reason);
+        condition
+            .get("reason")
+            .check_required(names::condition_reason);
         condition.get("reason").at_most_bytes(1 << 10);
         condition.get("message").at_most_bytes(32 << 10);
     }

@@ -35,7 +35,9 @@ pub(crate) fn policy(object: &Field, _: Option<&Value>) {
 fn port(port: &Field) {
     port.get("protocol").one_of(&["TCP", "UDP", "SCTP"]);
     port.if_set("port", port_or_name);
-    let Some(end) = port.find("endPort") else { return };
+    let Some(end) = port.find("endPort") else {
+        return;
+    };
     match port.value["port"].as_i64() {
         Some(start) => {
             if end.int() < start {
@@ -64,10 +66,14 @@ fn ip_block(block: &Field) {
     if block.get("cidr").require() {
         address::check_cidr(&block.get("cidr"));
     }
-    let Some(outer) = address::parse_cidr(block.text("cidr")) else { return };
+    let Some(outer) = address::parse_cidr(block.text("cidr")) else {
+        return;
+    };
     block.each("except", |except| {
         address::check_cidr(except);
-        let Some(inner) = address::parse_cidr(except.str()) else { return };
+        let Some(inner) = address::parse_cidr(except.str()) else {
+            return;
+        };
         if inner.prefix <= outer.prefix || !outer.contains(inner.network()) {
             except.invalid("must be a strict subset of `cidr`");
         }
@@ -93,7 +99,9 @@ pub(crate) fn ip_address(object: &Field, old: Option<&Value>) {
 
 pub(crate) fn service_cidr(object: &Field, old: Option<&Value>) {
     let ranges = object.get("spec.cidrs");
-    let Some(old) = old.map(|old| old.list("spec.cidrs")) else { return service_ranges(object) };
+    let Some(old) = old.map(|old| old.list("spec.cidrs")) else {
+        return service_ranges(object);
+    };
     // The one change that is allowed adds a range of the other family.
     let gains_one = old.len() == 1 && ranges.len() == 2;
     if old.len() != ranges.len() && !gains_one {
@@ -110,14 +118,20 @@ pub(crate) fn service_cidr(object: &Field, old: Option<&Value>) {
 fn service_ranges(object: &Field) {
     let ranges = object.get("spec.cidrs");
     if ranges.len() > 2 {
-        return ranges.with(&object.value["spec"]).invalid("may only hold up to 2 values");
+        return ranges
+            .with(&object.value["spec"])
+            .invalid("may only hold up to 2 values");
     }
     ranges.require_because("at least one CIDR required");
     for range in ranges.items() {
         range.check(address::strict_cidr);
     }
-    let families: Vec<_> =
-        ranges.value.texts("").filter_map(address::parse_cidr).map(|cidr| cidr.address.is_ipv4()).collect();
+    let families: Vec<_> = ranges
+        .value
+        .texts("")
+        .filter_map(address::parse_cidr)
+        .map(|cidr| cidr.address.is_ipv4())
+        .collect();
     if matches!(families[..], [first, second] if first == second) {
         ranges.invalid("may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64");
     }

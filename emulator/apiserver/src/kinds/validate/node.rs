@@ -20,9 +20,21 @@ const TAINTS_ANNOTATION: &str = "scheduler.alpha.kubernetes.io/taints";
 const RENAMED_LABELS: [(&str, &str, &str); 5] = [
     ("beta.kubernetes.io/arch", "1.14", "kubernetes.io/arch"),
     ("beta.kubernetes.io/os", "1.14", "kubernetes.io/os"),
-    ("beta.kubernetes.io/instance-type", "1.17", "node.kubernetes.io/instance-type"),
-    ("failure-domain.beta.kubernetes.io/region", "1.17", "topology.kubernetes.io/region"),
-    ("failure-domain.beta.kubernetes.io/zone", "1.17", "topology.kubernetes.io/zone"),
+    (
+        "beta.kubernetes.io/instance-type",
+        "1.17",
+        "node.kubernetes.io/instance-type",
+    ),
+    (
+        "failure-domain.beta.kubernetes.io/region",
+        "1.17",
+        "topology.kubernetes.io/region",
+    ),
+    (
+        "failure-domain.beta.kubernetes.io/zone",
+        "1.17",
+        "topology.kubernetes.io/zone",
+    ),
 ];
 
 pub(crate) fn node(object: &Field, old: Option<&Value>) {
@@ -34,19 +46,28 @@ pub(crate) fn node(object: &Field, old: Option<&Value>) {
         swap.moved_to("metadata.nodeSwapStatus.capacity").positive();
     }
     if object.has("spec.externalID") {
-        object.get("spec.externalID").warn("this field is deprecated, and is unused by Kubernetes");
+        object
+            .get("spec.externalID")
+            .warn("this field is deprecated, and is unused by Kubernetes");
     }
     object.each("spec.podCIDRs", address::check_cidr);
     address::one_cidr_per_family(&object.get("spec.podCIDRs"));
     let Some(old) = old else { return };
     addresses(object);
-    for (path, name) in [("spec.podCIDRs", "podCIDR"), ("spec.providerID", "providerID")] {
+    for (path, name) in [
+        ("spec.podCIDRs", "podCIDR"),
+        ("spec.providerID", "providerID"),
+    ] {
         if old.has(path) && old.at(path) != object.value.at(path) {
-            object.get(path).forbidden(format_args!("node updates may not change {name} except from \"\" to valid"));
+            object.get(path).forbidden(format_args!(
+                "node updates may not change {name} except from \"\" to valid"
+            ));
         }
     }
     if old.at("spec.externalID") != object.value.at("spec.externalID") {
-        object.get("spec.externalID").forbidden("may not be updated");
+        object
+            .get("spec.externalID")
+            .forbidden("may not be updated");
     }
 }
 
@@ -73,7 +94,11 @@ fn taints(taints: &Field) {
         taint.get("effect").required_one_of(&EFFECTS);
     }
     for taint in repeats(taints, |taint| (taint.text("key"), taint.text("effect"))) {
-        taint.error(Reason::Duplicate, Some(taint.value), "taints must be unique by key and effect pair");
+        taint.error(
+            Reason::Duplicate,
+            Some(taint.value),
+            "taints must be unique by key and effect pair",
+        );
     }
 }
 
@@ -87,23 +112,34 @@ fn amounts(object: &Field) {
 
 fn addresses(object: &Field) {
     let addresses = object.get("status.addresses");
-    for again in repeats(&addresses, |address| (address.text("type"), address.text("address"))) {
+    for again in repeats(&addresses, |address| {
+        (address.text("type"), address.text("address"))
+    }) {
         again.duplicate();
     }
 }
 
 pub(super) fn successor_of_label(key: &str) -> Option<&'static str> {
-    RENAMED_LABELS.iter().find(|(beta, ..)| *beta == key).map(|(.., successor)| *successor)
+    RENAMED_LABELS
+        .iter()
+        .find(|(beta, ..)| *beta == key)
+        .map(|(.., successor)| *successor)
 }
 
 fn advice_on_label(key: &str) -> Option<String> {
     if let Some((_, since, successor)) = RENAMED_LABELS.iter().find(|(beta, ..)| *beta == key) {
-        return Some(format!("deprecated since v{since}; use {successor:?} instead"));
+        return Some(format!(
+            "deprecated since v{since}; use {successor:?} instead"
+        ));
     }
     let advice = match key {
         "app.kubernetes.io/created-by" => "deprecated since v1.9",
-        "scheduler.alpha.kubernetes.io/preferAvoidPods" => "deprecated since v1.22; use Taints and Tolerations instead",
-        "node-role.kubernetes.io/master" => r#"use "node-role.kubernetes.io/control-plane" instead"#,
+        "scheduler.alpha.kubernetes.io/preferAvoidPods" => {
+            "deprecated since v1.22; use Taints and Tolerations instead"
+        }
+        "node-role.kubernetes.io/master" => {
+            r#"use "node-role.kubernetes.io/control-plane" instead"#
+        }
         _ => return None,
     };
     Some(advice.to_owned())

@@ -67,7 +67,8 @@ pub(crate) fn volume(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     access_and_source(&spec);
     capacity(&spec.get("capacity"));
-    spec.get("persistentVolumeReclaimPolicy").one_of(&["Delete", "Recycle", "Retain"]);
+    spec.get("persistentVolumeReclaimPolicy")
+        .one_of(&["Delete", "Recycle", "Retain"]);
     if let Some(affinity) = spec.find("nodeAffinity") {
         let required = affinity.get("required");
         if required.require_because("must specify required node constraints") {
@@ -75,23 +76,34 @@ pub(crate) fn volume(object: &Field, old: Option<&Value>) {
         }
     }
     if volume_source::is_long_iscsi_name(object.value.name(), &spec.get("iscsi")) {
-        spec.get("iscsi.targetPortal").renamed("iscsi.targetportal").invalid(volume_source::LONG_ISCSI_NAME);
+        spec.get("iscsi.targetPortal")
+            .renamed("iscsi.targetportal")
+            .invalid(volume_source::LONG_ISCSI_NAME);
     }
-    let is_host_root = spec.has("hostPath") && std::path::Path::new(spec.text("hostPath.path")) == "/";
+    let is_host_root =
+        spec.has("hostPath") && std::path::Path::new(spec.text("hostPath.path")) == "/";
     if is_host_root && spec.text("persistentVolumeReclaimPolicy") == "Recycle" {
-        spec.get("persistentVolumeReclaimPolicy").forbidden("may not be 'recycle' for a hostPath mount of '/'");
+        spec.get("persistentVolumeReclaimPolicy")
+            .forbidden("may not be 'recycle' for a hostPath mount of '/'");
     }
-    spec.get("storageClassName").check_optional(names::dns_subdomain);
-    spec.get("volumeMode").optional_one_of(&["Block", "Filesystem"]);
+    spec.get("storageClassName")
+        .check_optional(names::dns_subdomain);
+    spec.get("volumeMode")
+        .optional_one_of(&["Block", "Filesystem"]);
     if let Some(class) = spec.find("volumeAttributesClassName") {
         if class.require_because("an empty string is disallowed") {
             class.check(names::dns_subdomain);
         }
-        spec.get("csi").require_because("has to be specified when using volumeAttributesClassName");
+        spec.get("csi")
+            .require_because("has to be specified when using volumeAttributesClassName");
     }
-    if object.value.annotation(MOUNT_OPTIONS).is_some() && !WITH_MOUNT_OPTIONS.iter().any(|kind| spec.has(kind)) {
+    if object.value.annotation(MOUNT_OPTIONS).is_some()
+        && !WITH_MOUNT_OPTIONS.iter().any(|kind| spec.has(kind))
+    {
         let annotations = object.get("metadata.annotations");
-        annotations.child(MOUNT_OPTIONS).forbidden("may not specify mount options for this volume type");
+        annotations
+            .child(MOUNT_OPTIONS)
+            .forbidden("may not specify mount options for this volume type");
     }
     if let Some(old) = old {
         update(&spec, &old["spec"]);
@@ -103,25 +115,43 @@ pub(crate) fn volume(object: &Field, old: Option<&Value>) {
 pub(super) fn inline(spec: &Field) {
     let unusable = ["claimRef", "capacity", "nodeAffinity", "storageClassName"];
     spec.forbid_all(&unusable, format_args!("may not be specified {INLINE}"));
-    spec.get("csi").require_because(format_args!("has to be specified {INLINE}"));
+    spec.get("csi")
+        .require_because(format_args!("has to be specified {INLINE}"));
     access_and_source(spec);
-    if let Some(policy) = spec.find("persistentVolumeReclaimPolicy").filter(|policy| policy.str() != "Retain") {
+    if let Some(policy) = spec
+        .find("persistentVolumeReclaimPolicy")
+        .filter(|policy| policy.str() != "Retain")
+    {
         policy.forbidden(format_args!("may only be Retain {INLINE}"));
     }
-    if let Some(mode) = spec.find("volumeMode").filter(|mode| mode.str() != "Filesystem") {
-        mode.forbidden(format_args!("may not specify volumeMode other than Filesystem {INLINE}"));
+    if let Some(mode) = spec
+        .find("volumeMode")
+        .filter(|mode| mode.str() != "Filesystem")
+    {
+        mode.forbidden(format_args!(
+            "may not specify volumeMode other than Filesystem {INLINE}"
+        ));
     }
 }
 
 fn access_and_source(spec: &Field) {
     spec.get("accessModes").require();
     claim::access_modes(&spec.get("accessModes"));
-    let check = |kind: &str, source: &Field| volume_source::validate(kind, source, Holder::PersistentVolume);
+    let check = |kind: &str, source: &Field| {
+        volume_source::validate(kind, source, Holder::PersistentVolume)
+    };
     // Kubernetes lets a flexVolume stand beside a source that it looks at earlier.
-    let is_flex_exempt = SOURCES.iter().take_while(|kind| **kind != "flexVolume").any(|kind| spec.has(kind));
-    let kinds: Vec<_> = SOURCES.into_iter().filter(|kind| !is_flex_exempt || *kind != "flexVolume").collect();
+    let is_flex_exempt = SOURCES
+        .iter()
+        .take_while(|kind| **kind != "flexVolume")
+        .any(|kind| spec.has(kind));
+    let kinds: Vec<_> = SOURCES
+        .into_iter()
+        .filter(|kind| !is_flex_exempt || *kind != "flexVolume")
+        .collect();
     if volume_source::only_one(spec, &kinds, check) == Some("local") {
-        spec.get("nodeAffinity").require_because("Local volume requires node affinity");
+        spec.get("nodeAffinity")
+            .require_because("Local volume requires node affinity");
     }
     if is_flex_exempt && let Some(flex) = spec.find("flexVolume") {
         check("flexVolume", &flex);
@@ -131,7 +161,11 @@ fn access_and_source(spec: &Field) {
 fn capacity(capacity: &Field) {
     capacity.require();
     if capacity.len() != 1 || !capacity.has("storage") {
-        capacity.error(crate::field::Reason::NotSupported, Some(capacity.value), r#"supported values: "storage""#);
+        capacity.error(
+            crate::field::Reason::NotSupported,
+            Some(capacity.value),
+            r#"supported values: "storage""#,
+        );
     }
     for (_, size) in capacity.entries() {
         resources::size(&size);
@@ -154,13 +188,19 @@ fn update(spec: &Field, old: &Value) {
         let problem = format!("spec.persistentvolumesource is immutable after creation\n{changes}");
         spec.get("persistentvolumesource").forbidden(problem);
     }
-    spec.get("volumeMode").moved_to("volumeMode").unchanged_from(&old["volumeMode"]);
+    spec.get("volumeMode")
+        .moved_to("volumeMode")
+        .unchanged_from(&old["volumeMode"]);
     let affinity = spec.get("nodeAffinity");
-    if old.has("nodeAffinity") && !is_same_but_for_beta_labels(affinity.value, &old["nodeAffinity"]) {
-        affinity.moved_to("nodeAffinity").invalid("field is immutable, except for updating from beta label to GA");
+    if old.has("nodeAffinity") && !is_same_but_for_beta_labels(affinity.value, &old["nodeAffinity"])
+    {
+        affinity
+            .moved_to("nodeAffinity")
+            .invalid("field is immutable, except for updating from beta label to GA");
     }
     if old.has("volumeAttributesClassName") && !spec.has("volumeAttributesClassName") {
-        spec.get("volumeAttributesClassName").forbidden("update from non-nil value to nil is forbidden");
+        spec.get("volumeAttributesClassName")
+            .forbidden("update from non-nil value to nil is forbidden");
     }
 }
 
@@ -168,8 +208,10 @@ fn is_same_but_for_beta_labels(affinity: &Value, old: &Value) -> bool {
     const TERMS: &str = "required.nodeSelectorTerms";
     let mut updated = old.clone();
     for (former_term, term) in updated.list_mut(TERMS).iter_mut().zip(affinity.list(TERMS)) {
-        for (former, expression) in
-            former_term.list_mut("matchExpressions").iter_mut().zip(term.list("matchExpressions"))
+        for (former, expression) in former_term
+            .list_mut("matchExpressions")
+            .iter_mut()
+            .zip(term.list("matchExpressions"))
         {
             if node::successor_of_label(former.text("key")) == Some(expression.text("key")) {
                 former.copy_from(expression, "key");
@@ -182,11 +224,16 @@ fn is_same_but_for_beta_labels(affinity: &Value, old: &Value) -> bool {
 fn warn(object: &Field) {
     let spec = object.get("spec");
     claim::warn_of_class_annotation(object);
-    warn_of_annotation(object, MOUNT_OPTIONS, r#"deprecated since v1.31; use "mountOptions" attribute instead"#);
+    warn_of_annotation(
+        object,
+        MOUNT_OPTIONS,
+        r#"deprecated since v1.31; use "mountOptions" attribute instead"#,
+    );
     if spec.text("persistentVolumeReclaimPolicy") == "Recycle" {
         let advice = "Instead, the recommended approach is to use dynamic provisioning.";
-        spec.get("persistentVolumeReclaimPolicy")
-            .warn(format_args!("The Recycle reclaim policy is deprecated. {advice}"));
+        spec.get("persistentVolumeReclaimPolicy").warn(format_args!(
+            "The Recycle reclaim policy is deprecated. {advice}"
+        ));
     }
     placement::warn_of_node_selector(&spec.get("nodeAffinity.required"));
     for (kind, _) in spec.entries() {

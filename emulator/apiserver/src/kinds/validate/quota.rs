@@ -16,9 +16,17 @@ use crate::json::Json;
 use crate::names;
 
 /// The scopes that a pod is either in or not, with no values to choose from.
-const PLAIN_SCOPES: [&str; 5] =
-    ["Terminating", "NotTerminating", "BestEffort", "NotBestEffort", "CrossNamespacePodAffinity"];
-const OPPOSITE_SCOPES: [[&str; 2]; 2] = [["BestEffort", "NotBestEffort"], ["Terminating", "NotTerminating"]];
+const PLAIN_SCOPES: [&str; 5] = [
+    "Terminating",
+    "NotTerminating",
+    "BestEffort",
+    "NotBestEffort",
+    "CrossNamespacePodAffinity",
+];
+const OPPOSITE_SCOPES: [[&str; 2]; 2] = [
+    ["BestEffort", "NotBestEffort"],
+    ["Terminating", "NotTerminating"],
+];
 
 pub(crate) fn quota(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
@@ -51,7 +59,9 @@ fn amounts(list: &Field) {
 }
 
 fn are_conflicting(scopes: &BTreeSet<&str>) -> bool {
-    OPPOSITE_SCOPES.iter().any(|pair| pair.iter().all(|scope| scopes.contains(scope)))
+    OPPOSITE_SCOPES
+        .iter()
+        .any(|pair| pair.iter().all(|scope| scopes.contains(scope)))
 }
 
 /// Blames `if_unknown` for a scope that does not exist, and `if_unsuited` for one that cannot apply
@@ -60,9 +70,15 @@ fn check_scope(scope: &str, spec: &Value, if_unknown: &Field, if_unsuited: &Fiel
     let suitable: &[&str] = match scope {
         "BestEffort" => &["pods"],
         "VolumeAttributesClass" => &["persistentvolumeclaims", "requests.storage"],
-        _ if PLAIN_SCOPES.contains(&scope) || scope == "PriorityClass" => {
-            &["pods", "cpu", "memory", "limits.cpu", "limits.memory", "requests.cpu", "requests.memory"]
-        }
+        _ if PLAIN_SCOPES.contains(&scope) || scope == "PriorityClass" => &[
+            "pods",
+            "cpu",
+            "memory",
+            "limits.cpu",
+            "limits.memory",
+            "requests.cpu",
+            "requests.memory",
+        ],
         _ => return if_unknown.invalid("unsupported scope"),
     };
     let mut limited = spec.entries("hard").map(|(name, _)| name.as_str());
@@ -79,7 +95,12 @@ fn scope_selector(spec: &Field) {
         let scope = expression.get("scopeName");
         let operator = expression.get("operator");
         let values = expression.get("values");
-        check_scope(scope.str(), spec.value, &scope, &list.with(&spec.value["scopeSelector"]));
+        check_scope(
+            scope.str(),
+            spec.value,
+            &scope,
+            &list.with(&spec.value["scopeSelector"]),
+        );
         if PLAIN_SCOPES.contains(&scope.str()) && operator.str() != "Exists" {
             operator.invalid(
                 "must be 'Exists' when scope is any of ResourceQuotaScopeTerminating, ResourceQuotaScopeNotTerminating, \
@@ -97,8 +118,14 @@ fn scope_selector(spec: &Field) {
             _ => operator.invalid("not a valid selector operator"),
         }
     }
-    if are_conflicting(&list.items().map(|expression| expression.text("scopeName")).collect()) {
-        list.with(&spec.value["scopes"]).invalid("conflicting scopes");
+    if are_conflicting(
+        &list
+            .items()
+            .map(|expression| expression.text("scopeName"))
+            .collect(),
+    ) {
+        list.with(&spec.value["scopes"])
+            .invalid("conflicting scopes");
     }
 }
 
@@ -112,14 +139,20 @@ pub(crate) fn limit_range(object: &Field, _: Option<&Value>) {
         if is_qualified && !is_standard && !of_type.str().contains('/') {
             of_type.invalid("must be a standard limit type or fully qualified");
         }
-        if of_type.str() == "PersistentVolumeClaim" && !limit.has("min.storage") && !limit.has("max.storage") {
-            limit
-                .get("limits")
-                .required("either minimum or maximum storage value is required, but neither was provided");
+        if of_type.str() == "PersistentVolumeClaim"
+            && !limit.has("min.storage")
+            && !limit.has("max.storage")
+        {
+            limit.get("limits").required(
+                "either minimum or maximum storage value is required, but neither was provided",
+            );
         }
         let mut bounds = limit.value.clone();
         if of_type.str() == "Pod" {
-            limit.forbid_all(&["default", "defaultRequest"], "may not be specified when `type` is 'Pod'");
+            limit.forbid_all(
+                &["default", "defaultRequest"],
+                "may not be specified when `type` is 'Pod'",
+            );
             bounds.unset("default");
             bounds.unset("defaultRequest");
         }
@@ -129,9 +162,19 @@ pub(crate) fn limit_range(object: &Field, _: Option<&Value>) {
 
 fn limit_amounts(limit: &Field) {
     let is_of_containers = matches!(limit.text("type"), "Pod" | "Container");
-    let rule = if is_of_containers { resources::container_name } else { resources::any_name };
+    let rule = if is_of_containers {
+        resources::container_name
+    } else {
+        resources::any_name
+    };
     let mut names = BTreeSet::new();
-    for list in limit.find_all(&["max", "min", "default", "defaultRequest", "maxLimitRequestRatio"]) {
+    for list in limit.find_all(&[
+        "max",
+        "min",
+        "default",
+        "defaultRequest",
+        "maxLimitRequestRatio",
+    ]) {
         for (name, amount) in list.entries() {
             rule(&amount, name);
         }
@@ -150,11 +193,18 @@ fn ordered_bounds(limit: &Field, name: &str) {
         ["min", "max", "min", "min"],
         ["min", "defaultRequest", "defaultRequest", "defaultRequest"],
         ["defaultRequest", "max", "defaultRequest", "defaultRequest"],
-        ["defaultRequest", "default", "defaultRequest", "defaultRequest"],
+        [
+            "defaultRequest",
+            "default",
+            "defaultRequest",
+            "defaultRequest",
+        ],
         ["min", "default", "default", "min"],
         ["default", "max", "default", "max"],
     ] {
-        let (Some(lower), Some(upper)) = (amount(low), amount(high)) else { continue };
+        let (Some(lower), Some(upper)) = (amount(low), amount(high)) else {
+            continue;
+        };
         if quantity(lower) > quantity(upper) {
             let words = |bound: &'static str| match bound {
                 "defaultRequest" => "default request",
@@ -170,7 +220,9 @@ fn ordered_bounds(limit: &Field, name: &str) {
                 .invalid(format_args!("{lower} is greater than {upper}"));
         }
     }
-    let (Some(default), Some(request)) = (amount("default"), amount("defaultRequest")) else { return };
+    let (Some(default), Some(request)) = (amount("default"), amount("defaultRequest")) else {
+        return;
+    };
     if !resources::can_overcommit(name) && quantity(default) != quantity(request) {
         limit.get("defaultRequest").key(name).invalid(format_args!(
             "default value {} must equal to defaultRequest value {} in {name}",
@@ -183,14 +235,25 @@ fn ordered_bounds(limit: &Field, name: &str) {
 fn ratio(limit: &Field, name: &str) {
     let ratios = limit.get("maxLimitRequestRatio");
     let ratio = ratios.key(name);
-    let number = |bound: &str| limit.value[bound].get(name).map(|amount| quantity(amount).as_f64());
-    let Some(allowed) = number("maxLimitRequestRatio") else { return };
+    let number = |bound: &str| {
+        limit.value[bound]
+            .get(name)
+            .map(|amount| quantity(amount).as_f64())
+    };
+    let Some(allowed) = number("maxLimitRequestRatio") else {
+        return;
+    };
     if allowed < 1.0 {
         ratio.invalid(format_args!("ratio {} is less than 1", ratio.str()));
     }
-    let (Some(max), Some(min)) = (number("max"), number("min")) else { return };
+    let (Some(max), Some(min)) = (number("max"), number("min")) else {
+        return;
+    };
     let widest = max / min;
     if allowed > widest {
-        ratio.invalid(format_args!("ratio {} is greater than max/min = {widest:.6}", ratio.str()));
+        ratio.invalid(format_args!(
+            "ratio {} is greater than max/min = {widest:.6}",
+            ratio.str()
+        ));
     }
 }

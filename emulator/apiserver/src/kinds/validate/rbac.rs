@@ -22,21 +22,32 @@ pub(crate) fn role(object: &Field, _: Option<&Value>) {
         };
         need("verbs", "verbs must contain at least one value");
         let Some(urls) = rule.find("nonResourceURLs") else {
-            need("apiGroups", "resource rules must supply at least one api group");
-            need("resources", "resource rules must supply at least one resource");
+            need(
+                "apiGroups",
+                "resource rules must supply at least one api group",
+            );
+            need(
+                "resources",
+                "resource rules must supply at least one resource",
+            );
             return;
         };
         if object.text("kind") == "Role" {
             urls.invalid("namespaced rules cannot apply to non-resource URLs");
         }
-        if ["apiGroups", "resources", "resourceNames"].iter().any(|key| rule.has(key)) {
+        if ["apiGroups", "resources", "resourceNames"]
+            .iter()
+            .any(|key| rule.has(key))
+        {
             urls.invalid("rules cannot apply to both regular resources and non-resource URLs");
         }
     });
     if let Some(aggregation) = object.find("aggregationRule") {
         let selectors = aggregation.get("clusterRoleSelectors");
         if selectors.is_empty() {
-            selectors.required("at least one clusterRoleSelector required if aggregationRule is non-nil");
+            selectors.required(
+                "at least one clusterRoleSelector required if aggregationRule is non-nil",
+            );
         }
         for selector in selectors.items() {
             let is_valid = super::passes(&selector, meta::label_selector);
@@ -51,7 +62,11 @@ pub(crate) fn binding(object: &Field, old: Option<&Value>) {
     let namespaced = object.text("kind") == "RoleBinding";
     let role = object.get("roleRef");
     role.get("apiGroup").one_of(&[RBAC_GROUP]);
-    role.get("kind").one_of(if namespaced { &["Role", "ClusterRole"] } else { &["ClusterRole"] });
+    role.get("kind").one_of(if namespaced {
+        &["Role", "ClusterRole"]
+    } else {
+        &["ClusterRole"]
+    });
     role.get("name").check_required(names::path_segment);
     object.each("subjects", |subject| {
         subject.get("name").require();
@@ -64,7 +79,9 @@ pub(crate) fn binding(object: &Field, old: Option<&Value>) {
                 }
             }
             "User" | "Group" => subject.get("apiGroup").one_of(&[RBAC_GROUP]),
-            _ => subject.get("kind").unsupported(&["ServiceAccount", "User", "Group"]),
+            _ => subject
+                .get("kind")
+                .unsupported(&["ServiceAccount", "User", "Group"]),
         }
     });
     if old.is_some_and(|old| old["roleRef"] != *role.value) {

@@ -49,7 +49,9 @@ pub(super) fn can_overcommit(name: &str) -> bool {
 
 pub(super) fn is_standard_for_quota(name: &str) -> bool {
     match name.split_once('.') {
-        Some(("requests", name)) => COMPUTE.contains(&name) || name == "storage" || is_huge_pages(name),
+        Some(("requests", name)) => {
+            COMPUTE.contains(&name) || name == "storage" || is_huge_pages(name)
+        }
         Some(("limits", name)) => COMPUTE.contains(&name),
         _ => COMPUTE.contains(&name) || COUNTED.contains(&name) || is_huge_pages(name),
     }
@@ -78,7 +80,9 @@ pub(super) fn container_name(field: &Field, name: &str) {
 pub(super) fn pod_name(field: &Field, name: &str) {
     let is_known = super::passes(field, |field| any_name(field, name));
     if is_known && name != "cpu" && name != "memory" && !is_huge_pages(name) {
-        field.with(&name.into()).unsupported(&["cpu", "hugepages-", "memory"]);
+        field
+            .with(&name.into())
+            .unsupported(&["cpu", "hugepages-", "memory"]);
     }
 }
 
@@ -118,7 +122,10 @@ pub(super) fn amount(amount: &Field, name: &str) {
 
 pub(super) fn warn_of_fractional_bytes(amount: &Field) {
     if amount.is_set() && !quantity(amount.value).is_whole() {
-        amount.warn(format_args!("fractional byte value {} is invalid, must be an integer", amount.value));
+        amount.warn(format_args!(
+            "fractional byte value {} is invalid, must be an integer",
+            amount.value
+        ));
     }
 }
 
@@ -132,7 +139,12 @@ pub(super) fn requirements(resources: &Field, rule: NameRule) {
 /// What a runtime adds to each pod. Kubernetes checks it as if it were limits.
 pub(super) fn overhead(holder: &Field, amounts: &Field) {
     let limits = holder.get("limits").with(amounts.value);
-    limits_and_requests(holder, &limits, &limits.with(&crate::json::NULL), container_name);
+    limits_and_requests(
+        holder,
+        &limits,
+        &limits.with(&crate::json::NULL),
+        container_name,
+    );
 }
 
 fn limits_and_requests(resources: &Field, limits: &Field, requests: &Field, rule: NameRule) {
@@ -157,17 +169,29 @@ fn limits_and_requests(resources: &Field, limits: &Field, requests: &Field, rule
             order if order.is_gt() => "less than or equal to",
             _ => continue,
         };
-        request.on_parent().invalid(format_args!("must be {relation} {name} limit of {}", limit.str()));
+        request.on_parent().invalid(format_args!(
+            "must be {relation} {name} limit of {}",
+            limit.str()
+        ));
     }
-    if all().any(|(name, _)| is_huge_pages(name)) && !all().any(|(name, _)| name == "cpu" || name == "memory") {
+    if all().any(|(name, _)| is_huge_pages(name))
+        && !all().any(|(name, _)| name == "cpu" || name == "memory")
+    {
         resources.forbidden("HugePages require cpu or memory");
     }
 }
 
 fn whole_pages(amount: &Field, page: &str) {
     // A page size that does not parse counts as 0, which is reported below.
-    let bytes = page.parse::<Quantity>().ok().filter(|size| size.is_whole()).map_or(0, Quantity::value);
+    let bytes = page
+        .parse::<Quantity>()
+        .ok()
+        .filter(|size| size.is_whole())
+        .map_or(0, Quantity::value);
     if bytes <= 0 || quantity(amount.value).value() % bytes != 0 {
-        amount.invalid(format_args!("{} is not positive integer multiple of hugepages-{page}", amount.str()));
+        amount.invalid(format_args!(
+            "{} is not positive integer multiple of hugepages-{page}",
+            amount.str()
+        ));
     }
 }

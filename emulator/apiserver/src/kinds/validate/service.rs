@@ -8,7 +8,9 @@
 
 use serde_json::{Value, json};
 
-use super::{PROTOCOLS, address, passes, port_number, port_or_name, repeats, strictly_unique, unique};
+use super::{
+    PROTOCOLS, address, passes, port_number, port_or_name, repeats, strictly_unique, unique,
+};
 use crate::field::Field;
 use crate::helpers::{has_node_ports, is_external, needs_health_check};
 use crate::json::Json;
@@ -44,16 +46,22 @@ pub(crate) fn service(object: &Field, old: Option<&Value>) {
     if let Some(old) = old {
         update(&spec, &old["spec"]);
     }
-    if let (Some(hints), Some(mode)) = (object.value.annotation(TOPOLOGY_HINTS), object.value.annotation(TOPOLOGY_MODE))
-        && hints != mode
+    if let (Some(hints), Some(mode)) = (
+        object.value.annotation(TOPOLOGY_HINTS),
+        object.value.annotation(TOPOLOGY_MODE),
+    ) && hints != mode
     {
         let problem = format!("must match annotations[{TOPOLOGY_HINTS}] when both are specified");
-        object.get("metadata.annotations").key(TOPOLOGY_MODE).invalid(problem);
+        object
+            .get("metadata.annotations")
+            .key(TOPOLOGY_MODE)
+            .invalid(problem);
     }
     by_type(&spec);
     ports(&spec);
     meta::labels(&spec.get("selector"));
-    spec.get("sessionAffinity").required_one_of(&["ClientIP", "None"]);
+    spec.get("sessionAffinity")
+        .required_one_of(&["ClientIP", "None"]);
     let timeout = spec.get("sessionAffinityConfig.clientIP.timeoutSeconds");
     if spec.text("sessionAffinity") == "ClientIP" && !(1..=86400).contains(&timeout.int()) {
         timeout.invalid("must be greater than 0 and less than 86400");
@@ -64,7 +72,8 @@ pub(crate) fn service(object: &Field, old: Option<&Value>) {
             address::routable(ip);
         }
     });
-    spec.get("type").required_one_of(&["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"]);
+    spec.get("type")
+        .required_one_of(&["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"]);
     load_balancer(object);
     traffic_policies(&spec);
     warn(object);
@@ -73,7 +82,10 @@ pub(crate) fn service(object: &Field, old: Option<&Value>) {
 fn by_type(spec: &Field) {
     let of_type = spec.text("type");
     if of_type == "ExternalName" {
-        spec.forbid_all(&["clusterIPs", "ipFamilies", "ipFamilyPolicy"], "may not be set for ExternalName services");
+        spec.forbid_all(
+            &["clusterIPs", "ipFamilies", "ipFamilyPolicy"],
+            "may not be set for ExternalName services",
+        );
         let name = spec.get("externalName");
         match name.str().strip_suffix('.').unwrap_or(name.str()) {
             "" => name.required(""),
@@ -82,7 +94,9 @@ fn by_type(spec: &Field) {
     } else if !is_headless(spec.value) {
         spec.get("ports").require();
     } else if has_node_ports(spec.value) {
-        spec.get("clusterIPs").index(0).invalid(format_args!("may not be set to 'None' for {of_type} services"));
+        spec.get("clusterIPs").index(0).invalid(format_args!(
+            "may not be set to 'None' for {of_type} services"
+        ));
     }
 }
 
@@ -99,7 +113,8 @@ fn ports(spec: &Field) {
         port.if_set("nodePort", |number| number.duplicate());
     }
     for port in repeats(&ports, |port| (port.text("protocol"), port.int("port"))) {
-        port.with(&json!({"protocol": port.value["protocol"], "port": port.value["port"]})).duplicate();
+        port.with(&json!({"protocol": port.value["protocol"], "port": port.value["port"]}))
+            .duplicate();
     }
 }
 
@@ -110,8 +125,12 @@ pub(crate) fn cluster_ips(spec: &Field) {
     }
     let addresses = spec.get("clusterIPs");
     match spec.find("clusterIP") {
-        Some(first) if addresses.value[0] != *first.value => addresses.invalid("first value must match `clusterIP`"),
-        None if addresses.is_set() => addresses.invalid("must be empty when `clusterIP` is not specified"),
+        Some(first) if addresses.value[0] != *first.value => {
+            addresses.invalid("first value must match `clusterIP`")
+        }
+        None if addresses.is_set() => {
+            addresses.invalid("must be empty when `clusterIP` is not specified")
+        }
         _ => {}
     }
     let families = spec.get("ipFamilies");
@@ -119,7 +138,11 @@ pub(crate) fn cluster_ips(spec: &Field) {
         family.one_of(&["IPv4", "IPv6"]);
     }
     strictly_unique(&families, "");
-    spec.get("ipFamilyPolicy").optional_one_of(&["PreferDualStack", "RequireDualStack", "SingleStack"]);
+    spec.get("ipFamilyPolicy").optional_one_of(&[
+        "PreferDualStack",
+        "RequireDualStack",
+        "SingleStack",
+    ]);
     let are_valid = passes(&addresses, |addresses| {
         let starts_with_none = addresses.value[0] == "None";
         if starts_with_none && addresses.len() > 1 {
@@ -137,17 +160,23 @@ pub(crate) fn cluster_ips(spec: &Field) {
     }
     address::one_ip_per_family(&addresses, "");
     for (index, (ip, family)) in addresses.items().zip(families.value.texts("")).enumerate() {
-        let Some(parsed) = address::parse_ip(ip.str()) else { continue };
+        let Some(parsed) = address::parse_ip(ip.str()) else {
+            continue;
+        };
         let other_family = if parsed.is_ipv4() { "IPv6" } else { "IPv4" };
         if family == other_family {
-            ip.invalid(format_args!("expected an {family} value as indicated by `ipFamilies[{index}]`"));
+            ip.invalid(format_args!(
+                "expected an {family} value as indicated by `ipFamilies[{index}]`"
+            ));
         }
     }
 }
 
 fn load_balancer(object: &Field) {
     let spec = object.get("spec");
-    let ranges = spec.get("loadBalancerSourceRanges").renamed("LoadBalancerSourceRanges");
+    let ranges = spec
+        .get("loadBalancerSourceRanges")
+        .renamed("LoadBalancerSourceRanges");
     let annotations = object.get("metadata.annotations");
     let annotated = annotations.key(SOURCE_RANGES);
     for range in ranges.items() {
@@ -159,18 +188,25 @@ fn load_balancer(object: &Field) {
         }
     }
     if spec.text("type") == "LoadBalancer" {
-        return spec.get("loadBalancerClass").check_if_set(names::qualified_name);
+        return spec
+            .get("loadBalancerClass")
+            .check_if_set(names::qualified_name);
     }
     if let Some(given) = [ranges, annotated].iter().find(|field| field.is_set()) {
         given.forbidden(BALANCERS_ONLY);
     }
-    spec.forbid_all(&["allocateLoadBalancerNodePorts", "loadBalancerClass"], BALANCERS_ONLY);
+    spec.forbid_all(
+        &["allocateLoadBalancerNodePorts", "loadBalancerClass"],
+        BALANCERS_ONLY,
+    );
 }
 
 fn traffic_policies(spec: &Field) {
     match spec.get("externalTrafficPolicy") {
         policy if is_external(spec.value) => policy.one_of(&["Cluster", "Local"]),
-        policy if policy.is_set() => policy.invalid("may only be set for externally-accessible services"),
+        policy if policy.is_set() => {
+            policy.invalid("may only be set for externally-accessible services")
+        }
         _ => {}
     }
     match spec.get("healthCheckNodePort") {
@@ -180,8 +216,13 @@ fn traffic_policies(spec: &Field) {
         }
         _ => {}
     }
-    spec.get("internalTrafficPolicy").optional_one_of(&["Cluster", "Local"]);
-    spec.get("trafficDistribution").optional_one_of(&["PreferClose", "PreferSameZone", "PreferSameNode"]);
+    spec.get("internalTrafficPolicy")
+        .optional_one_of(&["Cluster", "Local"]);
+    spec.get("trafficDistribution").optional_one_of(&[
+        "PreferClose",
+        "PreferSameZone",
+        "PreferSameNode",
+    ]);
 }
 
 fn update(spec: &Field, old: &Value) {
@@ -191,12 +232,17 @@ fn update(spec: &Field, old: &Value) {
             addresses.index(0).with(addresses.value).invalid(SET_ONCE);
         }
         let families = spec.get("ipFamilies");
-        if !is_headless(spec.value) && !is_headless(old) && families.value[0] != old["ipFamilies"][0] {
+        if !is_headless(spec.value)
+            && !is_headless(old)
+            && families.value[0] != old["ipFamilies"][0]
+        {
             families.index(0).with(families.value).invalid(SET_ONCE);
         }
     }
     let class = spec.get("loadBalancerClass");
-    if spec.text("type") == "LoadBalancer" && old["type"] == "LoadBalancer" && *class.value != old["loadBalancerClass"]
+    if spec.text("type") == "LoadBalancer"
+        && old["type"] == "LoadBalancer"
+        && *class.value != old["loadBalancerClass"]
     {
         class.invalid(SET_ONCE);
     }
@@ -211,11 +257,16 @@ fn warn(object: &Field) {
     let spec = object.get("spec");
     let report = object.report;
     if object.value.annotation(TOPOLOGY_HINTS).is_some() {
-        report.warn(format_args!("annotation {TOPOLOGY_HINTS} is deprecated, please use {TOPOLOGY_MODE} instead"));
+        report.warn(format_args!(
+            "annotation {TOPOLOGY_HINTS} is deprecated, please use {TOPOLOGY_MODE} instead"
+        ));
     }
     spec.each("clusterIPs", address::warn_of_ip);
     if spec.text("type") == "ClusterIP" && is_headless(spec.value) {
-        for key in ["loadBalancerIP", "externalIPs"].into_iter().filter(|key| spec.has(key)) {
+        for key in ["loadBalancerIP", "externalIPs"]
+            .into_iter()
+            .filter(|key| spec.has(key))
+        {
             report.warn(format_args!("spec.{key} is ignored for headless services"));
         }
         if spec.text("sessionAffinity") != "None" {

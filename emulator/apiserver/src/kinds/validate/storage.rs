@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{driver_name, node, persistent_volume, repeats, resources, strictly_unique, token_lifetime};
+use super::{
+    driver_name, node, persistent_volume, repeats, resources, strictly_unique, token_lifetime,
+};
 use crate::field::Field;
 use crate::json::Json;
 use crate::kinds::meta;
@@ -23,7 +25,9 @@ pub(crate) fn class(object: &Field, old: Option<&Value>) {
     if !object.text("reclaimPolicy").is_empty() {
         object.get("reclaimPolicy").one_of(&["Delete", "Retain"]);
     }
-    object.get("volumeBindingMode").one_of(&["Immediate", "WaitForFirstConsumer"]);
+    object
+        .get("volumeBindingMode")
+        .one_of(&["Immediate", "WaitForFirstConsumer"]);
     topologies(&object.get("allowedTopologies"));
     let Some(old) = old else { return };
     forbid_updates(object, old, &["parameters", "provisioner", "reclaimPolicy"]);
@@ -36,12 +40,16 @@ pub(crate) fn attributes_class(object: &Field, old: Option<&Value>) {
     }
     provisioner(&object.get("driverName"));
     parameters(&object.get("parameters"));
-    object.get("parameters").require_because("must contain at least one key/value pair");
+    object
+        .get("parameters")
+        .require_because("must contain at least one key/value pair");
 }
 
 fn forbid_updates(object: &Field, old: &Value, keys: &[&str]) {
     for key in keys.iter().filter(|key| object.value[key] != old[key]) {
-        object.get(key).forbidden(format_args!("updates to {key} are forbidden."));
+        object
+            .get(key)
+            .forbidden(format_args!("updates to {key} are forbidden."));
     }
 }
 
@@ -62,7 +70,12 @@ fn parameters(map: &Field) {
 }
 
 fn limit_size(map: &Field) {
-    if map.entries().map(|(key, text)| key.len() + text.len()).sum::<usize>() > MAP_BYTES {
+    if map
+        .entries()
+        .map(|(key, text)| key.len() + text.len())
+        .sum::<usize>()
+        > MAP_BYTES
+    {
         map.too_long(MAP_BYTES);
     }
 }
@@ -81,11 +94,15 @@ fn topologies(terms: &Field) {
     }
     fn meaning(term: &Value) -> BTreeMap<&str, BTreeSet<&str>> {
         let expressions = term.list("matchLabelExpressions").iter();
-        expressions.map(|expression| (expression.text("key"), expression.texts("values").collect())).collect()
+        expressions
+            .map(|expression| (expression.text("key"), expression.texts("values").collect()))
+            .collect()
     }
     // An empty term counts as a repeat even when it is the only one.
     for term in repeats(terms, meaning).chain(terms.items().filter(Field::is_empty)) {
-        term.get("matchLabelExpressions").with(&"".into()).duplicate();
+        term.get("matchLabelExpressions")
+            .with(&"".into())
+            .duplicate();
     }
 }
 
@@ -139,8 +156,10 @@ pub(crate) fn csi_node(object: &Field, old: Option<&Value>) {
         for key in repeats(&keys, |key| key.text("")) {
             driver.with(key.value).duplicate();
         }
-        let former =
-            old.iter().flat_map(|old| old.list("spec.drivers")).find(|each| each["name"] == driver.value["name"]);
+        let former = old
+            .iter()
+            .flat_map(|old| old.list("spec.drivers"))
+            .find(|each| each["name"] == driver.value["name"]);
         if let Some(former) = former {
             driver.on_parent().unchanged_from(former);
         }
@@ -149,15 +168,20 @@ pub(crate) fn csi_node(object: &Field, old: Option<&Value>) {
 
 pub(crate) fn csi_driver(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
-    spec.get("fsGroupPolicy").optional_one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
+    spec.get("fsGroupPolicy")
+        .optional_one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
     let requests = spec.get("tokenRequests");
     strictly_unique(&requests, "audience");
     for request in requests.items() {
         request.if_set("expirationSeconds", token_lifetime);
     }
-    spec.each("volumeLifecycleModes", |mode| mode.on_parent().one_of(&["Persistent", "Ephemeral"]));
+    spec.each("volumeLifecycleModes", |mode| {
+        mode.on_parent().one_of(&["Persistent", "Ephemeral"])
+    });
     let Some(old) = old else { return };
-    spec.get("attachRequired").renamed("attachedRequired").unchanged_from(old.at("spec.attachRequired"));
+    spec.get("attachRequired")
+        .renamed("attachedRequired")
+        .unchanged_from(old.at("spec.attachRequired"));
     object.immutable("spec.volumeLifecycleModes", old);
 }
 
@@ -170,7 +194,9 @@ pub(crate) fn capacity(object: &Field, old: Option<&Value>) {
         object.immutable("nodeTopology", old);
         object.immutable("storageClassName", old);
     }
-    topology.each("matchExpressions", |expression| node::warn_of_label_key(&expression.get("key")));
+    topology.each("matchExpressions", |expression| {
+        node::warn_of_label_key(&expression.get("key"))
+    });
     let labels = topology.get("matchLabels");
     for (key, _) in labels.entries() {
         node::warn_of_label(&labels.child(key), key);

@@ -27,14 +27,25 @@ pub(super) enum Holder {
 
 /// Checks the first source that `volume` has, in the order of `kinds`, and refuses the others.
 /// Returns its kind.
-pub(super) fn only_one<'k>(volume: &Field, kinds: &[&'k str], check: impl Fn(&str, &Field)) -> Option<&'k str> {
+pub(super) fn only_one<'k>(
+    volume: &Field,
+    kinds: &[&'k str],
+    check: impl Fn(&str, &Field),
+) -> Option<&'k str> {
     let mut present = kinds.iter().copied().filter(|kind| volume.has(kind));
     let Some(first) = present.next() else {
         volume.required("must specify a volume type");
         return None;
     };
     let source = volume.get(first);
-    check(first, &if first == "gcePersistentDisk" { source.renamed("persistentDisk") } else { source });
+    check(
+        first,
+        &if first == "gcePersistentDisk" {
+            source.renamed("persistentDisk")
+        } else {
+            source
+        },
+    );
     for surplus in present {
         // Kubernetes' errors spell these two fields in their own way.
         let spelt = match surplus {
@@ -42,7 +53,9 @@ pub(super) fn only_one<'k>(volume: &Field, kinds: &[&'k str], check: impl Fn(&st
             "downwardAPI" => "downwarAPI",
             other => other,
         };
-        volume.get(spelt).forbidden("may not specify more than 1 volume type");
+        volume
+            .get(spelt)
+            .forbidden("may not specify more than 1 volume type");
     }
     Some(first)
 }
@@ -52,19 +65,30 @@ pub(super) fn validate(kind: &str, source: &Field, holder: Holder) {
     match kind {
         "hostPath" | "local" if !source.text("path").is_empty() => {
             no_backsteps(&source.get("path"));
-            let types =
-                ["", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"];
+            let types = [
+                "",
+                "BlockDevice",
+                "CharDevice",
+                "Directory",
+                "DirectoryOrCreate",
+                "File",
+                "FileOrCreate",
+                "Socket",
+            ];
             source.get("type").optional_one_of(&types);
         }
         "gitRepo" => relative_path(&source.get("directory")),
         "gcePersistentDisk" | "awsElasticBlockStore" if source.has("partition") => {
             source.get("partition").between(1, 255);
         }
-        "nfs" if !source.text("path").starts_with('/') => source.get("path").invalid("must be an absolute path"),
+        "nfs" if !source.text("path").starts_with('/') => {
+            source.get("path").invalid("must be an absolute path")
+        }
         "iscsi" => iscsi(source, holder),
         "glusterfs" => match source.get("endpointsNamespace") {
             namespace if *namespace.value == "" => {
-                namespace.invalid("if the endpointnamespace is set, it must be a valid namespace name");
+                namespace
+                    .invalid("if the endpointnamespace is set, it must be a valid namespace name");
             }
             namespace => namespace.check_if_set(names::dns_label),
         },
@@ -72,7 +96,9 @@ pub(super) fn validate(kind: &str, source: &Field, holder: Holder) {
         "cinder" => secret_reference(source, holder),
         "storageos" => {
             source.get("volumeName").check_optional(names::dns_label);
-            source.get("volumeNamespace").check_optional(names::dns_label);
+            source
+                .get("volumeNamespace")
+                .check_optional(names::dns_label);
             secret_reference(source, holder);
         }
         "quobyte" => quobyte(source),
@@ -91,12 +117,20 @@ pub(super) fn warn_if_deprecated(kind: &str, source: &Field, holder: Holder) {
         ("gitRepo", _) => "deprecated in v1.11, and disabled by default in v1.33+",
         ("photonPersistentDisk", _) => "deprecated in v1.11, non-functional in v1.16+",
         ("scaleIO", _) => "deprecated in v1.16, non-functional in v1.22+",
-        ("storageos", _) | ("flocker" | "quobyte", Holder::Pod) => "deprecated in v1.22, non-functional in v1.25+",
+        ("storageos", _) | ("flocker" | "quobyte", Holder::Pod) => {
+            "deprecated in v1.22, non-functional in v1.25+"
+        }
         ("glusterfs", _) => "deprecated in v1.25, non-functional in v1.26+",
         ("cephfs" | "rbd", _) => "deprecated in v1.28, non-functional in v1.31+",
         _ => return,
     };
-    source.renamed(if kind == "storageos" { "storageOS" } else { kind }).warn(advice);
+    source
+        .renamed(if kind == "storageos" {
+            "storageOS"
+        } else {
+            kind
+        })
+        .warn(advice);
 }
 
 fn required_fields(kind: &str) -> &'static [&'static str] {
@@ -124,7 +158,11 @@ fn required_fields(kind: &str) -> &'static [&'static str] {
 
 fn secret_reference(source: &Field, holder: Holder) {
     if let Some(reference) = source.find("secretRef") {
-        reference.require_all(if holder == Holder::Pod { &["name"] } else { &["name", "namespace"] });
+        reference.require_all(if holder == Holder::Pod {
+            &["name"]
+        } else {
+            &["name", "namespace"]
+        });
     }
 }
 
@@ -153,9 +191,14 @@ fn iscsi(source: &Field, holder: Holder) {
 fn iscsi_name(name: &Field, holder: Holder) {
     static FORMAT: LazyLock<Regex> = LazyLock::new(|| {
         let qualified = r"^iqn(.*iqn)?\.[0-9]{4}-[0-9]{2}\.[[:alnum:].-]+:[^,;*&$|[:space:]]+$";
-        Regex::new(&format!("{qualified}|^eui.[[:alnum:]]{{16}}$|^naa.[[:alnum:]]{{32}}$")).expect("a valid pattern")
+        Regex::new(&format!(
+            "{qualified}|^eui.[[:alnum:]]{{16}}$|^naa.[[:alnum:]]{{32}}$"
+        ))
+        .expect("a valid pattern")
     });
-    let has_prefix = ["iqn", "eui", "naa"].iter().any(|prefix| name.str().starts_with(prefix));
+    let has_prefix = ["iqn", "eui", "naa"]
+        .iter()
+        .any(|prefix| name.str().starts_with(prefix));
     if !has_prefix && holder == Holder::Pod {
         name.invalid("must be valid format starting with iqn, eui, or naa");
     } else if !FORMAT.is_match(name.str()) {
@@ -166,9 +209,10 @@ fn iscsi_name(name: &Field, holder: Holder) {
 fn flocker(source: &Field) {
     match (source.has("datasetName"), source.has("datasetUUID")) {
         (false, false) => source.required("one of datasetName and datasetUUID is required"),
-        (true, true) => {
-            source.invalid_value("resource", "datasetName and datasetUUID can not be specified simultaneously")
-        }
+        (true, true) => source.invalid_value(
+            "resource",
+            "datasetName and datasetUUID can not be specified simultaneously",
+        ),
         _ => {}
     }
     if source.text("datasetName").contains('/') {
@@ -179,14 +223,18 @@ fn flocker(source: &Field) {
 fn quobyte(source: &Field) {
     let rule = "must be a host:port pair or multiple pairs separated by commas";
     let is_host_and_port = |text: &str| {
-        let Some((host, _port)) = text.rsplit_once(':') else { return false };
+        let Some((host, _port)) = text.rsplit_once(':') else {
+            return false;
+        };
         !host.contains([':', '[', ']']) || (host.starts_with('[') && host.ends_with(']'))
     };
     let registry = source.get("registry");
     if registry.is_empty() {
         registry.required(rule);
     } else if source.text("tenant").len() > 64 {
-        source.get("tenant").required("must be a UUID and may not exceed a length of 64 characters");
+        source
+            .get("tenant")
+            .required("must be a UUID and may not exceed a length of 64 characters");
     } else if !registry.str().split(',').all(is_host_and_port) {
         registry.invalid(rule);
     }
@@ -215,16 +263,26 @@ fn flex_options(options: &Field) {
 }
 
 fn azure_disk(source: &Field) {
-    source.get("cachingMode").optional_one_of(&["None", "ReadOnly", "ReadWrite"]);
-    source.get("kind").optional_one_of(&["Dedicated", "Managed", "Shared"]);
+    source
+        .get("cachingMode")
+        .optional_one_of(&["None", "ReadOnly", "ReadWrite"]);
+    source
+        .get("kind")
+        .optional_one_of(&["Dedicated", "Managed", "Shared"]);
     let (start, rest) = match source.text("kind") {
-        "Managed" => {
-            ("/subscriptions/", "{sub-id}/resourcegroups/{group-name}/providers/microsoft.compute/disks/{disk-id}")
-        }
-        _ => ("https://", "{account-name}.blob.core.windows.net/{container-name}/{disk-name}.vhd"),
+        "Managed" => (
+            "/subscriptions/",
+            "{sub-id}/resourcegroups/{group-name}/providers/microsoft.compute/disks/{disk-id}",
+        ),
+        _ => (
+            "https://",
+            "{account-name}.blob.core.windows.net/{container-name}/{disk-name}.vhd",
+        ),
     };
     if !source.text("diskURI").starts_with(start) {
-        source.get("diskURI").unsupported(&[format!("{start}{rest}")]);
+        source
+            .get("diskURI")
+            .unsupported(&[format!("{start}{rest}")]);
     }
 }
 
@@ -233,13 +291,20 @@ fn csi(source: &Field, holder: Holder) {
     if holder == Holder::Pod {
         if let Some(reference) = source.find("nodePublishSecretRef") {
             reference.get("name").require();
-            source.get("name").with(&reference.value["name"]).check_optional(names::dns_subdomain);
+            source
+                .get("name")
+                .with(&reference.value["name"])
+                .check_optional(names::dns_subdomain);
         }
         return;
     }
     source.get("volumeHandle").require();
-    let checked =
-        ["controllerPublishSecretRef", "controllerExpandSecretRef", "nodePublishSecretRef", "nodeExpandSecretRef"];
+    let checked = [
+        "controllerPublishSecretRef",
+        "controllerExpandSecretRef",
+        "nodePublishSecretRef",
+        "nodeExpandSecretRef",
+    ];
     for reference in source.find_all(&checked) {
         reference.get("name").check_required(names::dns_subdomain);
         reference.get("namespace").check_required(names::dns_label);

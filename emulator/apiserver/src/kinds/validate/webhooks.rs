@@ -3,8 +3,8 @@
 //! Admission policies share the checks of rules and match conditions. A CRD's conversion webhook
 //! shares those of the client configuration and the review versions.
 //!
-//! Upstream:
-//! `k8s.io/kubernetes/pkg/apis/admissionregistration/validation/validation.go`, `k8s.io/apiserver/pkg/util/webhook/validation.go`.
+//! Upstream: `k8s.io/kubernetes/pkg/apis/admissionregistration/validation/validation.go`,
+//! `k8s.io/apiserver/pkg/util/webhook/validation.go`.
 
 use std::collections::BTreeSet;
 
@@ -49,11 +49,13 @@ fn webhook(hook: &Field) {
         effects => effects.required("must specify one of None, NoneOnDryRun"),
     }
     if !(1..=30).contains(&hook.value.int("timeoutSeconds")) {
-        hook.get("timeoutSeconds").invalid("the timeout value must be between 1 and 30 seconds");
+        hook.get("timeoutSeconds")
+            .invalid("the timeout value must be between 1 and 30 seconds");
     }
     meta::label_selector(&hook.get("namespaceSelector"));
     meta::label_selector(&hook.get("objectSelector"));
-    hook.get("reinvocationPolicy").optional_one_of(&["IfNeeded", "Never"]);
+    hook.get("reinvocationPolicy")
+        .optional_one_of(&["IfNeeded", "Never"]);
     client_config(&hook.get("clientConfig"));
     if hook.has("matchConditions") {
         match_conditions(hook, &Environment::new(false));
@@ -64,11 +66,15 @@ pub(super) fn rule(rule: &Field) {
     let wildcard_is_alone = |key, things| {
         let list = rule.get(key);
         if list.require() && list.len() > 1 && list.value.lists("", "*") {
-            list.invalid(format_args!("if '*' is present, must not specify other {things}"));
+            list.invalid(format_args!(
+                "if '*' is present, must not specify other {things}"
+            ));
         }
     };
     wildcard_is_alone("operations", "operations");
-    rule.each("operations", |operation| operation.one_of(&["*", "CONNECT", "CREATE", "DELETE", "UPDATE"]));
+    rule.each("operations", |operation| {
+        operation.one_of(&["*", "CONNECT", "CREATE", "DELETE", "UPDATE"])
+    });
     wildcard_is_alone("apiGroups", "API groups");
     wildcard_is_alone("apiVersions", "API versions");
     rule.each("apiVersions", |version| _ = version.require());
@@ -83,17 +89,24 @@ fn resources(list: &Field) {
     let all: Vec<_> = list.value.texts("").collect();
     for (index, entry) in list.items().enumerate() {
         entry.require();
-        let Some((resource, subresource)) = entry.str().split_once('/') else { continue };
+        let Some((resource, subresource)) = entry.str().split_once('/') else {
+            continue;
+        };
         for wildcard in [format!("{resource}/*"), format!("*/{subresource}")] {
             if all[..index].contains(&wildcard.as_str()) {
-                entry.invalid(format_args!("if '{wildcard}' is present, must not specify {}", entry.str()));
+                entry.invalid(format_args!(
+                    "if '{wildcard}' is present, must not specify {}",
+                    entry.str()
+                ));
             }
         }
     }
     if all.len() > 1 && all.contains(&"*/*") {
         list.invalid("if '*/*' is present, must not specify other resources");
     }
-    let last_plain = all.iter().rfind(|each| !each.is_empty() && !each.contains('/'));
+    let last_plain = all
+        .iter()
+        .rfind(|each| !each.is_empty() && !each.contains('/'));
     if all.contains(&"*") && last_plain != Some(&"*") {
         list.invalid("if '*' is present, must not specify other resources without subresources");
     }
@@ -128,10 +141,15 @@ fn url(field: &Field) {
     let form = "; desired format: https://host[/path]";
     let url = match Url::parse(field.str()) {
         Ok(url) => url,
-        Err(error) => return field.required(format_args!("url must be a valid URL: {error}{form}")),
+        Err(error) => {
+            return field.required(format_args!("url must be a valid URL: {error}{form}"));
+        }
     };
     if url.scheme != "https" {
-        field.invalid_value(url.scheme, format_args!("'https' is the only allowed URL scheme{form}"));
+        field.invalid_value(
+            url.scheme,
+            format_args!("'https' is the only allowed URL scheme{form}"),
+        );
     }
     if url.host.is_empty() {
         field.invalid_value("", format_args!("host must be specified{form}"));
@@ -154,14 +172,26 @@ fn service(service: &Field) {
         }
     }
     if !(1..=65535).contains(&service.value.int("port")) {
-        service.get("port").invalid("port is not valid: must be between 1 and 65535, inclusive");
+        service
+            .get("port")
+            .invalid("port is not valid: must be between 1 and 65535, inclusive");
     }
-    let Some(path) = service.find("path").filter(|path| !["", "/"].contains(&path.str())) else { return };
+    let Some(path) = service
+        .find("path")
+        .filter(|path| !["", "/"].contains(&path.str()))
+    else {
+        return;
+    };
     if !path.str().starts_with('/') {
         path.invalid("must start with a '/'");
     }
     let segments = &path.str()[path.str().ceil_char_boundary(1)..];
-    for (index, segment) in segments.strip_suffix('/').unwrap_or(segments).split('/').enumerate() {
+    for (index, segment) in segments
+        .strip_suffix('/')
+        .unwrap_or(segments)
+        .split('/')
+        .enumerate()
+    {
         if segment.is_empty() {
             path.invalid(format_args!("segment[{index}] may not be empty"));
         } else {
@@ -172,7 +202,11 @@ fn service(service: &Field) {
     }
 }
 
-pub(super) fn report_compilation(field: &Field, source: &str, compiled: Result<Expression, CompileError>) {
+pub(super) fn report_compilation(
+    field: &Field,
+    source: &str,
+    compiled: Result<Expression, CompileError>,
+) {
     match compiled {
         Ok(_) => {}
         Err(error @ CompileError::Instantiation(_)) => field.error(Reason::Internal, None, error),
@@ -188,7 +222,11 @@ pub(super) fn match_conditions(holder: &Field, environment: &Environment) {
         let expression = condition.get("expression");
         match expression.str().trim() {
             "" => expression.required(""),
-            source => report_compilation(&expression, source, environment.compile(source, &[Type::Bool])),
+            source => report_compilation(
+                &expression,
+                source,
+                environment.compile(source, &[Type::Bool]),
+            ),
         }
         let name = condition.get("name");
         name.check_required(names::qualified_name);

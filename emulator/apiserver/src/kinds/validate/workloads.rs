@@ -9,7 +9,9 @@
 
 use serde_json::{Value, json};
 
-use super::{amount, claim, conditions, int_or_percent, is_new_generation, non_negative, passes, pod, share};
+use super::{
+    amount, claim, conditions, int_or_percent, is_new_generation, non_negative, passes, pod, share,
+};
 use crate::field::Field;
 use crate::json::Json;
 use crate::kinds::meta;
@@ -22,7 +24,9 @@ pub(super) const POD_NAMES: &str = "Pod names and hostnames";
 /// Requires the selector to match the template's labels. A missing selector selects nothing.
 pub(super) fn matches_template(selector: &Value, template: &Field) {
     if selector.is_null() || !LabelSelector::from_json(selector).selects(template.value) {
-        template.get("metadata.labels").invalid("`selector` does not match template `labels`");
+        template
+            .get("metadata.labels")
+            .invalid("`selector` does not match template `labels`");
     }
 }
 
@@ -42,8 +46,10 @@ fn selector(spec: &Field, noun: &str) -> bool {
 
 fn always_restarts(template: &Field, kind: &str) {
     template.get("spec.restartPolicy").one_of(&["Always"]);
-    template
-        .forbid_all(&["spec.activeDeadlineSeconds"], format_args!("activeDeadlineSeconds in {kind} is not Supported"));
+    template.forbid_all(
+        &["spec.activeDeadlineSeconds"],
+        format_args!("activeDeadlineSeconds in {kind} is not Supported"),
+    );
 }
 
 fn warn(object: &Field, old: Option<&Value>) {
@@ -77,9 +83,10 @@ pub(crate) fn deployment(object: &Field, old: Option<&Value>) {
     let spec = object.get("spec");
     let strategy = spec.get("strategy");
     match strategy.text("type") {
-        "Recreate" => {
-            strategy.forbid_all(&["rollingUpdate"], "may not be specified when strategy `type` is 'Recreate'")
-        }
+        "Recreate" => strategy.forbid_all(
+            &["rollingUpdate"],
+            "may not be specified when strategy `type` is 'Recreate'",
+        ),
         "RollingUpdate" => {
             let unavailable = strategy.get("rollingUpdate.maxUnavailable");
             let surge = strategy.get("rollingUpdate.maxSurge");
@@ -93,7 +100,8 @@ pub(crate) fn deployment(object: &Field, old: Option<&Value>) {
     }
     non_negative(&spec, &["revisionHistoryLimit", "progressDeadlineSeconds"]);
     let shortest = spec.value.int("minReadySeconds") + 1;
-    spec.get("progressDeadlineSeconds").at_least(shortest, "must be greater than minReadySeconds");
+    spec.get("progressDeadlineSeconds")
+        .at_least(shortest, "must be greater than minReadySeconds");
 }
 
 pub(crate) fn replication_controller(object: &Field, old: Option<&Value>) {
@@ -160,7 +168,12 @@ pub(crate) fn stateful_set(object: &Field, old: Option<&Value>) {
         spec.get("selector").invalid("");
     }
     always_restarts(&template, "StatefulSet");
-    let fixed = ["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"];
+    let fixed = [
+        "selector",
+        "serviceName",
+        "podManagementPolicy",
+        "volumeClaimTemplates",
+    ];
     match old {
         None => {
             spec.each("volumeClaimTemplates", |each| claim::spec(&each.get("spec")));
@@ -177,25 +190,40 @@ pub(crate) fn stateful_set(object: &Field, old: Option<&Value>) {
     }
     spec.each("volumeClaimTemplates", |each| {
         let claim = each.get("spec");
-        claim::warn_of_spec(&if old.is_none() { claim.on_parent() } else { claim.renamed("Spec") });
+        claim::warn_of_spec(&if old.is_none() {
+            claim.on_parent()
+        } else {
+            claim.renamed("Spec")
+        });
     });
     if spec.value.int("revisionHistoryLimit") < 0 {
-        let advice = "a negative value retains all historical revisions; a value >= 0 is recommended";
+        let advice =
+            "a negative value retains all historical revisions; a value >= 0 is recommended";
         spec.get("revisionHistoryLimit").warn(advice);
     }
 }
 
 fn stateful_set_policies(spec: &Field) {
     if !["OrderedReady", "Parallel"].contains(&spec.text("podManagementPolicy")) {
-        spec.get("podManagementPolicy").invalid("must be 'OrderedReady' or 'Parallel'");
+        spec.get("podManagementPolicy")
+            .invalid("must be 'OrderedReady' or 'Parallel'");
     }
-    match (spec.text("updateStrategy.type"), spec.get("updateStrategy.rollingUpdate")) {
-        ("OnDelete", rolling) if rolling.is_set() => rolling.invalid("only allowed for updateStrategy 'RollingUpdate'"),
+    match (
+        spec.text("updateStrategy.type"),
+        spec.get("updateStrategy.rollingUpdate"),
+    ) {
+        ("OnDelete", rolling) if rolling.is_set() => {
+            rolling.invalid("only allowed for updateStrategy 'RollingUpdate'")
+        }
         ("OnDelete" | "RollingUpdate", rolling) => rolling.get("partition").non_negative(),
-        _ => spec.get("updateStrategy").invalid("must be 'RollingUpdate' or 'OnDelete'"),
+        _ => spec
+            .get("updateStrategy")
+            .invalid("must be 'RollingUpdate' or 'OnDelete'"),
     }
     for key in ["whenDeleted", "whenScaled"] {
-        spec.get("persistentVolumeClaimRetentionPolicy").get(key).one_of(&["Retain", "Delete"]);
+        spec.get("persistentVolumeClaimRetentionPolicy")
+            .get(key)
+            .one_of(&["Retain", "Delete"]);
     }
 }
 
@@ -206,22 +234,39 @@ pub(crate) fn status(object: &Field, old: &Value) {
         status.get(key).non_negative();
     }
     let collisions = status.get("collisionCount");
-    if old.at("status.collisionCount").as_i64().is_some_and(|former| !collisions.is_set() || collisions.int() < former)
+    if old
+        .at("status.collisionCount")
+        .as_i64()
+        .is_some_and(|former| !collisions.is_set() || collisions.int() < former)
     {
         collisions.invalid_value(collisions.int(), "cannot be decremented");
     }
     let parts: &[&str] = match object.text("kind") {
         "DaemonSet" => return,
         "Deployment" => &["updatedReplicas", "readyReplicas", "availableReplicas"],
-        "StatefulSet" => &["readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas"],
+        "StatefulSet" => &[
+            "readyReplicas",
+            "currentReplicas",
+            "updatedReplicas",
+            "availableReplicas",
+        ],
         _ => &["fullyLabeledReplicas", "readyReplicas", "availableReplicas"],
     };
     for key in parts {
-        status.get(key).at_most(status.value.int("replicas"), "cannot be greater than status.replicas");
+        status.get(key).at_most(
+            status.value.int("replicas"),
+            "cannot be greater than status.replicas",
+        );
     }
-    let prefix = if object.text("kind") == "StatefulSet" { "status." } else { "" };
+    let prefix = if object.text("kind") == "StatefulSet" {
+        "status."
+    } else {
+        ""
+    };
     let problem = format_args!("cannot be greater than {prefix}readyReplicas");
-    status.get("availableReplicas").at_most(status.value.int("readyReplicas"), problem);
+    status
+        .get("availableReplicas")
+        .at_most(status.value.int("readyReplicas"), problem);
 }
 
 pub(crate) fn controller_revision(object: &Field, old: Option<&Value>) {
@@ -244,10 +289,19 @@ pub(crate) fn disruption_budget(object: &Field, _: Option<&Value>) {
         share(&bound);
     }
     meta::label_selector(&spec.get("selector"));
-    spec.get("unhealthyPodEvictionPolicy").optional_one_of(&["AlwaysAllow", "IfHealthyBudget"]);
+    spec.get("unhealthyPodEvictionPolicy")
+        .optional_one_of(&["AlwaysAllow", "IfHealthyBudget"]);
 }
 
 pub(crate) fn disruption_budget_status(object: &Field, _: &Value) {
     conditions(&object.get("status.conditions"));
-    non_negative(&object.get("status"), &["disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"]);
+    non_negative(
+        &object.get("status"),
+        &[
+            "disruptionsAllowed",
+            "currentHealthy",
+            "desiredHealthy",
+            "expectedPods",
+        ],
+    );
 }

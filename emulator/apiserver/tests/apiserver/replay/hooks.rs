@@ -35,22 +35,30 @@ impl Hooks {
             let hooks = hooks.clone();
             let path = request.uri().path().to_owned();
             async move {
-                let review: Value =
-                    serde_json::from_slice(&axum::body::to_bytes(request.into_body(), usize::MAX).await?)?;
+                let review: Value = serde_json::from_slice(
+                    &axum::body::to_bytes(request.into_body(), usize::MAX).await?,
+                )?;
                 let script = {
                     let mut hooks = hooks.lock();
                     let hook = hooks.entry(path).or_default();
                     hook.calls.push(review.clone());
                     hook.script.clone()
                 };
-                tokio::time::sleep(Duration::from_secs_f64(script["delay"].as_f64().unwrap_or(0.0))).await;
-                let response = Response::builder().status(script["code"].as_u64().unwrap_or(200) as u16);
+                tokio::time::sleep(Duration::from_secs_f64(
+                    script["delay"].as_f64().unwrap_or(0.0),
+                ))
+                .await;
+                let response =
+                    Response::builder().status(script["code"].as_u64().unwrap_or(200) as u16);
                 Ok(response
                     .header("content-type", "application/json")
                     .body(answer(&script, &review).to_string().into())?)
             }
         });
-        Self { front: Front::bind(HttpService::new(service), 0).await.unwrap(), by_path }
+        Self {
+            front: Front::bind(HttpService::new(service), 0).await.unwrap(),
+            by_path,
+        }
     }
 }
 
@@ -61,12 +69,19 @@ fn answer(script: &Value, review: &Value) -> Value {
     let mut response = json!({"uid": request["uid"], "allowed": true});
     if let Some(target) = request["desiredAPIVersion"].as_str() {
         let renames = &script["rename"][target.rsplit('/').next().unwrap()];
-        let converted = request["objects"].as_array().unwrap().iter().cloned().map(|mut object| {
-            let fields = object["spec"].as_object().into_iter().flatten();
-            object["spec"] = fields.map(|(key, value)| (renames[key].as_str().unwrap_or(key), value.clone())).collect();
-            object["apiVersion"] = target.into();
-            object
-        });
+        let converted = request["objects"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .cloned()
+            .map(|mut object| {
+                let fields = object["spec"].as_object().into_iter().flatten();
+                object["spec"] = fields
+                    .map(|(key, value)| (renames[key].as_str().unwrap_or(key), value.clone()))
+                    .collect();
+                object["apiVersion"] = target.into();
+                object
+            });
         response = json!({
             "uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": converted.collect::<Value>(),
         });

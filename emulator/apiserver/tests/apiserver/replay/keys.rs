@@ -11,14 +11,20 @@ use serde_json::Value;
 pub const ABSENT: &str = "<absent>";
 
 /// Splits a path into its first step, which is `[index]`, `{fields}` or a name, and the rest.
-static STEP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\.?(?:\[([^\]]*)\]|\{(.*)\}|([^.\[{]+))(.*)$").unwrap());
-static UID: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").unwrap());
-static TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new("2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z").unwrap());
+static STEP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^\.?(?:\[([^\]]*)\]|\{(.*)\}|([^.\[{]+))(.*)$").unwrap());
+static UID: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").unwrap());
+static TIME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z").unwrap());
 
 /// Follows a path such as `items[*].status.conditions[type=Ready].{status,reason}`.
 pub fn select(value: &Value, path: &str) -> Value {
-    let Some(step) = STEP.captures(path) else { return value.clone() };
-    let [bracket, fields, name, rest] = [1, 2, 3, 4].map(|index| step.get(index).map_or("", |part| part.as_str()));
+    let Some(step) = STEP.captures(path) else {
+        return value.clone();
+    };
+    let [bracket, fields, name, rest] =
+        [1, 2, 3, 4].map(|index| step.get(index).map_or("", |part| part.as_str()));
     let key = if name.is_empty() { bracket } else { name };
     let next = match value {
         Value::Object(_) if !fields.is_empty() => {
@@ -32,7 +38,9 @@ pub fn select(value: &Value, path: &str) -> Value {
         Value::Array(items) if key == "#" => return items.len().into(),
         Value::String(text) if key == "#" => return text.chars().count().into(),
         Value::Object(map) => map.get(key),
-        Value::Array(items) if bracket == "*" => return items.iter().map(|item| select(item, rest)).collect(),
+        Value::Array(items) if bracket == "*" => {
+            return items.iter().map(|item| select(item, rest)).collect();
+        }
         Value::Array(items) => match bracket.split_once('=') {
             Some((field, wanted)) => items.iter().find(|item| select(item, field) == wanted),
             None => item_at(items, bracket),
@@ -45,7 +53,11 @@ pub fn select(value: &Value, path: &str) -> Value {
 /// The item at an index, which counts from the end if it is negative.
 fn item_at<'a>(items: &'a [Value], index: &str) -> Option<&'a Value> {
     let index: isize = index.parse().ok()?;
-    let position = if index < 0 { items.len().checked_add_signed(index)? } else { index as usize };
+    let position = if index < 0 {
+        items.len().checked_add_signed(index)?
+    } else {
+        index as usize
+    };
     items.get(position)
 }
 /// Replaces what differs from run to run.
@@ -60,14 +72,28 @@ impl Normalizer<'_> {
         let text = self
             .variables
             .iter()
-            .fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")));
+            .fold(text.to_owned(), |text, (name, value)| {
+                text.replace(value, &format!("${{{name}}}"))
+            });
         // UIDs and times that a case wrote itself are kept. Such a UID starts with zeros, and such
         // a time is before 2020.
         let text = UID.replace_all(&text, |uid: &Captures| {
-            if uid[0].starts_with("00000000") { &uid[0] } else { "<uid>" }.to_owned()
+            if uid[0].starts_with("00000000") {
+                &uid[0]
+            } else {
+                "<uid>"
+            }
+            .to_owned()
         });
-        TIME.replace_all(&text, |time: &Captures| if &time[0] < "2020" { &time[0] } else { "<time>" }.to_owned())
-            .into_owned()
+        TIME.replace_all(&text, |time: &Captures| {
+            if &time[0] < "2020" {
+                &time[0]
+            } else {
+                "<time>"
+            }
+            .to_owned()
+        })
+        .into_owned()
     }
 
     /// Normalizes a value that was found under `key`. Lists that have no fixed order are sorted.
@@ -80,8 +106,11 @@ impl Normalizer<'_> {
         };
         match value {
             Value::Object(map) => {
-                let kept = map.iter().filter(|(key, _)| self.keep_managed_fields || *key != "managedFields");
-                kept.map(|(key, value)| (self.text(key), self.value(value, key))).collect()
+                let kept = map
+                    .iter()
+                    .filter(|(key, _)| self.keep_managed_fields || *key != "managedFields");
+                kept.map(|(key, value)| (self.text(key), self.value(value, key)))
+                    .collect()
             }
             Value::Array(items) => {
                 let mut items: Vec<_> = items.iter().map(|item| self.value(item, key)).collect();
@@ -90,7 +119,9 @@ impl Normalizer<'_> {
                     "managedFields" => ["manager", "operation", "subresource"],
                     _ => return items.into(),
                 };
-                items.sort_by_cached_key(|item| order.map(|key| item[key].as_str().unwrap_or(ABSENT).to_owned()));
+                items.sort_by_cached_key(|item| {
+                    order.map(|key| item[key].as_str().unwrap_or(ABSENT).to_owned())
+                });
                 items.dedup();
                 items.into()
             }

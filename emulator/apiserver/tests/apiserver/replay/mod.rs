@@ -48,14 +48,17 @@ const SHORT_PATIENCE: Duration = Duration::from_millis(500);
 /// observe. It takes about a millisecond.
 const INFORMER_LAG: Duration = Duration::from_millis(25);
 /// `${name}`, or `${pad:N}` for a text of N letters.
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(?:pad:([0-9]+)|([a-z0-9_]+))\}").unwrap());
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{(?:pad:([0-9]+)|([a-z0-9_]+))\}").unwrap());
 
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
 fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// An API server, and its administrator's token.
@@ -94,12 +97,33 @@ pub async fn play(server: &Server, hooks: &Hooks, case: &mut Value, mode: Mode) 
     let id = format!("x{}", &new_secret()[..10]);
     let ca = BASE64_STANDARD.encode(hooks.front.ca_pem());
     let hook = format!("{}/{id}", hooks.front.url());
-    let built_in = [("ca", ca), ("hook", hook), ("ns", format!("ns-{id}")), ("id", id.clone())];
-    let variables = built_in.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into()));
-    let variables = variables.chain([("own_token".to_owned(), server.token.as_str().into())]).collect();
-    let mut run = Run { server, hooks, built_in, variables, watches: BTreeMap::new(), created: Vec::new() };
+    let built_in = [
+        ("ca", ca),
+        ("hook", hook),
+        ("ns", format!("ns-{id}")),
+        ("id", id.clone()),
+    ];
+    let variables = built_in
+        .iter()
+        .map(|(name, value)| ((*name).to_owned(), value.as_str().into()));
+    let variables = variables
+        .chain([("own_token".to_owned(), server.token.as_str().into())])
+        .collect();
+    let mut run = Run {
+        server,
+        hooks,
+        built_in,
+        variables,
+        watches: BTreeMap::new(),
+        created: Vec::new(),
+    };
     for (name, script) in case.get("hooks").into_iter().flat_map(entries) {
-        hooks.by_path.lock().entry(format!("/{id}/{name}")).or_default().script = run.expand(script);
+        hooks
+            .by_path
+            .lock()
+            .entry(format!("/{id}/{name}"))
+            .or_default()
+            .script = run.expand(script);
     }
     let failures = run.steps(case, mode).await;
     run.clean_up().await;
@@ -120,8 +144,13 @@ impl Run<'_> {
         let mut failures = Vec::new();
         for (step, number) in case["steps"].as_array_mut().unwrap().iter_mut().zip(1..) {
             let mark = step.get("differs").filter(|_| mode == Mode::Emulator);
-            let mark: Option<KnownDifference> = mark.map(|mark| serde_json::from_value(mark.clone()).unwrap());
-            let patience = if mark.is_some() && !has_controllers { SHORT_PATIENCE } else { PATIENCE };
+            let mark: Option<KnownDifference> =
+                mark.map(|mark| serde_json::from_value(mark.clone()).unwrap());
+            let patience = if mark.is_some() && !has_controllers {
+                SHORT_PATIENCE
+            } else {
+                PATIENCE
+            };
             let reply = self.perform(step, patience).await;
             if mode != Mode::Emulator {
                 self.let_caches_catch_up(step, &reply).await;
@@ -133,11 +162,17 @@ impl Run<'_> {
             }
 
             let wanted = entries(&step["expect"]).chain(entries(&step["until"]));
-            let wanted: Value = wanted.map(|(key, value)| (key.clone(), value.clone())).collect();
-            let problems = verdict::problems(&wanted, &self.observe_all(&reply, &wanted), mark.as_ref());
+            let wanted: Value = wanted
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect();
+            let problems =
+                verdict::problems(&wanted, &self.observe_all(&reply, &wanted), mark.as_ref());
             if !problems.is_empty() {
                 let path = step["path"].as_str().unwrap_or_default();
-                failures.push(format!("step {number} {path}\n    {}", problems.join("\n    ")));
+                failures.push(format!(
+                    "step {number} {path}\n    {}",
+                    problems.join("\n    ")
+                ));
                 // Later steps would wait in vain too.
                 if gave_up {
                     break;
@@ -153,7 +188,9 @@ impl Run<'_> {
     /// to be stale, it starts again, and calls the webhooks twice. Its admission plugins read
     /// informers that the same cache feeds.
     async fn let_caches_catch_up(&mut self, step: &Value, reply: &Value) {
-        let is_write = ["POST", "PUT", "PATCH", "DELETE"].iter().any(|method| step["method"] == *method);
+        let is_write = ["POST", "PUT", "PATCH", "DELETE"]
+            .iter()
+            .any(|method| step["method"] == *method);
         let has_succeeded = reply["@code"] == 200 || reply["@code"] == 201;
         if !is_write || !has_succeeded {
             return;
@@ -187,8 +224,12 @@ impl Run<'_> {
         self.watches.clear();
         for path in std::mem::take(&mut self.created).into_iter().rev() {
             let now = format!("{path}?gracePeriodSeconds=0&propagationPolicy=Background");
-            let reply = self.exchange(&json!({"method": "DELETE", "path": now})).await;
-            if select(&reply, "body.metadata.finalizers") != ABSENT && !path.contains("/customresourcedefinitions/") {
+            let reply = self
+                .exchange(&json!({"method": "DELETE", "path": now}))
+                .await;
+            if select(&reply, "body.metadata.finalizers") != ABSENT
+                && !path.contains("/customresourcedefinitions/")
+            {
                 self.exchange(&json!({
                     "method": "PATCH", "path": path, "type": MERGE, "body": {"metadata": {"finalizers": null}},
                 }))
@@ -200,15 +241,22 @@ impl Run<'_> {
     /// Fills in variables. A string that is just one variable takes on that variable's JSON type.
     fn expand(&self, value: &Value) -> Value {
         match value {
-            Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), self.expand(value))).collect(),
+            Value::Object(map) => map
+                .iter()
+                .map(|(key, value)| (key.clone(), self.expand(value)))
+                .collect(),
             Value::Array(items) => items.iter().map(|item| self.expand(item)).collect(),
             Value::String(text) => {
-                let whole = text.strip_prefix("${").and_then(|rest| self.variables.get(rest.strip_suffix('}')?));
+                let whole = text
+                    .strip_prefix("${")
+                    .and_then(|rest| self.variables.get(rest.strip_suffix('}')?));
                 let replace = |found: &Captures| match found.get(1) {
                     Some(length) => "a".repeat(length.as_str().parse().unwrap()),
                     None => plain(&self.variables[&found[2]]),
                 };
-                whole.cloned().unwrap_or_else(|| VARIABLE.replace_all(text, replace).into())
+                whole
+                    .cloned()
+                    .unwrap_or_else(|| VARIABLE.replace_all(text, replace).into())
             }
             other => other.clone(),
         }
@@ -216,21 +264,39 @@ impl Run<'_> {
 
     /// The value of one key of `expect` or `until`: a path, `PATH==VALUE` or `PATH~=REGEX`.
     fn observe(&self, reply: &Value, key: &str, normalized: &mut Normalized) -> Value {
-        let relation = ["==", "~="].into_iter().filter_map(|operator| key.find(operator)).min();
+        let relation = ["==", "~="]
+            .into_iter()
+            .filter_map(|operator| key.find(operator))
+            .min();
         let (path, relation) = key.split_at(relation.unwrap_or(key.len()));
-        let root = if path.starts_with('@') { reply } else { &reply["body"] };
+        let root = if path.starts_with('@') {
+            reply
+        } else {
+            &reply["body"]
+        };
         let Some((operator, operand)) = relation.split_at_checked(2) else {
             let keep_managed_fields = path.contains("managedFields");
-            let normalizer = Normalizer { variables: &self.built_in, keep_managed_fields };
+            let normalizer = Normalizer {
+                variables: &self.built_in,
+                keep_managed_fields,
+            };
             if path.starts_with('@') {
                 return normalizer.value(&select(root, path), "");
             }
-            return select(normalized.entry(keep_managed_fields).or_insert_with(|| normalizer.value(root, "")), path);
+            return select(
+                normalized
+                    .entry(keep_managed_fields)
+                    .or_insert_with(|| normalizer.value(root, "")),
+                path,
+            );
         };
         match (select(root, path), self.expand(&operand.into())) {
             (found, _) if found == ABSENT => found,
             (found, operand) if operator == "==" => (found == operand).into(),
-            (found, pattern) => Regex::new(&plain(&pattern)).unwrap().is_match(&plain(&found)).into(),
+            (found, pattern) => Regex::new(&plain(&pattern))
+                .unwrap()
+                .is_match(&plain(&found))
+                .into(),
         }
     }
 
@@ -238,17 +304,22 @@ impl Run<'_> {
     fn observe_all(&self, reply: &Value, keys: &Value) -> Value {
         let keys = entries(keys).map(|(key, _)| key.as_str()).chain(["@code"]);
         let mut normalized = Normalized::new();
-        keys.map(|key| (key, self.observe(reply, key, &mut normalized))).collect()
+        keys.map(|key| (key, self.observe(reply, key, &mut normalized)))
+            .collect()
     }
 
     fn meets_until(&self, step: &Value, reply: &Value) -> bool {
-        entries(&step["until"]).all(|(key, wanted)| self.observe(reply, key, &mut Normalized::new()) == *wanted)
+        entries(&step["until"])
+            .all(|(key, wanted)| self.observe(reply, key, &mut Normalized::new()) == *wanted)
     }
 
     /// Repeats a step until its `until` holds or `patience` runs out, and returns the last reply.
     async fn perform(&mut self, step: &Value, patience: Duration) -> Value {
-        let sent = entries(step).filter(|(key, _)| !["expect", "until", "save", "differs"].contains(&key.as_str()));
-        let request = sent.map(|(key, value)| (key.clone(), self.expand(value))).collect();
+        let sent = entries(step)
+            .filter(|(key, _)| !["expect", "until", "save", "differs"].contains(&key.as_str()));
+        let request = sent
+            .map(|(key, value)| (key.clone(), self.expand(value)))
+            .collect();
         let started = Instant::now();
         let reply = loop {
             let reply = self.exchange(&request).await;
@@ -256,19 +327,26 @@ impl Run<'_> {
             // The real server says this while it sets up a new resource.
             let is_busy = *code == 503 || (*code == 429 && step["method"] == "GET");
             let comes_too_early = is_busy && step["expect"]["@code"] != *code;
-            if (self.meets_until(step, &reply) && !comes_too_early) || started.elapsed() > patience {
+            if (self.meets_until(step, &reply) && !comes_too_early) || started.elapsed() > patience
+            {
                 break reply;
             }
             tokio::time::sleep(Duration::from_millis(30)).await;
         };
-        self.variables
-            .extend(entries(&step["save"]).map(|(name, path)| (name.clone(), select(&reply["body"], &plain(path)))));
+        self.variables.extend(
+            entries(&step["save"])
+                .map(|(name, path)| (name.clone(), select(&reply["body"], &plain(path)))),
+        );
         reply
     }
 
     async fn send(&self, step: &Value) -> Response<Body> {
         let text = |key: &str, fallback| step[key].as_str().unwrap_or(fallback);
-        let mut bytes = [BASE64_STANDARD.decode(text("base64", "")).unwrap(), text("text", "").into()].concat();
+        let mut bytes = [
+            BASE64_STANDARD.decode(text("base64", "")).unwrap(),
+            text("text", "").into(),
+        ]
+        .concat();
         if let Some(mut body) = step.get("body").cloned() {
             if let Some(edit) = step.get("edit") {
                 json_patch::merge(&mut body, edit);
@@ -285,11 +363,19 @@ impl Run<'_> {
         }
         let mut request = Request::builder().method(text("method", "")).uri(path);
         for (name, values) in entries(&headers) {
-            for value in values.as_array().map_or(std::slice::from_ref(values), Vec::as_slice) {
+            for value in values
+                .as_array()
+                .map_or(std::slice::from_ref(values), Vec::as_slice)
+            {
                 request = request.header(name, plain(value));
             }
         }
-        self.server.service.clone().oneshot(request.body(bytes.into()).unwrap()).await.unwrap()
+        self.server
+            .service
+            .clone()
+            .oneshot(request.body(bytes.into()).unwrap())
+            .await
+            .unwrap()
     }
 
     /// Carries out one step: a request, a read from a watch, or a look at a webhook's calls. The
@@ -303,8 +389,13 @@ impl Run<'_> {
         let watch = step["watch"].as_str();
         if let Some(path) = step["path"].as_str() {
             let (parts, body) = self.send(step).await.into_parts();
-            let header =
-                |name| parts.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            let header = |name| {
+                parts
+                    .headers
+                    .get_all(name)
+                    .iter()
+                    .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            };
             let mut warnings: Vec<_> = header("warning").collect();
             warnings.sort();
             reply = json!({
@@ -313,7 +404,11 @@ impl Run<'_> {
             });
             let Some(watch) = watch.filter(|_| parts.status == 200) else {
                 // What follows a 101 is no longer HTTP.
-                let body = if parts.status == 101 { Body::empty() } else { body };
+                let body = if parts.status == 101 {
+                    Body::empty()
+                } else {
+                    body
+                };
                 let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
                 reply["@text"] = String::from_utf8_lossy(&bytes).into();
                 reply["body"] = serde_json::from_slice(&bytes).unwrap_or_default();
@@ -323,14 +418,19 @@ impl Run<'_> {
             self.watches.insert(watch.to_owned(), Events::new(body));
         }
         // An earlier step has reported that the watch did not open.
-        let Some(stream) = self.watches.get_mut(watch.unwrap()) else { return json!({"@code": ABSENT}) };
+        let Some(stream) = self.watches.get_mut(watch.unwrap()) else {
+            return json!({"@code": ABSENT});
+        };
         reply["body"] = read_events(stream, step).await;
         reply
     }
 
     /// Remembers the object that a step has created, if any, so that `clean_up` deletes it.
     fn note_creation(&mut self, step: &Value, path: &str, reply: &Value) {
-        if reply["@code"] != 201 || path.contains("dryRun") || select(reply, "body.metadata.uid") == ABSENT {
+        if reply["@code"] != 201
+            || path.contains("dryRun")
+            || select(reply, "body.metadata.uid") == ABSENT
+        {
             return;
         }
         let mut object = path.split('?').next().unwrap().to_owned();
@@ -345,9 +445,13 @@ impl Run<'_> {
 async fn read_events(stream: &mut Events, step: &Value) -> Value {
     let mut events = Vec::new();
     let mut closed = false;
-    let patience = step["timeout"].as_f64().map_or(PATIENCE, Duration::from_secs_f64);
+    let patience = step["timeout"]
+        .as_f64()
+        .map_or(PATIENCE, Duration::from_secs_f64);
     while !closed && (events.len() as u64) < step["events"].as_u64().unwrap_or(0) {
-        let Ok(event) = tokio::time::timeout(patience, stream.next()).await else { break };
+        let Ok(event) = tokio::time::timeout(patience, stream.next()).await else {
+            break;
+        };
         closed = event.is_none();
         events.extend(event);
     }

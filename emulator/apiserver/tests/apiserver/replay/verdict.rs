@@ -31,7 +31,9 @@ impl Difference {
         if place == "." {
             return !self.place.starts_with('@');
         }
-        self.place.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        self.place
+            .strip_prefix(place)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 }
 
@@ -45,13 +47,22 @@ impl fmt::Display for Difference {
 pub fn problems(want: &Value, got: &Value, mark: Option<&KnownDifference>) -> Vec<String> {
     let mut found = Vec::new();
     compare(want, got, "", &mut found);
-    let Some(mark) = mark else { return found.iter().map(Difference::to_string).collect() };
+    let Some(mark) = mark else {
+        return found.iter().map(Difference::to_string).collect();
+    };
 
     let is_known = |difference: &Difference| mark.at.iter().any(|place| difference.lies_in(place));
-    let mut lines: Vec<_> = found.iter().filter(|it| !is_known(it)).map(Difference::to_string).collect();
+    let mut lines: Vec<_> = found
+        .iter()
+        .filter(|it| !is_known(it))
+        .map(Difference::to_string)
+        .collect();
     for place in &mark.at {
         if !found.iter().any(|difference| difference.lies_in(place)) {
-            lines.push(format!("{place}: now agrees, so take it out of `differs` ({})", mark.why));
+            lines.push(format!(
+                "{place}: now agrees, so take it out of `differs` ({})",
+                mark.why
+            ));
         }
     }
     if mark.at.is_empty() || mark.why.is_empty() {
@@ -64,9 +75,17 @@ fn compare(want: &Value, got: &Value, at: &str, found: &mut Vec<Difference>) {
     let absent = Value::from(ABSENT);
     match (want, got) {
         (Value::Object(want), Value::Object(got)) => {
-            for key in want.keys().chain(got.keys().filter(|key| !want.contains_key(*key))) {
+            for key in want
+                .keys()
+                .chain(got.keys().filter(|key| !want.contains_key(*key)))
+            {
                 let place = format!("{at}.{key}");
-                compare(want.get(key).unwrap_or(&absent), got.get(key).unwrap_or(&absent), &place, found);
+                compare(
+                    want.get(key).unwrap_or(&absent),
+                    got.get(key).unwrap_or(&absent),
+                    &place,
+                    found,
+                );
             }
         }
         (Value::Array(want), Value::Array(got)) if want.len() == got.len() => {
@@ -76,8 +95,14 @@ fn compare(want: &Value, got: &Value, at: &str, found: &mut Vec<Difference>) {
         }
         _ if want == got => {}
         _ => {
-            let place = Some(at.trim_start_matches('.')).filter(|place| !place.is_empty()).unwrap_or(".");
-            found.push(Difference { place: place.to_owned(), want: want.clone(), got: got.clone() });
+            let place = Some(at.trim_start_matches('.'))
+                .filter(|place| !place.is_empty())
+                .unwrap_or(".");
+            found.push(Difference {
+                place: place.to_owned(),
+                want: want.clone(),
+                got: got.clone(),
+            });
         }
     }
 }

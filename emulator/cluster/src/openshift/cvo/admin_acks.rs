@@ -36,9 +36,11 @@ pub(super) fn manifests(release: &Release) -> Result<Vec<ManifestFile>, BoxError
     let gates = gates_key();
     let acks = acks_key();
     let once = json!({CREATE_ONLY: "true"});
-    let mut gates_map =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": GATES, "namespace": gates.namespace()}});
-    for (_, name, kubernetes) in Fact::ADMIN_GATES.into_iter().filter(|(fact, ..)| release.is(*fact)) {
+    let mut gates_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": GATES, "namespace": gates.namespace()}});
+    for (_, name, kubernetes) in Fact::ADMIN_GATES
+        .into_iter()
+        .filter(|(fact, ..)| release.is(*fact))
+    {
         // A gate's name ends with the release that it guards, such as `...-removals-in-4.19`.
         let next = name.rsplit('-').next().unwrap_or_default();
         gates_map["data"][name] = json!(format!(
@@ -55,24 +57,45 @@ pub(super) fn manifests(release: &Release) -> Result<Vec<ManifestFile>, BoxError
         },
     ]);
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    Ok(vec![ManifestFile::of("0000_00_cluster-version-operator_admin-acks.yaml", &list)?])
+    Ok(vec![ManifestFile::of(
+        "0000_00_cluster-version-operator_admin-acks.yaml",
+        &list,
+    )?])
 }
 
 /// The condition that names the gates which are still closed, if any are. Only gates for the minor
 /// release of the version `current` count.
-pub(super) fn check(gates: Option<&ConfigMap>, acks: Option<&ConfigMap>, current: &str) -> Option<Condition> {
+pub(super) fn check(
+    gates: Option<&ConfigMap>,
+    acks: Option<&ConfigMap>,
+    current: &str,
+) -> Option<Condition> {
     let block = |reason: &str, message: String| {
-        Some(Condition::new("UpgradeableAdminAckRequired", false).reason(reason).message(message))
+        Some(
+            Condition::new("UpgradeableAdminAckRequired", false)
+                .reason(reason)
+                .message(message),
+        )
     };
     let Some(gates) = gates else {
-        return block("UnableToAccessAdminGatesConfigMap", format!("{GATES} configmap not found."));
+        return block(
+            "UnableToAccessAdminGatesConfigMap",
+            format!("{GATES} configmap not found."),
+        );
     };
     let Some(acks) = acks else {
-        return block("UnableToAccessAdminAcksConfigMap", format!("{ACKS} configmap not found."));
+        return block(
+            "UnableToAccessAdminAcksConfigMap",
+            format!("{ACKS} configmap not found."),
+        );
     };
     let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for (name, question) in gates.data.iter().flatten() {
-        let is_acknowledged = acks.data.as_ref().and_then(|data| data.get(name)).is_some_and(|answer| answer == "true");
+        let is_acknowledged = acks
+            .data
+            .as_ref()
+            .and_then(|data| data.get(name))
+            .is_some_and(|answer| answer == "true");
         let (reason, message) = match minor_of(name) {
             None => (
                 "AdminAckConfigMapGateNameError",
@@ -95,12 +118,17 @@ pub(super) fn check(gates: Option<&ConfigMap>, acks: Option<&ConfigMap>, current
         [only] => *only,
         _ => "MultipleReasons",
     };
-    block(reason, sorted_text(by_reason.into_values().map(sorted_text).collect()))
+    block(
+        reason,
+        sorted_text(by_reason.into_values().map(sorted_text).collect()),
+    )
 }
 
 /// The 15 of `ack-4.15-some-text`.
 fn minor_of(gate: &str) -> Option<&str> {
-    let rest = gate.strip_prefix("ack-4.").or_else(|| gate.strip_prefix("ack-5."))?;
+    let rest = gate
+        .strip_prefix("ack-4.")
+        .or_else(|| gate.strip_prefix("ack-5."))?;
     let (minor, text) = rest.split_once('-')?;
     let is_number = !minor.is_empty() && minor.bytes().all(|digit| digit.is_ascii_digit());
     (is_number && !text.is_empty() && !text.starts_with('-')).then_some(minor)

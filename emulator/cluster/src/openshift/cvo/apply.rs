@@ -100,7 +100,9 @@ pub(super) async fn apply(
         // An apply leaves what others have added, such as a variable or a container.
         let pod = &wanted["spec"]["template"]["spec"];
         let patch = json!([{"op": "replace", "path": "/spec/template/spec", "value": pod}]);
-        revision = address.patch("application/json-patch+json", "", &patch).await?;
+        revision = address
+            .patch("application/json-patch+json", "", &patch)
+            .await?;
     }
     Ok(Applied::At(revision))
 }
@@ -120,8 +122,15 @@ fn wanted(object: &Value, is_repaired: bool) -> Value {
     }
     if object["metadata"]["annotations"][INJECT_BUNDLE] == "true" {
         remove(wanted.get_mut("spec"), "caBundle");
-        remove(wanted.pointer_mut("/spec/conversion/webhook/clientConfig"), "caBundle");
-        let webhooks = wanted.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
+        remove(
+            wanted.pointer_mut("/spec/conversion/webhook/clientConfig"),
+            "caBundle",
+        );
+        let webhooks = wanted
+            .get_mut("webhooks")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         webhooks.for_each(|webhook| remove(webhook.get_mut("clientConfig"), "caBundle"));
     }
     // Name the default, so that a repair also undoes a change of scale.
@@ -143,42 +152,81 @@ struct Address<'a> {
 
 impl Address<'_> {
     async fn put(&self, object: &Value) -> ApiResult<Option<u64>> {
-        match self.patch("application/apply-patch+yaml", "&force=true", object).await {
-            Err(error) if is_refused_by_schema(&error) => match self.create_if_absent(object).await? {
-                None => Ok(self.api.patch_raw(self.resource.clone(), &self.key, "", object).await?.revision()),
-                created => Ok(created),
-            },
+        match self
+            .patch("application/apply-patch+yaml", "&force=true", object)
+            .await
+        {
+            Err(error) if is_refused_by_schema(&error) => {
+                match self.create_if_absent(object).await? {
+                    None => Ok(self
+                        .api
+                        .patch_raw(self.resource.clone(), &self.key, "", object)
+                        .await?
+                        .revision()),
+                    created => Ok(created),
+                }
+            }
             applied => applied,
         }
     }
 
     /// Returns `None` if the object already exists.
     async fn create_if_absent(&self, object: &Value) -> ApiResult<Option<u64>> {
-        match self.api.create_raw(self.resource.clone(), self.key.namespace(), object.to_string().into()).await {
+        match self
+            .api
+            .create_raw(
+                self.resource.clone(),
+                self.key.namespace(),
+                object.to_string().into(),
+            )
+            .await
+        {
             Err(error) if error.is_already_exists() => Ok(None),
             created => Ok(created?.revision()),
         }
     }
 
-    async fn patch(&self, media_type: &str, options: &str, patch: &Value) -> ApiResult<Option<u64>> {
+    async fn patch(
+        &self,
+        media_type: &str,
+        options: &str,
+        patch: &Value,
+    ) -> ApiResult<Option<u64>> {
         let collection = self.resource.collection(self.key.namespace());
-        let path = format!("{collection}/{}?fieldManager={}{options}", self.key.name(), super::NAME);
+        let path = format!(
+            "{collection}/{}?fieldManager={}{options}",
+            self.key.name(),
+            super::NAME
+        );
         let request = http::Request::builder().method(Method::PATCH).uri(path);
         let request = request.header(http::header::CONTENT_TYPE, media_type);
-        let request = request.body(patch.to_string().into()).map_err(kube::Error::HttpError)?;
+        let request = request
+            .body(patch.to_string().into())
+            .map_err(kube::Error::HttpError)?;
         let stored: Stored = self.api.client().request(request).await?;
-        Ok(stored.metadata.resource_version.and_then(|version| version.parse().ok()))
+        Ok(stored
+            .metadata
+            .resource_version
+            .and_then(|version| version.parse().ok()))
     }
 
     async fn delete(&self) -> ApiResult<Applied> {
-        self.api.delete_raw(self.resource.clone(), &self.key, Deletion::default()).await?;
+        self.api
+            .delete_raw(self.resource.clone(), &self.key, Deletion::default())
+            .await?;
         let is_held = self.api.get_raw(&self.resource, &self.key).await?.is_some();
-        Ok(if is_held { Applied::Deleting } else { Applied::Deleted })
+        Ok(if is_held {
+            Applied::Deleting
+        } else {
+            Applied::Deleted
+        })
     }
 }
 
 /// Whether a server-side apply was refused for an unknown field, a repeated list entry or the like.
 /// Kubernetes gives this error no reason code, so a client can recognize it only by its message.
 fn is_refused_by_schema(error: &kube::Error) -> bool {
-    error.message().starts_with("failed to create typed patch object")
+    error
+        .message()
+        .starts_with("failed to create typed patch object")
 }

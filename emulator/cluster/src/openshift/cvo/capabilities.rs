@@ -30,7 +30,10 @@ struct Choice {
 /// The ClusterVersion's `status.capabilities`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(super) struct Capabilities {
-    #[serde(rename = "enabledCapabilities", skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(
+        rename = "enabledCapabilities",
+        skip_serializing_if = "BTreeSet::is_empty"
+    )]
     pub enabled: BTreeSet<String>,
     #[serde(rename = "knownCapabilities")]
     known: BTreeSet<String>,
@@ -42,19 +45,31 @@ pub(super) struct Capabilities {
 impl Capabilities {
     /// The capabilities of a cluster that already has the software of `installed`. Returns `None`
     /// for a release from before there were capabilities.
-    pub fn of(release: &Release, spec: &ClusterVersionSpec, installed: &BTreeSet<String>) -> Option<Self> {
-        let choice = spec.other.get(FIELD).and_then(|field| Choice::deserialize(field).ok()).unwrap_or_default();
+    pub fn of(
+        release: &Release,
+        spec: &ClusterVersionSpec,
+        installed: &BTreeSet<String>,
+    ) -> Option<Self> {
+        let choice = spec
+            .other
+            .get(FIELD)
+            .and_then(|field| Choice::deserialize(field).ok())
+            .unwrap_or_default();
         let baseline = match choice.baseline_capability_set.as_str() {
             "None" => 0,
-            set => set.strip_prefix("v4.").and_then(|minor| minor.parse().ok()).unwrap_or(release.minor()),
+            set => set
+                .strip_prefix("v4.")
+                .and_then(|minor| minor.parse().ok())
+                .unwrap_or(release.minor()),
         };
         let mut capabilities = Self::default();
         for capability in release.capabilities() {
             let name = capability.name;
             capabilities.known.insert(name.to_owned());
-            let is_asked_for =
-                capability.first_baseline <= baseline || choice.additional_enabled_capabilities.contains(name);
-            let must_stay = installed.contains(name) || (name == "Ingress" && release.is(Fact::ALWAYS_ENABLES_INGRESS));
+            let is_asked_for = capability.first_baseline <= baseline
+                || choice.additional_enabled_capabilities.contains(name);
+            let must_stay = installed.contains(name)
+                || (name == "Ingress" && release.is(Fact::ALWAYS_ENABLES_INGRESS));
             if is_asked_for || must_stay {
                 capabilities.enabled.insert(name.to_owned());
             }
@@ -68,9 +83,16 @@ impl Capabilities {
     pub fn condition(&self) -> Condition {
         let condition = Condition::new("ImplicitlyEnabledCapabilities", !self.implicit.is_empty());
         if self.implicit.is_empty() {
-            return condition.reason("AsExpected").message("Capabilities match configured spec");
+            return condition
+                .reason("AsExpected")
+                .message("Capabilities match configured spec");
         }
-        let message = format!("The following capabilities could not be disabled: {}", self.implicit.join(", "));
-        condition.reason("CapabilitiesImplicitlyEnabled").message(message)
+        let message = format!(
+            "The following capabilities could not be disabled: {}",
+            self.implicit.join(", ")
+        );
+        condition
+            .reason("CapabilitiesImplicitlyEnabled")
+            .message(message)
     }
 }

@@ -46,14 +46,19 @@ impl Error {
             Self::InvalidUri(_) => "InvalidURI",
             Self::Unreachable { .. } => "RemoteFailed",
             Self::Status(_) | Self::Body(_) => "ResponseFailed",
-            Self::Json(_) | Self::MissingNode(_) | Self::MissingConditionalNode(_) => "ResponseInvalid",
+            Self::Json(_) | Self::MissingNode(_) | Self::MissingConditionalNode(_) => {
+                "ResponseInvalid"
+            }
             Self::VersionNotFound { .. } => "VersionNotFound",
         }
     }
 
     /// Whether the service is at fault, and not the cluster's settings.
     pub fn is_outage(&self) -> bool {
-        !matches!(self, Self::NoChannel | Self::InvalidUri(_) | Self::VersionNotFound { .. })
+        !matches!(
+            self,
+            Self::NoChannel | Self::InvalidUri(_) | Self::VersionNotFound { .. }
+        )
     }
 }
 
@@ -99,11 +104,22 @@ pub(super) struct Offer {
 
 impl Node {
     fn reference(&self) -> ReleaseRef {
-        let channels = self.metadata.get("io.openshift.upgrades.graph.release.channels");
-        let mut channels: Vec<_> = channels.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect();
+        let channels = self
+            .metadata
+            .get("io.openshift.upgrades.graph.release.channels");
+        let mut channels: Vec<_> = channels
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(str::to_owned)
+            .collect();
         channels.sort();
         let url = self.metadata.get("url").cloned().unwrap_or_default();
-        ReleaseRef { version: self.version.to_string(), image: self.payload.clone(), url, channels }
+        ReleaseRef {
+            version: self.version.to_string(),
+            image: self.payload.clone(),
+            url,
+            channels,
+        }
     }
 }
 
@@ -111,55 +127,98 @@ impl Graph {
     /// The release table as a graph. A channel like `stable-4.9` holds that minor and its
     /// neighbours, without nightlies.
     pub fn built_in(channel: &str, current: &Release) -> Self {
-        let Some((risk @ ("stable" | "fast" | "eus" | "candidate"), minor)) = channel.split_once("-4.") else {
+        let Some((risk @ ("stable" | "fast" | "eus" | "candidate"), minor)) =
+            channel.split_once("-4.")
+        else {
             return Self::default();
         };
         let in_channel = |release: &Release| {
-            let fit = !release.version().contains('-') || (risk == "candidate" && release.version().contains("-rc."));
-            fit && minor.parse::<u32>().is_ok_and(|minor| minor.abs_diff(release.minor()) <= 1)
+            let fit = !release.version().contains('-')
+                || (risk == "candidate" && release.version().contains("-rc."));
+            fit && minor
+                .parse::<u32>()
+                .is_ok_and(|minor| minor.abs_diff(release.minor()) <= 1)
         };
         let others = Release::all().filter(|release| release.version() != current.version());
         let mut releases: Vec<_> = others.chain([current.clone()]).filter(in_channel).collect();
         releases.sort_by_key(|release| release.version().parse::<Version>().ok());
 
-        let pairs = (0..releases.len()).flat_map(|from| (from + 1..releases.len()).map(move |to| (from, to)));
-        let edges = pairs.filter(|(from, to)| releases[*to].minor() - releases[*from].minor() <= 1).collect();
+        let pairs = (0..releases.len())
+            .flat_map(|from| (from + 1..releases.len()).map(move |to| (from, to)));
+        let edges = pairs
+            .filter(|(from, to)| releases[*to].minor() - releases[*from].minor() <= 1)
+            .collect();
         let node = |it: &Release| Node {
-            version: Version::parse(it.version()).unwrap_or_else(|_| Version::new(4, it.minor().into(), 0)),
+            version: Version::parse(it.version())
+                .unwrap_or_else(|_| Version::new(4, it.minor().into(), 0)),
             payload: it.image(),
             metadata: Default::default(),
         };
-        Self { nodes: releases.iter().map(node).collect(), edges, conditional_edges: Vec::new() }
+        Self {
+            nodes: releases.iter().map(node).collect(),
+            edges,
+            conditional_edges: Vec::new(),
+        }
     }
 
     /// The graph as it is read by a release from before conditional edges.
     pub fn without_conditional_edges(self) -> Self {
-        Self { conditional_edges: Vec::new(), ..self }
+        Self {
+            conditional_edges: Vec::new(),
+            ..self
+        }
     }
 
     pub fn offer(&self, version: &str, channel: &str) -> Result<Offer, Error> {
         let Some(here) = self.position_of(version) else {
-            return Err(Error::VersionNotFound { version: version.to_owned(), channel: channel.to_owned() });
+            return Err(Error::VersionNotFound {
+                version: version.to_owned(),
+                channel: channel.to_owned(),
+            });
         };
         let mut plain = Vec::new();
         for (_, to) in self.edges.iter().filter(|(from, _)| *from == here) {
-            plain.push(self.nodes.get(*to).ok_or(Error::MissingNode(*to))?.reference());
+            plain.push(
+                self.nodes
+                    .get(*to)
+                    .ok_or(Error::MissingNode(*to))?
+                    .reference(),
+            );
         }
         let mut conditional = Vec::new();
         for ConditionalEdges { edges, risks } in &self.conditional_edges {
             for VersionEdge { to, .. } in edges.iter().filter(|edge| edge.from == version) {
-                let position = self.position_of(to).ok_or_else(|| Error::MissingConditionalNode(to.clone()))?;
+                let position = self
+                    .position_of(to)
+                    .ok_or_else(|| Error::MissingConditionalNode(to.clone()))?;
                 let node = &self.nodes[position];
                 conditional.push(ConditionalUpdate::new(node.reference(), risks));
             }
         }
         // A conditional edge overrides a plain one, even if it is then dropped for being unusable
         // or a duplicate.
-        plain.retain(|update| conditional.iter().all(|other| other.release.image != update.image));
+        plain.retain(|update| {
+            conditional
+                .iter()
+                .all(|other| other.release.image != update.image)
+        });
         conditional.retain(ConditionalUpdate::is_usable);
-        let images: Vec<_> = conditional.iter().map(|update| update.release.image.clone()).collect();
-        conditional.retain(|update| images.iter().filter(|image| **image == update.release.image).count() == 1);
-        Ok(Offer { current: self.nodes[here].reference(), plain, conditional })
+        let images: Vec<_> = conditional
+            .iter()
+            .map(|update| update.release.image.clone())
+            .collect();
+        conditional.retain(|update| {
+            images
+                .iter()
+                .filter(|image| **image == update.release.image)
+                .count()
+                == 1
+        });
+        Ok(Offer {
+            current: self.nodes[here].reference(),
+            plain,
+            conditional,
+        })
     }
 
     fn position_of(&self, version: &str) -> Option<usize> {
@@ -179,17 +238,30 @@ mod tests {
 
     fn offered(version: &str, channel: &str) -> Result<String, &'static str> {
         let graph = Graph::built_in(channel, &version.parse().unwrap());
-        let mut updates = graph.offer(version, channel).map_err(|error| error.reason())?.plain;
+        let mut updates = graph
+            .offer(version, channel)
+            .map_err(|error| error.reason())?
+            .plain;
         updates.sort_by_key(newest_first);
-        Ok(updates.into_iter().map(|update| update.version).collect::<Vec<_>>().join(" "))
+        Ok(updates
+            .into_iter()
+            .map(|update| update.version)
+            .collect::<Vec<_>>()
+            .join(" "))
     }
 
     #[test]
     fn the_table_leads_to_later_patches_and_the_next_minor() {
         assert_eq!(offered("4.9.5", "stable-4.9"), Ok("4.10.0 4.9.19".into()));
         assert_eq!(offered("4.9.19", "stable-4.10"), Ok("4.10.0".into()));
-        assert_eq!(offered("4.14.0", "candidate-4.15"), Ok("4.15.2 4.15.0 4.15.0-rc.0".into()));
-        assert_eq!(offered("4.9.0-0.nightly-2022-01-27-035211", "stable-4.9"), Err("VersionNotFound"));
+        assert_eq!(
+            offered("4.14.0", "candidate-4.15"),
+            Ok("4.15.2 4.15.0 4.15.0-rc.0".into())
+        );
+        assert_eq!(
+            offered("4.9.0-0.nightly-2022-01-27-035211", "stable-4.9"),
+            Err("VersionNotFound")
+        );
         assert_eq!(offered("4.9.19", "stable-4.15"), Err("VersionNotFound"));
     }
 }

@@ -62,11 +62,21 @@ impl Trouble {
     /// changes.
     pub fn patience(&self, release: &Release) -> Option<Duration> {
         match self {
-            Self::Operator { state: OperatorState::Degraded, .. } => Some(40 * MINUTE),
-            Self::Operator { state: OperatorState::Updating, name } if release.is(Fact::REPORTS_SLOW_OPERATORS) => {
-                Some(if name == "machine-config" { 90 * MINUTE } else { 30 * MINUTE })
-            }
-            Self::Unapplied { failure: Some(_), .. } => Some(RETRIES),
+            Self::Operator {
+                state: OperatorState::Degraded,
+                ..
+            } => Some(40 * MINUTE),
+            Self::Operator {
+                state: OperatorState::Updating,
+                name,
+            } if release.is(Fact::REPORTS_SLOW_OPERATORS) => Some(if name == "machine-config" {
+                90 * MINUTE
+            } else {
+                30 * MINUTE
+            }),
+            Self::Unapplied {
+                failure: Some(_), ..
+            } => Some(RETRIES),
             _ => None,
         }
     }
@@ -78,7 +88,10 @@ impl Trouble {
             message: format!("Could not update {title}: {error}"),
             summary: summary.to_owned(),
         });
-        Self::Unapplied { what: format!("{component} (could not update {title}: {error})"), failure }
+        Self::Unapplied {
+            what: format!("{component} (could not update {title}: {error})"),
+            failure,
+        }
     }
 }
 
@@ -87,20 +100,47 @@ impl Trouble {
 fn classify(error: &apply::Error) -> Option<(&'static str, &'static str)> {
     let code = match error {
         apply::Error::UnknownKind(_) => {
-            return Some(("UpdatePayloadResourceTypeMissing", "a required extension is not available to update"));
+            return Some((
+                "UpdatePayloadResourceTypeMissing",
+                "a required extension is not available to update",
+            ));
         }
         apply::Error::InvalidDeletion(_) => 400,
         apply::Error::Request(error) => error.code()?,
     };
     Some(match code {
-        401 => ("UpdatePayloadClusterUnauthorized", "could not authenticate to the server"),
-        403 => ("UpdatePayloadResourceForbidden", "the server is rejecting updates"),
-        404 => ("UpdatePayloadResourceNotFound", "some resources could not be updated"),
-        409 => ("UpdatePayloadResourceConflict", "some resources could not be updated"),
-        422 => ("UpdatePayloadResourceInvalid", "some cluster configuration is invalid"),
-        429 => ("UpdatePayloadClusterOverloaded", "the control plane is overloaded and is not accepting updates"),
-        500 => ("UpdatePayloadClusterError", "the control plane is reporting an internal error"),
-        503 | 504 => ("UpdatePayloadClusterDown", "the control plane is down or not responding"),
+        401 => (
+            "UpdatePayloadClusterUnauthorized",
+            "could not authenticate to the server",
+        ),
+        403 => (
+            "UpdatePayloadResourceForbidden",
+            "the server is rejecting updates",
+        ),
+        404 => (
+            "UpdatePayloadResourceNotFound",
+            "some resources could not be updated",
+        ),
+        409 => (
+            "UpdatePayloadResourceConflict",
+            "some resources could not be updated",
+        ),
+        422 => (
+            "UpdatePayloadResourceInvalid",
+            "some cluster configuration is invalid",
+        ),
+        429 => (
+            "UpdatePayloadClusterOverloaded",
+            "the control plane is overloaded and is not accepting updates",
+        ),
+        500 => (
+            "UpdatePayloadClusterError",
+            "the control plane is reporting an internal error",
+        ),
+        503 | 504 => (
+            "UpdatePayloadClusterDown",
+            "the control plane is down or not responding",
+        ),
         _ => ("UpdatePayloadFailed", "the update could not be applied"),
     })
 }
@@ -111,9 +151,14 @@ pub(super) fn check(context: &Context, object: &Value, release: &Release) -> Opt
         "ClusterOperator" => {
             let name = payload::name(object);
             let state = Gate::of(context, object).state(release)?;
-            Some(Trouble::Operator { name: name.to_owned(), state })
+            Some(Trouble::Operator {
+                name: name.to_owned(),
+                state,
+            })
         }
-        "Deployment" => stuck(&*context.informer::<Deployment>().get(&key(object))?).map(Trouble::Workload),
+        "Deployment" => {
+            stuck(&*context.informer::<Deployment>().get(&key(object))?).map(Trouble::Workload)
+        }
         _ => None,
     }
 }
@@ -122,7 +167,12 @@ pub(super) fn check(context: &Context, object: &Value, release: &Release) -> Opt
 ///
 /// Unlike a real install, this one waits for pods, and for an operator that is still progressing to
 /// its version. A scenario's first step relies on the software being up.
-pub(super) fn check_start(context: &Context, component: &str, object: &Value, release: &Release) -> Option<Trouble> {
+pub(super) fn check_start(
+    context: &Context,
+    component: &str,
+    object: &Value,
+    release: &Release,
+) -> Option<Trouble> {
     let is_up = match payload::kind(object) {
         "ClusterOperator" => {
             let gate = Gate::of(context, object);
@@ -131,21 +181,37 @@ pub(super) fn check_start(context: &Context, component: &str, object: &Value, re
             if state == OperatorState::NoVersions {
                 return Some(Trouble::Operator { name, state });
             }
-            let is_on_its_way = !gate.has_arrived() && gate.actual.conditions.is_true("Progressing");
-            return (state == OperatorState::NotAvailable || is_on_its_way).then_some(Trouble::Starting(name));
+            let is_on_its_way =
+                !gate.has_arrived() && gate.actual.conditions.is_true("Progressing");
+            return (state == OperatorState::NotAvailable || is_on_its_way)
+                .then_some(Trouble::Starting(name));
         }
-        "Deployment" => context.informer::<Deployment>().get(&key(object)).is_some_and(|it| deployment_is_up(&it)),
-        "DaemonSet" => context.informer::<DaemonSet>().get(&key(object)).is_some_and(|found| {
-            let unavailable = found.status.as_ref().and_then(|status| status.number_unavailable);
-            daemon_set_is_updated(&found) && unavailable.unwrap_or_default() == 0
-        }),
+        "Deployment" => context
+            .informer::<Deployment>()
+            .get(&key(object))
+            .is_some_and(|it| deployment_is_up(&it)),
+        "DaemonSet" => context
+            .informer::<DaemonSet>()
+            .get(&key(object))
+            .is_some_and(|found| {
+                let unavailable = found
+                    .status
+                    .as_ref()
+                    .and_then(|status| status.number_unavailable);
+                daemon_set_is_updated(&found) && unavailable.unwrap_or_default() == 0
+            }),
         _ => true,
     };
     (!is_up).then(|| Trouble::Starting(component.to_owned()))
 }
 
 fn key(object: &Value) -> Key {
-    Key::new(object["metadata"]["namespace"].as_str().unwrap_or("default"), payload::name(object))
+    Key::new(
+        object["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default"),
+        payload::name(object),
+    )
 }
 
 /// A ClusterOperator's status as its manifest wants it, and as it is.
@@ -157,9 +223,19 @@ struct Gate {
 impl Gate {
     fn of(context: &Context, manifest: &Value) -> Self {
         let versions = Vec::deserialize(&manifest["status"]["versions"]).unwrap_or_default();
-        let found = context.informer::<ClusterOperator>().named(payload::name(manifest));
-        let actual = found.and_then(|operator| operator.status.clone()).unwrap_or_default();
-        Self { wanted: ClusterOperatorStatus { versions, ..Default::default() }, actual }
+        let found = context
+            .informer::<ClusterOperator>()
+            .named(payload::name(manifest));
+        let actual = found
+            .and_then(|operator| operator.status.clone())
+            .unwrap_or_default();
+        Self {
+            wanted: ClusterOperatorStatus {
+                versions,
+                ..Default::default()
+            },
+            actual,
+        }
     }
 
     /// `None` if the gate is open. A condition that is absent or unknown counts as bad, and
@@ -177,7 +253,10 @@ impl Gate {
     }
 
     fn has_arrived(&self) -> bool {
-        self.wanted.versions.iter().all(|operand| self.actual.version(&operand.name) == Some(&operand.version))
+        self.wanted
+            .versions
+            .iter()
+            .all(|operand| self.actual.version(&operand.name) == Some(&operand.version))
     }
 }
 
@@ -188,8 +267,13 @@ fn stuck(deployment: &Deployment) -> Option<Failure> {
     let conditions = deployment.status.as_ref()?.conditions.as_ref()?;
     let cause_of = |type_: &str, status: &str| {
         let is = |field: Option<&String>, wanted: &str| field.is_some_and(|text| text == wanted);
-        let condition = conditions.iter().find(|it| is(it.type_.given(), type_) && is(it.status.given(), status))?;
-        Some((condition.reason.as_deref().unwrap_or_default(), condition.message.as_deref().unwrap_or_default()))
+        let condition = conditions
+            .iter()
+            .find(|it| is(it.type_.given(), type_) && is(it.status.given(), status))?;
+        Some((
+            condition.reason.as_deref().unwrap_or_default(),
+            condition.message.as_deref().unwrap_or_default(),
+        ))
     };
     let cannot_roll_out = |message| Failure {
         reason: "WorkloadNotProgressing".into(),
@@ -197,7 +281,9 @@ fn stuck(deployment: &Deployment) -> Option<Failure> {
         summary: format!("the workload {name} cannot roll out"),
     };
     if let Some((reason, message)) = cause_of("ReplicaFailure", "True") {
-        return Some(cannot_roll_out(format!("deployment {name} has a replica failure {reason}: {message}")));
+        return Some(cannot_roll_out(format!(
+            "deployment {name} has a replica failure {reason}: {message}"
+        )));
     }
     let (reason, message) = cause_of("Progressing", "False")?;
     if let Some((why, details)) = cause_of("Available", "False") {
@@ -209,6 +295,9 @@ fn stuck(deployment: &Deployment) -> Option<Failure> {
             summary: format!("the workload {name} has not yet successfully rolled out"),
         });
     }
-    (reason == "ProgressDeadlineExceeded")
-        .then(|| cannot_roll_out(format!("deployment {name} is Progressing=False: {reason}: {message}")))
+    (reason == "ProgressDeadlineExceeded").then(|| {
+        cannot_roll_out(format!(
+            "deployment {name} is Progressing=False: {reason}: {message}"
+        ))
+    })
 }

@@ -35,9 +35,19 @@ pub(super) struct Inclusion {
 }
 
 impl Inclusion {
-    pub fn new(release: &Release, capabilities: Option<Capabilities>, features: &FeatureGateSpec) -> Self {
-        let enabled = feature_gates::features(release, features).into_iter().flat_map(|features| features.enabled);
-        let feature_set = if features.feature_set.is_empty() { "Default" } else { &features.feature_set };
+    pub fn new(
+        release: &Release,
+        capabilities: Option<Capabilities>,
+        features: &FeatureGateSpec,
+    ) -> Self {
+        let enabled = feature_gates::features(release, features)
+            .into_iter()
+            .flat_map(|features| features.enabled);
+        let feature_set = if features.feature_set.is_empty() {
+            "Default"
+        } else {
+            &features.feature_set
+        };
         Self {
             release: release.clone(),
             feature_set: feature_set.to_owned(),
@@ -47,18 +57,28 @@ impl Inclusion {
     }
 
     pub fn includes(&self, object: &Value) -> bool {
-        self.includes_if_capable(object) && capabilities_of(object).all(|capability| self.has(capability))
+        self.includes_if_capable(object)
+            && capabilities_of(object).all(|capability| self.has(capability))
     }
 
     /// Whether a cluster with every capability would get the object.
     pub fn includes_if_capable(&self, object: &Value) -> bool {
-        let Some(annotations) = object["metadata"]["annotations"].as_object() else { return true };
+        let Some(annotations) = object["metadata"]["annotations"].as_object() else {
+            return true;
+        };
         let value = |key: &str| annotations.get(key).and_then(Value::as_str);
-        let list = |key, separator| value(key).unwrap_or_default().split(separator).filter(|it| !it.is_empty());
+        let list = |key, separator| {
+            value(key)
+                .unwrap_or_default()
+                .split(separator)
+                .filter(|it| !it.is_empty())
+        };
         let fits_profile = !names_profiles(object) || value(PROFILE) == Some("true");
-        let fits_feature_set =
-            value(FEATURE_SETS).is_none() || list(FEATURE_SETS, ',').any(|set| set == self.feature_set);
-        fits_profile && fits_feature_set && list(FEATURE_GATES, ',').all(|requirement| self.meets(requirement.trim()))
+        let fits_feature_set = value(FEATURE_SETS).is_none()
+            || list(FEATURE_SETS, ',').any(|set| set == self.feature_set);
+        fits_profile
+            && fits_feature_set
+            && list(FEATURE_GATES, ',').all(|requirement| self.meets(requirement.trim()))
     }
 
     /// A requirement names a gate that must be on or, after a `-`, off. Older manifests name a
@@ -72,7 +92,10 @@ impl Inclusion {
 
     fn has(&self, capability: &str) -> bool {
         self.release.always_has(capability)
-            || self.capabilities.as_ref().is_none_or(|all| all.enabled.contains(capability))
+            || self
+                .capabilities
+                .as_ref()
+                .is_none_or(|all| all.enabled.contains(capability))
     }
 }
 
@@ -84,7 +107,9 @@ pub(super) fn names_profiles(object: &Value) -> bool {
 
 /// The capabilities that a manifest needs.
 pub(super) fn capabilities_of(object: &Value) -> impl Iterator<Item = &str> {
-    let list = object["metadata"]["annotations"][CAPABILITIES].as_str().unwrap_or_default();
+    let list = object["metadata"]["annotations"][CAPABILITIES]
+        .as_str()
+        .unwrap_or_default();
     list.split('+').filter(|name| !name.is_empty())
 }
 
@@ -96,9 +121,17 @@ mod tests {
 
     fn cluster(release: &str, feature_set: &str, capabilities: Value) -> Inclusion {
         let release = release.parse().unwrap();
-        let spec = serde_json::from_value(json!({"clusterID": "", "capabilities": capabilities})).unwrap();
-        let features = FeatureGateSpec { feature_set: feature_set.to_owned(), ..FeatureGateSpec::default() };
-        Inclusion::new(&release, Capabilities::of(&release, &spec, &BTreeSet::new()), &features)
+        let spec =
+            serde_json::from_value(json!({"clusterID": "", "capabilities": capabilities})).unwrap();
+        let features = FeatureGateSpec {
+            feature_set: feature_set.to_owned(),
+            ..FeatureGateSpec::default()
+        };
+        Inclusion::new(
+            &release,
+            Capabilities::of(&release, &spec, &BTreeSet::new()),
+            &features,
+        )
     }
 
     fn includes(cluster: &Inclusion, key: &str, value: &str) -> bool {
@@ -111,7 +144,11 @@ mod tests {
         assert!(includes(&cluster, "example.com/note", "no profile"));
         assert!(includes(&cluster, PROFILE, "true"));
         assert!(!includes(&cluster, PROFILE, "false"));
-        assert!(!includes(&cluster, "include.release.openshift.io/ibm-cloud-managed", "true"));
+        assert!(!includes(
+            &cluster,
+            "include.release.openshift.io/ibm-cloud-managed",
+            "true"
+        ));
     }
 
     #[test]
@@ -120,10 +157,20 @@ mod tests {
         let preview = cluster("4.15", "TechPreviewNoUpgrade", json!({}));
         for (key, value, in_plain, in_preview) in [
             (FEATURE_SETS, "Default", true, false),
-            (FEATURE_SETS, "CustomNoUpgrade,TechPreviewNoUpgrade", false, true),
+            (
+                FEATURE_SETS,
+                "CustomNoUpgrade,TechPreviewNoUpgrade",
+                false,
+                true,
+            ),
             (FEATURE_GATES, "TechPreviewNoUpgrade", false, true),
             (FEATURE_GATES, "MixedCPUsAllocation", false, true),
-            (FEATURE_GATES, "BuildCSIVolumes, -MixedCPUsAllocation", true, false),
+            (
+                FEATURE_GATES,
+                "BuildCSIVolumes, -MixedCPUsAllocation",
+                true,
+                false,
+            ),
         ] {
             assert_eq!(includes(&plain, key, value), in_plain, "{value}");
             assert_eq!(includes(&preview, key, value), in_preview, "{value}");
@@ -132,7 +179,8 @@ mod tests {
 
     #[test]
     fn a_manifest_needs_each_of_its_capabilities() {
-        let choice = json!({"baselineCapabilitySet": "v4.12", "additionalEnabledCapabilities": ["Build"]});
+        let choice =
+            json!({"baselineCapabilitySet": "v4.12", "additionalEnabledCapabilities": ["Build"]});
         let chosen = cluster("4.15", "", choice);
         assert!(includes(&chosen, CAPABILITIES, "Console+Build+MachineAPI"));
         assert!(!includes(&chosen, CAPABILITIES, "Console+NodeTuning"));
@@ -140,6 +188,9 @@ mod tests {
 
         let bare = cluster("4.12", "", json!({"baselineCapabilitySet": "None"}));
         assert!(!includes(&bare, CAPABILITIES, "Console"));
-        assert!(includes(&bare, CAPABILITIES, "NodeTuning"), "it is not optional before 4.13");
+        assert!(
+            includes(&bare, CAPABILITIES, "NodeTuning"),
+            "it is not optional before 4.13"
+        );
     }
 }

@@ -71,11 +71,22 @@ struct Target {
 
 impl Target {
     fn of(release: Release) -> Self {
-        Self { image: release.image(), release, verified: false, accepted_risks: String::new() }
+        Self {
+            image: release.image(),
+            release,
+            verified: false,
+            accepted_risks: String::new(),
+        }
     }
 
     fn restored(found: &restore::Target) -> Self {
-        let restore::Target { release, image, verified, accepted_risks, .. } = found;
+        let restore::Target {
+            release,
+            image,
+            verified,
+            accepted_risks,
+            ..
+        } = found;
         Self {
             release: release.clone(),
             image: image.clone(),
@@ -85,7 +96,11 @@ impl Target {
     }
 
     fn reference(&self) -> ReleaseRef {
-        ReleaseRef { version: self.release.version().into(), image: self.image.clone(), ..ReleaseRef::default() }
+        ReleaseRef {
+            version: self.release.version().into(),
+            image: self.image.clone(),
+            ..ReleaseRef::default()
+        }
     }
 }
 
@@ -126,7 +141,11 @@ async fn run_from(context: Context, has_taken_over: Option<oneshot::Sender<()>>)
     let release = context.release();
     // The real operator picks a random interval between two and four minutes when it starts.
     let drawn = Duration::from_secs(context.seed.rng(NAME).u64(120..240));
-    let interval = if release.is(Fact::DRAWS_SYNC_INTERVAL) { drawn } else { Duration::from_secs(120) };
+    let interval = if release.is(Fact::DRAWS_SYNC_INTERVAL) {
+        drawn
+    } else {
+        Duration::from_secs(120)
+    };
     let found = context.baseline().map(|baseline| &baseline.origin.target);
     let target = found.map_or_else(|| Target::of(release), Target::restored);
     let mut state = State::new(target.clone(), architecture(&context));
@@ -159,8 +178,12 @@ async fn run_from(context: Context, has_taken_over: Option<oneshot::Sender<()>>)
 /// The payload's architecture, which is that of the masters.
 fn architecture(context: &Context) -> Architecture {
     let machines = context.machines.all();
-    let master = machines.iter().find(|machine| machine.role == crate::Role::Master);
-    master.map(|master| master.hardware.architecture).unwrap_or_default()
+    let master = machines
+        .iter()
+        .find(|machine| machine.role == crate::Role::Master);
+    master
+        .map(|master| master.hardware.architecture)
+        .unwrap_or_default()
 }
 
 impl Cvo {
@@ -182,7 +205,9 @@ impl Cvo {
     /// Waits until `test` returns `Some` for the ClusterVersion.
     async fn when<T>(&self, test: impl Fn(&Arc<ClusterVersion>) -> Option<T>) -> T {
         let versions = self.context.informer::<ClusterVersion>();
-        versions.wait_for(&Key::cluster(names::VERSION), |version| test(&version?)).await
+        versions
+            .wait_for(&Key::cluster(names::VERSION), |version| test(&version?))
+            .await
     }
 
     async fn version(&self) -> Arc<ClusterVersion> {
@@ -191,19 +216,29 @@ impl Cvo {
 
     /// Waits until the history has a completed release.
     async fn installed(&self) {
-        self.when(|version| status::last_completed(version).map(drop)).await;
+        self.when(|version| status::last_completed(version).map(drop))
+            .await;
     }
 
     /// Writes the ClusterVersion's status whenever it differs from the state.
     async fn report(&self) {
-        let inputs = [self.context.informer::<ClusterVersion>().changes(), self.state_changes.subscribe()];
+        let inputs = [
+            self.context.informer::<ClusterVersion>().changes(),
+            self.state_changes.subscribe(),
+        ];
         let mut passes = Passes::new(Duration::from_millis(500), inputs);
         loop {
             passes.next().await;
             let found = self.version().await;
-            let status = self.state.lock().status(&found, &self.context.release(), self.context.clock.now());
+            let status =
+                self.state
+                    .lock()
+                    .status(&found, &self.context.release(), self.context.clock.now());
             if found.status.as_ref() != Some(&status) {
-                let updated = ClusterVersion { status: Some(status), ..(*found).clone() };
+                let updated = ClusterVersion {
+                    status: Some(status),
+                    ..(*found).clone()
+                };
                 passes.finish(self.api.update_status(&updated).await.map(drop));
             }
         }

@@ -81,17 +81,32 @@ impl Cvo {
         }
         let mut entries = Vec::new();
         for (component, files) in all {
-            for file in files.into_iter().filter(|file| file.name != IMAGE_REFERENCES) {
+            for file in files
+                .into_iter()
+                .filter(|file| file.name != IMAGE_REFERENCES)
+            {
                 let level = run_level(&file.name).unwrap_or(DEFAULT_LEVEL);
                 let objects = with_versions(file, release).objects()?;
-                entries.extend(objects.into_iter().map(|object| Entry { level, component: component.clone(), object }));
+                entries.extend(objects.into_iter().map(|object| Entry {
+                    level,
+                    component: component.clone(),
+                    object,
+                }));
             }
         }
         for object in self.stand_ins(release, entries.iter().map(|entry| &entry.object)) {
-            entries.push(Entry { level: DEFAULT_LEVEL, component: STAND_INS.to_owned(), object });
+            entries.push(Entry {
+                level: DEFAULT_LEVEL,
+                component: STAND_INS.to_owned(),
+                object,
+            });
         }
-        let is_there = |entry: &Entry| self.leaves_to_the_dump(&entry.component, &entry.object, release);
-        for entry in entries.iter_mut().filter(|entry| is_there(entry) || self.is_replaced_by_the_user(&entry.object)) {
+        let is_there =
+            |entry: &Entry| self.leaves_to_the_dump(&entry.component, &entry.object, release);
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| is_there(entry) || self.is_replaced_by_the_user(&entry.object))
+        {
             entry.object["metadata"]["annotations"][super::apply::CREATE_ONLY] = "true".into();
         }
         entries.sort_by_key(|entry| entry.level);
@@ -100,7 +115,12 @@ impl Cvo {
 
     /// Whether `object` is one of kubestage's own CRDs, and the user brings upstream's.
     fn is_replaced_by_the_user(&self, object: &Value) -> bool {
-        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let text = |pointer| {
+            object
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
         kubestage_openshift::is_modelled(text("/spec/group"), text("/spec/names/kind"))
             && self.context.site().own_crds.contains(name(object))
     }
@@ -115,8 +135,13 @@ fn run_level(file_name: &str) -> Option<u8> {
 /// Fills in the placeholders for the versions of the release and of its Kubernetes.
 fn with_versions(file: ManifestFile, release: &Release) -> ManifestFile {
     let kubernetes = release.kubernetes_version();
-    let text = file.text.replace(KUBERNETES_PLACEHOLDER, kubernetes.trim_start_matches('v'));
-    ManifestFile::new(file.name, text.replace(RELEASE_PLACEHOLDER, release.version()))
+    let text = file
+        .text
+        .replace(KUBERNETES_PLACEHOLDER, kubernetes.trim_start_matches('v'));
+    ManifestFile::new(
+        file.name,
+        text.replace(RELEASE_PLACEHOLDER, release.version()),
+    )
 }
 
 impl Payload {
@@ -124,7 +149,15 @@ impl Payload {
     /// is one part.
     pub fn parts(&self, inclusion: &Inclusion, has_levels: bool) -> Vec<Part> {
         let mut parts: BTreeMap<(u8, &str), Part> = BTreeMap::new();
-        for Entry { level, component, object } in self.0.iter().filter(|entry| inclusion.includes(&entry.object)) {
+        for Entry {
+            level,
+            component,
+            object,
+        } in self
+            .0
+            .iter()
+            .filter(|entry| inclusion.includes(&entry.object))
+        {
             let level = if has_levels { *level } else { 0 };
             let part = parts.entry((level, component)).or_insert_with(|| Part {
                 level,
@@ -144,32 +177,47 @@ impl Payload {
     }
 
     fn is_openshifts_own(&self, component: &str) -> bool {
-        let mut objects = self.0.iter().filter(|entry| entry.component == component).map(|entry| &entry.object);
+        let mut objects = self
+            .0
+            .iter()
+            .filter(|entry| entry.component == component)
+            .map(|entry| &entry.object);
         component == super::NAME
             || crate::openshift::BUILT_IN_COMPONENTS.contains(&component)
-            || objects.any(|object| kind(object) == "ClusterOperator" || inclusion::names_profiles(object))
+            || objects.any(|object| {
+                kind(object) == "ClusterOperator" || inclusion::names_profiles(object)
+            })
     }
 
     /// The capabilities that this release requires for objects which the cluster already has. They
     /// must stay enabled.
     pub fn capabilities_of(&self, installed: &BTreeSet<Id>, inclusion: &Inclusion) -> Vec<String> {
         let objects = self.0.iter().map(|entry| &entry.object);
-        let kept =
-            objects.filter(|object| inclusion.includes_if_capable(object) && installed.contains(&Id::of(object)));
-        kept.flat_map(inclusion::capabilities_of).map(str::to_owned).collect()
+        let kept = objects.filter(|object| {
+            inclusion.includes_if_capable(object) && installed.contains(&Id::of(object))
+        });
+        kept.flat_map(inclusion::capabilities_of)
+            .map(str::to_owned)
+            .collect()
     }
 }
 
 /// Whether the ClusterVersion's `spec.overrides` tells the operator to leave `object` alone.
 pub(super) fn is_unmanaged(object: &Value, overrides: &[ComponentOverride]) -> bool {
-    overrides.iter().filter(|it| it.unmanaged && it.kind == kind(object)).any(|it| {
-        (it.group.as_str(), it.name.as_str()) == (group(object), name(object))
-            && (namespace(object).is_empty() || it.namespace == namespace(object))
-    })
+    overrides
+        .iter()
+        .filter(|it| it.unmanaged && it.kind == kind(object))
+        .any(|it| {
+            (it.group.as_str(), it.name.as_str()) == (group(object), name(object))
+                && (namespace(object).is_empty() || it.namespace == namespace(object))
+        })
 }
 
 fn group(object: &Value) -> &str {
-    object["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group)
+    object["apiVersion"]
+        .as_str()
+        .and_then(|it| it.split_once('/'))
+        .map_or("", |(group, _)| group)
 }
 
 pub(super) fn kind(object: &Value) -> &str {

@@ -8,7 +8,9 @@
 //! `openshift/cluster-version-operator/pkg/payload/precondition/clusterversion/rollback.go`,
 //! `gianthop.go`, `upgradeable.go`, `recommendedupdate.go`.
 
-use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionSpec, ClusterVersionStatus};
+use kubestage_openshift::config::{
+    ClusterOperator, ClusterVersion, ClusterVersionSpec, ClusterVersionStatus,
+};
 use kubestage_openshift::{ConditionStatus, Conditions};
 use semver::Version;
 
@@ -33,11 +35,19 @@ struct Objection {
 }
 
 fn block(reason: &str, message: impl Into<String>) -> Option<Objection> {
-    Some(Objection { reason: reason.to_owned(), message: message.into(), blocks: true })
+    Some(Objection {
+        reason: reason.to_owned(),
+        message: message.into(),
+        blocks: true,
+    })
 }
 
 fn warn(reason: &str, message: String) -> Option<Objection> {
-    Some(Objection { reason: reason.to_owned(), message, blocks: false })
+    Some(Objection {
+        reason: reason.to_owned(),
+        message,
+        blocks: false,
+    })
 }
 
 pub(super) struct Checks<'a> {
@@ -67,33 +77,67 @@ impl<'a> Checks<'a> {
             spec: &version.spec,
             status,
             etcd,
-            current: status.desired.version.parse().or_else(|_| running.version().parse()).ok()?,
+            current: status
+                .desired
+                .version
+                .parse()
+                .or_else(|_| running.version().parse())
+                .ok()?,
             completed: status::last_completed(version)?.parse().ok()?,
             target: target.version().parse().ok()?,
         })
     }
 
     pub fn run(&self, force: bool) -> Outcome {
-        let only_if =
-            |fact, check: fn(&Self) -> Option<Objection>| if self.running.is(fact) { check(self) } else { None };
+        let only_if = |fact, check: fn(&Self) -> Option<Objection>| {
+            if self.running.is(fact) {
+                check(self)
+            } else {
+                None
+            }
+        };
         let all = [
-            ("ClusterVersionRollback", only_if(Fact::REFUSES_ROLLBACKS, Self::rollback)),
-            ("ClusterVersionGiantHop", only_if(Fact::REFUSES_SKIPPED_MINORS, Self::giant_hop)),
+            (
+                "ClusterVersionRollback",
+                only_if(Fact::REFUSES_ROLLBACKS, Self::rollback),
+            ),
+            (
+                "ClusterVersionGiantHop",
+                only_if(Fact::REFUSES_SKIPPED_MINORS, Self::giant_hop),
+            ),
             ("ClusterVersionUpgradeable", self.upgradeable()),
-            ("EtcdRecentBackup", only_if(Fact::ASKS_FOR_ETCD_BACKUP, Self::etcd_backup)),
-            ("ClusterVersionRecommendedUpdate", only_if(Fact::WARNS_OF_UNRECOMMENDED_UPDATES, Self::recommended)),
+            (
+                "EtcdRecentBackup",
+                only_if(Fact::ASKS_FOR_ETCD_BACKUP, Self::etcd_backup),
+            ),
+            (
+                "ClusterVersionRecommendedUpdate",
+                only_if(Fact::WARNS_OF_UNRECOMMENDED_UPDATES, Self::recommended),
+            ),
         ];
         let mut lines = Vec::new();
         let mut is_blocked = false;
         for (name, objection) in all {
-            let Some(Objection { reason, message, blocks }) = objection else { continue };
-            lines.push(format!("Precondition {name:?} failed because of {reason:?}: {message}"));
+            let Some(Objection {
+                reason,
+                message,
+                blocks,
+            }) = objection
+            else {
+                continue;
+            };
+            lines.push(format!(
+                "Precondition {name:?} failed because of {reason:?}: {message}"
+            ));
             is_blocked |= blocks;
         }
         let text = match &lines[..] {
             [] => return Outcome::Passed,
             [only] => only.clone(),
-            several => format!("Multiple precondition checks failed:\n* {}", several.join("\n* ")),
+            several => format!(
+                "Multiple precondition checks failed:\n* {}",
+                several.join("\n* ")
+            ),
         };
         match (is_blocked, force) {
             (false, _) => Outcome::Warned(text),
@@ -103,16 +147,28 @@ impl<'a> Checks<'a> {
     }
 
     fn rollback(&self) -> Option<Objection> {
-        let Self { current, target, status, .. } = self;
+        let Self {
+            current,
+            target,
+            status,
+            ..
+        } = self;
         if target >= current {
             return None;
         }
-        let refuse =
-            |why: &str| block("LowDesiredVersion", format!("{target} is less than the current target {current}{why}"));
+        let refuse = |why: &str| {
+            block(
+                "LowDesiredVersion",
+                format!("{target} is less than the current target {current}{why}"),
+            )
+        };
         if !self.running.is(Fact::ALLOWS_PATCH_ROLLBACK) {
             return refuse(", but rollbacks and downgrades are not recommended");
         }
-        let entry = status.history.iter().find(|entry| entry.image != status.desired.image);
+        let entry = status
+            .history
+            .iter()
+            .find(|entry| entry.image != status.desired.image);
         match entry.and_then(|entry| Some((entry.version.parse::<Version>().ok()?, &entry.image))) {
             None => refuse(", and the cluster has no previous Semantic Version"),
             Some((previous, image)) if previous != *target => refuse(&format!(
@@ -129,7 +185,9 @@ impl<'a> Checks<'a> {
     /// Refuses to skip a minor release. Upstream also refuses another major version, but the
     /// release table has none.
     fn giant_hop(&self) -> Option<Objection> {
-        let Self { current, target, .. } = self;
+        let Self {
+            current, target, ..
+        } = self;
         if target.minor <= current.minor + 1 {
             return None;
         }
@@ -142,9 +200,20 @@ impl<'a> Checks<'a> {
     }
 
     fn upgradeable(&self) -> Option<Objection> {
-        let Self { running, current, completed, target, status, .. } = self;
+        let Self {
+            running,
+            current,
+            completed,
+            target,
+            status,
+            ..
+        } = self;
         let shown = status.conditions.find_false(UPGRADEABLE)?;
-        let from = if running.is(Fact::COMPARES_WITH_DESIRED_RELEASE) { current } else { completed };
+        let from = if running.is(Fact::COMPARES_WITH_DESIRED_RELEASE) {
+            current
+        } else {
+            completed
+        };
         if target.minor > from.minor {
             return block(&shown.reason, &shown.message);
         }
@@ -159,9 +228,17 @@ impl<'a> Checks<'a> {
             );
             return warn(&overrides.reason, message);
         }
-        let is_changing_minor = status.conditions.is_true("Progressing") && completed.minor < current.minor;
-        if is_changing_minor && target.minor == current.minor && running.is(Fact::GATES_ON_UPDATE_IN_PROGRESS) {
-            let kind = if running.is(Fact::SPEAKS_OF_MAJOR_VERSIONS) { "version" } else { "level" };
+        let is_changing_minor =
+            status.conditions.is_true("Progressing") && completed.minor < current.minor;
+        if is_changing_minor
+            && target.minor == current.minor
+            && running.is(Fact::GATES_ON_UPDATE_IN_PROGRESS)
+        {
+            let kind = if running.is(Fact::SPEAKS_OF_MAJOR_VERSIONS) {
+                "version"
+            } else {
+                "level"
+            };
             let message = format!(
                 "Retarget to {target} while a minor {kind} update from {completed} to {current} is in progress"
             );
@@ -176,33 +253,65 @@ impl<'a> Checks<'a> {
         if self.target.minor <= self.completed.minor {
             return None;
         }
-        match self.etcd?.status.as_ref().and_then(|status| status.conditions.find("RecentBackup")) {
-            None => block("EtcdRecentBackupNotSet", "RecentBackup: etcd backup condition is not set."),
+        match self
+            .etcd?
+            .status
+            .as_ref()
+            .and_then(|status| status.conditions.find("RecentBackup"))
+        {
+            None => block(
+                "EtcdRecentBackupNotSet",
+                "RecentBackup: etcd backup condition is not set.",
+            ),
             Some(backup) if backup.status == ConditionStatus::True => None,
             Some(backup) => block(&backup.reason, format!("RecentBackup: {}", backup.message)),
         }
     }
 
     fn recommended(&self) -> Option<Objection> {
-        let Self { current, target, status, .. } = self;
+        let Self {
+            current,
+            target,
+            status,
+            ..
+        } = self;
         let wanted = target.to_string();
-        if status.available_updates.iter().flatten().any(|update| update.version == wanted) {
+        if status
+            .available_updates
+            .iter()
+            .flatten()
+            .any(|update| update.version == wanted)
+        {
             return None;
         }
-        let conditional = risks::shown_in(status).into_iter().find(|update| update.release.version == wanted);
-        if let Some(advice) = conditional.as_ref().and_then(|update| update.conditions.find(RECOMMENDED)) {
+        let conditional = risks::shown_in(status)
+            .into_iter()
+            .find(|update| update.release.version == wanted);
+        if let Some(advice) = conditional
+            .as_ref()
+            .and_then(|update| update.conditions.find(RECOMMENDED))
+        {
             let reason = &advice.reason;
             let why = &advice.message;
             let subject = format!("Update from {current} to {target} is");
             return match advice.status {
                 ConditionStatus::True => None,
-                ConditionStatus::False => warn(reason, format!("{subject} not recommended:\n\n{why}")),
-                ConditionStatus::Unknown => warn(reason, format!("{subject} Recommended=Unknown: {reason}: {why}")),
+                ConditionStatus::False => {
+                    warn(reason, format!("{subject} not recommended:\n\n{why}"))
+                }
+                ConditionStatus::Unknown => warn(
+                    reason,
+                    format!("{subject} Recommended=Unknown: {reason}: {why}"),
+                ),
             };
         }
-        let unknown = format!("so the recommended status of updating from {current} to {target} is unknown.");
+        let unknown =
+            format!("so the recommended status of updating from {current} to {target} is unknown.");
         if self.spec.channel.is_empty() {
-            return warn("NoChannel", format!("Configured channel is unset, {unknown}"));
+            return warn(
+                "NoChannel",
+                format!("Configured channel is unset, {unknown}"),
+            );
         }
         let message = match status.conditions.find("RetrievedUpdates") {
             None => format!("No RetrievedUpdates, {unknown}"),

@@ -48,13 +48,22 @@ impl Pending {
         let payload = describe(&self.update);
         match &self.refusal {
             None => format!("Retrieving and verifying payload {payload}"),
-            Some(Refusal { step: Step::Retrieve, cause }) => {
+            Some(Refusal {
+                step: Step::Retrieve,
+                cause,
+            }) => {
                 format!("Retrieving payload failed {payload} failure={cause}")
             }
-            Some(Refusal { step: Step::VerifyVersion, cause }) => {
+            Some(Refusal {
+                step: Step::VerifyVersion,
+                cause,
+            }) => {
                 format!("Verifying payload failed {payload} failure={cause}")
             }
-            Some(Refusal { step: Step::Preconditions, cause }) => {
+            Some(Refusal {
+                step: Step::Preconditions,
+                cause,
+            }) => {
                 format!("Preconditions failed for payload loaded {payload}: {cause}")
             }
         }
@@ -80,16 +89,21 @@ impl Invalid {
             Self::Empty => {
                 return "spec.desiredUpdate: Required value: must specify architecture, version, or image".into();
             }
-            Self::NoSemanticVersion(version) => (version, "must be a semantic version (1.2.3[-...])"),
-            Self::UnknownVersion(version) if running.is(Fact::ASKS_FOR_AN_AVAILABLE_UPDATE) => {
-                (version, "when image is empty the update must be an available update")
+            Self::NoSemanticVersion(version) => {
+                (version, "must be a semantic version (1.2.3[-...])")
             }
-            Self::UnknownVersion(version) => {
-                (version, "when image is empty the update must be a previous version or an available update")
-            }
-            Self::AmbiguousVersion(version) => {
-                (version, "there are multiple possible payloads for this version, specify the exact image")
-            }
+            Self::UnknownVersion(version) if running.is(Fact::ASKS_FOR_AN_AVAILABLE_UPDATE) => (
+                version,
+                "when image is empty the update must be an available update",
+            ),
+            Self::UnknownVersion(version) => (
+                version,
+                "when image is empty the update must be a previous version or an available update",
+            ),
+            Self::AmbiguousVersion(version) => (
+                version,
+                "there are multiple possible payloads for this version, specify the exact image",
+            ),
         };
         format!("spec.desiredUpdate.version: Invalid value: {version:?}: {rule}")
     }
@@ -104,7 +118,9 @@ enum Request {
 
 impl Request {
     fn of(version: &ClusterVersion) -> Self {
-        let Some(wanted) = &version.spec.desired_update else { return Self::None };
+        let Some(wanted) = &version.spec.desired_update else {
+            return Self::None;
+        };
         let name = wanted.version.clone();
         if name.is_empty() && wanted.image.is_empty() {
             return Self::Invalid(Invalid::Empty);
@@ -112,11 +128,22 @@ impl Request {
         if !name.is_empty() && name.parse::<semver::Version>().is_err() {
             return Self::Invalid(Invalid::NoSemanticVersion(name));
         }
-        let image = if wanted.image.is_empty() { image_of(&name, version) } else { Ok(wanted.image.clone()) };
+        let image = if wanted.image.is_empty() {
+            image_of(&name, version)
+        } else {
+            Ok(wanted.image.clone())
+        };
         match image {
             Ok(image) => {
-                let update = ReleaseRef { version: name, image, ..ReleaseRef::default() };
-                Self::Update { update, force: wanted.force }
+                let update = ReleaseRef {
+                    version: name,
+                    image,
+                    ..ReleaseRef::default()
+                };
+                Self::Update {
+                    update,
+                    force: wanted.force,
+                }
             }
             Err(why) => Self::Invalid(why),
         }
@@ -127,10 +154,19 @@ impl Request {
 fn image_of(name: &str, version: &ClusterVersion) -> Result<String, Invalid> {
     let unknown = || Invalid::UnknownVersion(name.to_owned());
     let status = version.status.as_ref().ok_or_else(unknown)?;
-    let offered: Vec<_> = status.available_updates.iter().flatten().filter(|update| update.version == name).collect();
+    let offered: Vec<_> = status
+        .available_updates
+        .iter()
+        .flatten()
+        .filter(|update| update.version == name)
+        .collect();
     match offered[..] {
         [] => {
-            let past = status.history.iter().find(|entry| entry.version == name).ok_or_else(unknown)?;
+            let past = status
+                .history
+                .iter()
+                .find(|entry| entry.version == name)
+                .ok_or_else(unknown)?;
             Ok(past.image.clone())
         }
         [update] => Ok(update.image.clone()),
@@ -169,33 +205,68 @@ impl Cvo {
     async fn admit(&self, mut update: ReleaseRef, force: bool) {
         let version = self.version().await;
         let release = release_in(&update, &version);
-        if release.as_ref().is_some_and(|release| release.version() == self.accepted.borrow().release.version()) {
+        if release
+            .as_ref()
+            .is_some_and(|release| release.version() == self.accepted.borrow().release.version())
+        {
             return;
         }
-        let pending = Pending { update: update.clone(), refusal: None };
-        self.events.normal(&*version, "RetrievePayload", pending.message());
+        let pending = Pending {
+            update: update.clone(),
+            refusal: None,
+        };
+        self.events
+            .normal(&*version, "RetrievePayload", pending.message());
         self.update(|state| state.pending = Some(pending));
         self.context.clock.work(DOWNLOAD).await;
         let Some(release) = release else {
-            let cause =
-                format!("Unable to download and prepare the update: {} is not a known release image", update.image);
-            return self.refuse(&version, &update, Refusal { step: Step::Retrieve, cause });
+            let cause = format!(
+                "Unable to download and prepare the update: {} is not a known release image",
+                update.image
+            );
+            return self.refuse(
+                &version,
+                &update,
+                Refusal {
+                    step: Step::Retrieve,
+                    cause,
+                },
+            );
         };
-        let (reason, verb) =
-            if self.has_block_event() { ("LoadPayload", "Loading") } else { ("VerifyPayload", "verifying") };
-        self.events.normal(&*version, reason, format!("{verb} payload {}", describe(&update)));
+        let (reason, verb) = if self.has_block_event() {
+            ("LoadPayload", "Loading")
+        } else {
+            ("VerifyPayload", "verifying")
+        };
+        self.events.normal(
+            &*version,
+            reason,
+            format!("{verb} payload {}", describe(&update)),
+        );
         if !update.version.is_empty() && update.version != release.version() {
             let cause = format!(
                 "release image version {release} does not match the expected upstream version {}",
                 update.version
             );
-            return self.refuse(&version, &update, Refusal { step: Step::VerifyVersion, cause });
+            return self.refuse(
+                &version,
+                &update,
+                Refusal {
+                    step: Step::VerifyVersion,
+                    cause,
+                },
+            );
         }
         update.version = release.version().into();
 
         let accepted_risks = self.pass_preconditions(&update, &release, force).await;
         tracing::debug!(%release, force, accepted_risks, "accepted an update");
-        let target = Target { release, image: update.image, verified: true, accepted_risks };
+        let target = Target {
+            release,
+            image: update.image,
+            verified: true,
+            accepted_risks,
+        };
         self.update(|state| {
             state.target = target.clone();
             state.progress = Default::default();
@@ -208,7 +279,12 @@ impl Cvo {
 
     /// Runs the preconditions until they pass, so that removing the cause of a refusal starts the
     /// update. Returns the risks that were accepted.
-    async fn pass_preconditions(&self, update: &ReleaseRef, target: &Release, force: bool) -> String {
+    async fn pass_preconditions(
+        &self,
+        update: &ReleaseRef,
+        target: &Release,
+        force: bool,
+    ) -> String {
         let payload = describe(update);
         let mut failures = 0;
         loop {
@@ -217,25 +293,42 @@ impl Cvo {
             // A dump's etcd operator does not run here, so it would never take the backup that the
             // check waits for.
             let operators = self.context.informer::<ClusterOperator>();
-            let etcd = if self.context.baseline().is_none() { operators.named("etcd") } else { None };
+            let etcd = if self.context.baseline().is_none() {
+                operators.named("etcd")
+            } else {
+                None
+            };
             let checks = Checks::new(&running, &version, etcd.as_deref(), target);
             let risks = match checks.map_or(Outcome::Passed, |checks| checks.run(force)) {
                 Outcome::Passed => String::new(),
                 Outcome::Warned(risks) => risks,
                 Outcome::Blocked(cause) => {
-                    self.refuse(&version, update, Refusal { step: Step::Preconditions, cause });
+                    self.refuse(
+                        &version,
+                        update,
+                        Refusal {
+                            step: Step::Preconditions,
+                            cause,
+                        },
+                    );
                     if failures == 0 && running.is(Fact::HURRIES_AFTER_A_REFUSAL) {
                         self.state.lock().refused_at = Some(Instant::now());
                         self.recompute_upgradeable.notify_one();
                     }
-                    self.context.clock.sleep(Backoff::new(self.interval / 8, self.interval).after(failures)).await;
+                    self.context
+                        .clock
+                        .sleep(Backoff::new(self.interval / 8, self.interval).after(failures))
+                        .await;
                     failures += 1;
                     continue;
                 }
             };
             if !risks.is_empty() && !self.has_block_event() {
-                let message = format!("preconditions failed for {payload}, but the update is forced: {risks}");
-                self.events.warning(&*version, "PreconditionsForced", message);
+                let message = format!(
+                    "preconditions failed for {payload}, but the update is forced: {risks}"
+                );
+                self.events
+                    .warning(&*version, "PreconditionsForced", message);
                 return risks;
             }
             if !risks.is_empty() {
@@ -243,7 +336,8 @@ impl Cvo {
                 self.events.warning(&*version, "PreconditionWarn", message);
             }
             let message = format!("preconditions passed for payload loaded {payload}");
-            self.events.normal(&*version, "PreconditionsPassed", message);
+            self.events
+                .normal(&*version, "PreconditionsPassed", message);
             return risks;
         }
     }
@@ -257,16 +351,26 @@ impl Cvo {
             Step::Preconditions if self.has_block_event() => "PreconditionBlock",
             Step::Preconditions => "PreconditionsFailed",
         };
-        let pending = Pending { update: update.clone(), refusal: Some(refusal) };
+        let pending = Pending {
+            update: update.clone(),
+            refusal: Some(refusal),
+        };
         if self.state.lock().pending.as_ref() != Some(&pending) {
-            tracing::debug!(version = update.version, reason, message = pending.message(), "refused an update");
+            tracing::debug!(
+                version = update.version,
+                reason,
+                message = pending.message(),
+                "refused an update"
+            );
             self.events.warning(version, reason, pending.message());
             self.update(|state| state.pending = Some(pending));
         }
     }
 
     fn has_block_event(&self) -> bool {
-        self.context.release().is(Fact::HAS_PRECONDITION_BLOCK_EVENT)
+        self.context
+            .release()
+            .is(Fact::HAS_PRECONDITION_BLOCK_EVENT)
     }
 }
 
@@ -274,11 +378,26 @@ impl Cvo {
 /// so its version is looked up in the status, or else taken from the request.
 fn release_in(update: &ReleaseRef, version: &ClusterVersion) -> Option<Release> {
     let listed = version.status.as_ref().and_then(|status| {
-        let conditional = risks::shown_in(status).into_iter().map(|update| update.release);
-        let offered = status.available_updates.iter().flatten().cloned().chain(conditional);
-        let past = status.history.iter().map(|entry| (entry.image.clone(), entry.version.clone()));
-        let mut known = offered.map(|release| (release.image, release.version)).chain(past);
-        known.find(|(image, version)| *image == update.image && !version.is_empty()).map(|(_, version)| version)
+        let conditional = risks::shown_in(status)
+            .into_iter()
+            .map(|update| update.release);
+        let offered = status
+            .available_updates
+            .iter()
+            .flatten()
+            .cloned()
+            .chain(conditional);
+        let past = status
+            .history
+            .iter()
+            .map(|entry| (entry.image.clone(), entry.version.clone()));
+        let mut known = offered
+            .map(|release| (release.image, release.version))
+            .chain(past);
+        known
+            .find(|(image, version)| *image == update.image && !version.is_empty())
+            .map(|(_, version)| version)
     });
-    Release::from_image(&update.image).or_else(|| listed.as_ref().unwrap_or(&update.version).parse().ok())
+    Release::from_image(&update.image)
+        .or_else(|| listed.as_ref().unwrap_or(&update.version).parse().ok())
 }

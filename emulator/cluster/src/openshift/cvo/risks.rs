@@ -98,17 +98,27 @@ impl ConditionalUpdate {
                 Rule::Unknown => false,
             });
         }
-        Self { release, risks, conditions: Vec::new() }
+        Self {
+            release,
+            risks,
+            conditions: Vec::new(),
+        }
     }
 
     pub fn is_usable(&self) -> bool {
-        self.risks.iter().all(|risk| !risk.matching_rules.is_empty())
+        self.risks
+            .iter()
+            .all(|risk| !risk.matching_rules.is_empty())
     }
 }
 
 /// The conditional updates that the status lists.
 pub(super) fn shown_in(status: &ClusterVersionStatus) -> Vec<ConditionalUpdate> {
-    status.other.get(FIELD).and_then(|field| Vec::deserialize(field).ok()).unwrap_or_default()
+    status
+        .other
+        .get(FIELD)
+        .and_then(|field| Vec::deserialize(field).ok())
+        .unwrap_or_default()
 }
 
 impl Cvo {
@@ -119,12 +129,19 @@ impl Cvo {
         let mut reasons = Vec::new();
         let mut messages = Vec::new();
         let mut is_exposed = false;
-        for risk @ Risk { name, message, url, .. } in &update.risks {
+        for risk @ Risk {
+            name, message, url, ..
+        } in &update.risks
+        {
             match self.is_exposed_to(risk).await {
                 Ok(false) => {}
                 Ok(true) => {
                     is_exposed = true;
-                    reasons.push(if has_exposure_reasons && !is_a_reason(name) { "ExposedToRisks" } else { name });
+                    reasons.push(if has_exposure_reasons && !is_a_reason(name) {
+                        "ExposedToRisks"
+                    } else {
+                        name
+                    });
                     messages.push(format!("{message} {url}"));
                 }
                 Err(error) => {
@@ -150,8 +167,14 @@ impl Cvo {
             [only] => only,
             _ => "MultipleReasons",
         };
-        let status = if is_exposed { ConditionStatus::False } else { ConditionStatus::Unknown };
-        Condition::new(RECOMMENDED, status).reason(reason).message(messages.join("\n\n"))
+        let status = if is_exposed {
+            ConditionStatus::False
+        } else {
+            ConditionStatus::Unknown
+        };
+        Condition::new(RECOMMENDED, status)
+            .reason(reason)
+            .message(messages.join("\n\n"))
     }
 
     /// The first rule that can be evaluated decides.
@@ -172,7 +195,10 @@ impl Cvo {
 
     async fn evaluate(&self, query: &str) -> Result<bool, EvaluationError> {
         // A constant such as `vector(1)` needs no Prometheus.
-        let argument = query.trim().strip_prefix("vector(").and_then(|rest| rest.strip_suffix(')'));
+        let argument = query
+            .trim()
+            .strip_prefix("vector(")
+            .and_then(|rest| rest.strip_suffix(')'));
         let value = match argument.filter(|text| text.parse::<f64>().is_ok()) {
             Some(constant) => constant.to_owned(),
             None => self.ask_prometheus(query).await?,
@@ -185,7 +211,10 @@ impl Cvo {
     }
 
     async fn ask_prometheus(&self, query: &str) -> Result<String, EvaluationError> {
-        let url = format!("{PROMETHEUS}/api/v1/query?query={}", utf8_percent_encode(query, NON_ALPHANUMERIC));
+        let url = format!(
+            "{PROMETHEUS}/api/v1/query?query={}",
+            utf8_percent_encode(query, NON_ALPHANUMERIC)
+        );
         let answer = self.get_json::<Answer>(&url, PROMETHEUS).await;
         match &answer.map_err(EvaluationError::Request)?.data.result[..] {
             [Sample { value: (_, number) }] => Ok(number.clone()),
@@ -197,6 +226,8 @@ impl Cvo {
 /// Whether Kubernetes allows `text` as a condition's reason.
 fn is_a_reason(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.chars().all(|it| it.is_ascii_alphanumeric() || "_,:".contains(it))
+        && text
+            .chars()
+            .all(|it| it.is_ascii_alphanumeric() || "_,:".contains(it))
         && !text.ends_with([',', ':'])
 }

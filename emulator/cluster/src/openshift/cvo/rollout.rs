@@ -17,7 +17,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use kubestage_kubernetes::machinery::{Backoff, Key, Passes};
-use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ComponentOverride, FeatureGate, FeatureGateSpec};
+use kubestage_openshift::config::{
+    ClusterOperator, ClusterVersion, ComponentOverride, FeatureGate, FeatureGateSpec,
+};
 use kubestage_openshift::names;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -60,13 +62,25 @@ impl Cvo {
         let mut installed = Installed::default();
         let mut start = Start::Install;
         if let Some(has_taken_over) = has_taken_over {
-            let parts = Rollout { cvo: self, release: &self.context.release() }.take_over(&mut installed).await;
-            start = if self.state.lock().progress.complete { Start::Reached(parts) } else { Start::Update };
+            let parts = Rollout {
+                cvo: self,
+                release: &self.context.release(),
+            }
+            .take_over(&mut installed)
+            .await;
+            start = if self.state.lock().progress.complete {
+                Start::Reached(parts)
+            } else {
+                Start::Update
+            };
             _ = has_taken_over.send(());
         }
         loop {
             let release = accepted.borrow_and_update().release.clone();
-            let rollout = Rollout { cvo: self, release: &release };
+            let rollout = Rollout {
+                cvo: self,
+                release: &release,
+            };
             tokio::select! {
                 biased;
                 _ = accepted.changed() => {}
@@ -91,7 +105,11 @@ impl Rollout<'_> {
             Err(error) => {
                 let message = format!("the payload is invalid: {error}");
                 tracing::debug!(%release, %error, "the payload is invalid");
-                let failure = Failure { reason: "UpdatePayloadIntegrity".into(), summary: message.clone(), message };
+                let failure = Failure {
+                    reason: "UpdatePayloadIntegrity".into(),
+                    summary: message.clone(),
+                    message,
+                };
                 cvo.update(|state| state.progress.verdict = Verdict::Failed(failure));
                 return std::future::pending().await;
             }
@@ -102,15 +120,23 @@ impl Rollout<'_> {
         } else {
             // The installer may not have come to it yet.
             // Which manifests are included depends on the feature set.
-            cvo.context.informer::<FeatureGate>().wait_for(&Key::cluster(names::CLUSTER), |gate| gate).await;
+            cvo.context
+                .informer::<FeatureGate>()
+                .wait_for(&Key::cluster(names::CLUSTER), |gate| gate)
+                .await;
         }
-        let needed = payload.capabilities_of(&installed.objects, &Inclusion::new(release, None, &self.features()));
+        let needed = payload.capabilities_of(
+            &installed.objects,
+            &Inclusion::new(release, None, &self.features()),
+        );
         installed.capabilities.extend(needed);
         let inclusion = self.select(installed).await;
         let mut parts = payload.parts(&inclusion, is_update);
         installed.objects.extend(ids(&parts));
         tracing::debug!(%release, is_update, parts = parts.len(), "applying the payload");
-        cvo.update(|state| state.progress.total = parts.iter().map(|part| part.manifests.len()).sum());
+        cvo.update(|state| {
+            state.progress.total = parts.iter().map(|part| part.manifests.len()).sum()
+        });
         let mut verdict = Verdict::Fine;
         match start {
             Start::Install => verdict = self.install(&mut parts).await,
@@ -118,7 +144,13 @@ impl Rollout<'_> {
             Start::Reached(applied) => parts = carry_over(&applied, parts),
         }
         tracing::debug!(%release, "the release is applied");
-        cvo.update(|state| state.progress = Progress { complete: true, verdict, ..Progress::default() });
+        cvo.update(|state| {
+            state.progress = Progress {
+                complete: true,
+                verdict,
+                ..Progress::default()
+            }
+        });
         self.reconcile(&payload, inclusion, parts, installed).await;
     }
 
@@ -143,14 +175,22 @@ impl Rollout<'_> {
         let Self { cvo, release } = self;
         let version = cvo.version().await;
         let capabilities = Capabilities::of(release, &version.spec, &installed.capabilities);
-        installed.capabilities.extend(capabilities.iter().flat_map(|all| all.enabled.clone()));
-        installed.capabilities.extend(release.built_in_capabilities().map(str::to_owned));
+        installed
+            .capabilities
+            .extend(capabilities.iter().flat_map(|all| all.enabled.clone()));
+        installed
+            .capabilities
+            .extend(release.built_in_capabilities().map(str::to_owned));
         cvo.set(|state| &mut state.capabilities, capabilities.clone());
         Inclusion::new(release, capabilities, &self.features())
     }
 
     fn features(&self) -> FeatureGateSpec {
-        let gate = self.cvo.context.informer::<FeatureGate>().named(names::CLUSTER);
+        let gate = self
+            .cvo
+            .context
+            .informer::<FeatureGate>()
+            .named(names::CLUSTER);
         gate.map(|gate| gate.spec.clone()).unwrap_or_default()
     }
 
@@ -166,10 +206,20 @@ impl Rollout<'_> {
         join_all(parts.iter_mut().map(|part| self.install_part(part, &show))).await;
 
         let overrides = self.overrides().await;
-        let mut problems: Vec<_> = parts.iter_mut().flat_map(|part| self.check(part, &overrides).problems).collect();
+        let mut problems: Vec<_> = parts
+            .iter_mut()
+            .flat_map(|part| self.check(part, &overrides).problems)
+            .collect();
         let reports_degraded = self.release.is(Fact::REPORTS_DEGRADED_AT_INSTALL);
         problems.retain(|it| {
-            reports_degraded && matches!(it.trouble, Trouble::Operator { state: OperatorState::Degraded, .. })
+            reports_degraded
+                && matches!(
+                    it.trouble,
+                    Trouble::Operator {
+                        state: OperatorState::Degraded,
+                        ..
+                    }
+                )
         });
         verdict::judge(problems.iter(), true, self.release)
     }
@@ -186,7 +236,10 @@ impl Rollout<'_> {
                 applied = outcome.done;
             }
             // An install has no deadline, and what an object needs may be yet to come.
-            outcome.problems.iter_mut().for_each(|problem| problem.is_overdue = false);
+            outcome
+                .problems
+                .iter_mut()
+                .for_each(|problem| problem.is_overdue = false);
             show(&part.component, Outcome { done: 0, ..outcome });
             context.clock.sleep(RETRY.after(failures)).await;
             failures += 1;
@@ -208,11 +261,27 @@ impl Rollout<'_> {
                 passes.next().await;
                 let Some(trouble) = trouble() else { break };
                 tracing::debug!(component = part.component, ?trouble, "the install waits");
-                let problems = vec![Problem { trouble, is_overdue: false }];
-                show(&part.component, Outcome { done, problems, changes_in: None });
+                let problems = vec![Problem {
+                    trouble,
+                    is_overdue: false,
+                }];
+                show(
+                    &part.component,
+                    Outcome {
+                        done,
+                        problems,
+                        changes_in: None,
+                    },
+                );
             }
         }
-        show(&part.component, Outcome { done: part.manifests.len(), ..Outcome::default() });
+        show(
+            &part.component,
+            Outcome {
+                done: part.manifests.len(),
+                ..Outcome::default()
+            },
+        );
     }
 
     /// Makes passes over the run levels until one pass finds no trouble.
@@ -233,7 +302,14 @@ impl Rollout<'_> {
                         passes.again_within(RETRY.after(0));
                     }
                 }
-                outcomes.extend(join_all(level.iter_mut().map(|part| self.sync(part, &overrides, repairs))).await);
+                outcomes.extend(
+                    join_all(
+                        level
+                            .iter_mut()
+                            .map(|part| self.sync(part, &overrides, repairs)),
+                    )
+                    .await,
+                );
                 if outcomes.iter().any(|outcome| !outcome.problems.is_empty()) {
                     break;
                 }
@@ -247,9 +323,20 @@ impl Rollout<'_> {
                 "the update waits"
             );
             self.show(outcomes.iter(), false);
-            outcomes.iter().filter_map(|outcome| outcome.changes_in).for_each(|time| passes.again_within(time));
-            passes.again_within(self.cvo.reconcile_interval.saturating_sub(last_repair.elapsed()));
-            passes.finish(if outcomes.iter().any(Outcome::is_unapplied) { Err("an apply failed") } else { Ok(()) });
+            outcomes
+                .iter()
+                .filter_map(|outcome| outcome.changes_in)
+                .for_each(|time| passes.again_within(time));
+            passes.again_within(
+                self.cvo
+                    .reconcile_interval
+                    .saturating_sub(last_repair.elapsed()),
+            );
+            passes.finish(if outcomes.iter().any(Outcome::is_unapplied) {
+                Err("an apply failed")
+            } else {
+                Ok(())
+            });
         }
     }
 
@@ -263,8 +350,15 @@ impl Rollout<'_> {
         mut parts: Vec<Part>,
         installed: &mut Installed,
     ) {
-        let Cvo { context, reconcile_interval: interval, .. } = self.cvo;
-        let inputs = [context.informer::<ClusterVersion>().changes(), context.informer::<FeatureGate>().changes()];
+        let Cvo {
+            context,
+            reconcile_interval: interval,
+            ..
+        } = self.cvo;
+        let inputs = [
+            context.informer::<ClusterVersion>().changes(),
+            context.informer::<FeatureGate>().changes(),
+        ];
         let mut settings = Passes::new(Duration::ZERO, inputs);
         let mut overrides = self.overrides().await;
         let mut failures = 0;
@@ -273,11 +367,17 @@ impl Rollout<'_> {
         let mut is_at_rest = false;
         loop {
             let is_failing = self.cvo.state.lock().progress.verdict != Verdict::Fine;
-            let pause = if is_failing { Backoff::new(*interval / 8, *interval).after(failures) } else { *interval };
+            let pause = if is_failing {
+                Backoff::new(*interval / 8, *interval).after(failures)
+            } else {
+                *interval
+            };
             failures = if is_failing { failures + 1 } else { 0 };
             let settings_change = async {
                 settings.next().await;
-                while self.select(installed).await == inclusion && self.overrides().await == overrides {
+                while self.select(installed).await == inclusion
+                    && self.overrides().await == overrides
+                {
                     settings.next().await;
                 }
             };
@@ -305,11 +405,18 @@ impl Rollout<'_> {
     }
 
     fn show<'a>(&self, outcomes: impl Iterator<Item = &'a Outcome> + Clone, is_idle: bool) {
-        let verdict = verdict::judge(outcomes.clone().flat_map(|outcome| &outcome.problems), is_idle, self.release);
+        let verdict = verdict::judge(
+            outcomes.clone().flat_map(|outcome| &outcome.problems),
+            is_idle,
+            self.release,
+        );
         self.cvo.set(|state| &mut state.progress.verdict, verdict);
         if !is_idle {
             // The count never goes down, even if this pass stopped earlier than the last one.
-            let done = outcomes.map(|outcome| outcome.done).sum::<usize>().max(self.cvo.state.lock().progress.done);
+            let done = outcomes
+                .map(|outcome| outcome.done)
+                .sum::<usize>()
+                .max(self.cvo.state.lock().progress.done);
             self.cvo.set(|state| &mut state.progress.done, done);
         }
     }
@@ -332,14 +439,22 @@ impl Rollout<'_> {
 }
 
 fn ids(parts: &[Part]) -> impl Iterator<Item = Id> {
-    let objects = parts.iter().flat_map(|part| &part.manifests).map(|manifest| &manifest.object);
-    objects.filter(|object| !apply::is_deletion(object)).map(Id::of)
+    let objects = parts
+        .iter()
+        .flat_map(|part| &part.manifests)
+        .map(|manifest| &manifest.object);
+    objects
+        .filter(|object| !apply::is_deletion(object))
+        .map(Id::of)
 }
 
 /// Returns `new`, with each manifest marked as applied if the same manifest is so in `old`.
 fn carry_over(old: &[Part], mut new: Vec<Part>) -> Vec<Part> {
     for manifest in new.iter_mut().flat_map(|part| &mut part.manifests) {
-        let same = old.iter().flat_map(|part| &part.manifests).find(|other| other.object == manifest.object);
+        let same = old
+            .iter()
+            .flat_map(|part| &part.manifests)
+            .find(|other| other.object == manifest.object);
         manifest.applied = same.and_then(|same| same.applied);
     }
     new

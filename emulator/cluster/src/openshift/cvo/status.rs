@@ -11,7 +11,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use kubestage_kubernetes::machinery::meta;
-use kubestage_openshift::config::{ClusterVersion, ClusterVersionStatus, ReleaseRef, UpdateHistory, UpdateState};
+use kubestage_openshift::config::{
+    ClusterVersion, ClusterVersionStatus, ReleaseRef, UpdateHistory, UpdateState,
+};
 use kubestage_openshift::{Condition, ConditionStatus, Conditions};
 use serde_json::json;
 use tokio::time::Instant;
@@ -58,7 +60,10 @@ pub(super) fn last_completed(version: &ClusterVersion) -> Option<&str> {
 }
 
 fn completed_in(history: &[UpdateHistory]) -> Option<&str> {
-    history.iter().find(|entry| entry.state == UpdateState::Completed).map(|entry| entry.version.as_str())
+    history
+        .iter()
+        .find(|entry| entry.state == UpdateState::Completed)
+        .map(|entry| entry.version.as_str())
 }
 
 impl State {
@@ -79,48 +84,100 @@ impl State {
 
     /// The status that `version` should have. `running` is the release that the operator itself is
     /// from.
-    pub fn status(&self, version: &ClusterVersion, running: &Release, now: Timestamp) -> ClusterVersionStatus {
+    pub fn status(
+        &self,
+        version: &ClusterVersion,
+        running: &Release,
+        now: Timestamp,
+    ) -> ClusterVersionStatus {
         let mut status = version.status.clone().unwrap_or_default();
         let reports_acceptance = running.is(Fact::REPORTS_RELEASE_ACCEPTED);
-        let pending = if reports_acceptance { None } else { self.pending.as_ref() };
+        let pending = if reports_acceptance {
+            None
+        } else {
+            self.pending.as_ref()
+        };
         status.observed_generation = version.metadata.generation.unwrap_or_default();
-        status.desired = pending.map_or_else(|| self.target.reference(), |pending| pending.update.clone());
-        status.version_hash =
-            self.target.release.image().rsplit(':').next().unwrap_or_default().chars().take(12).collect();
+        status.desired =
+            pending.map_or_else(|| self.target.reference(), |pending| pending.update.clone());
+        status.version_hash = self
+            .target
+            .release
+            .image()
+            .rsplit(':')
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .take(12)
+            .collect();
         self.record_history(&mut status, pending.is_none(), now);
-        status.history.truncate(if running.is(Fact::HAS_LONG_HISTORY) { 100 } else { 50 });
+        status
+            .history
+            .truncate(if running.is(Fact::HAS_LONG_HISTORY) {
+                100
+            } else {
+                50
+            });
         self.show_updates(&mut status);
         if let Some(capabilities) = &self.capabilities {
-            status.other.insert(capabilities::FIELD.to_owned(), json!(capabilities));
+            status
+                .other
+                .insert(capabilities::FIELD.to_owned(), json!(capabilities));
         }
 
-        let available = completed_in(&status.history).map(|version| format!("Done applying {version}"));
-        let mut conditions =
-            vec![Condition::new("Available", available.is_some()).message(available.unwrap_or_default())];
-        let name = if status.desired.version.is_empty() { &status.desired.image } else { &status.desired.version };
-        conditions.extend(pending.map_or_else(|| self.progress_conditions(name), |it| pending_conditions(name, it)));
-        conditions.extend(self.updates.as_ref().map(|updates| updates.retrieved.clone()));
+        let available =
+            completed_in(&status.history).map(|version| format!("Done applying {version}"));
+        let mut conditions = vec![
+            Condition::new("Available", available.is_some()).message(available.unwrap_or_default()),
+        ];
+        let name = if status.desired.version.is_empty() {
+            &status.desired.image
+        } else {
+            &status.desired.version
+        };
+        conditions.extend(pending.map_or_else(
+            || self.progress_conditions(name),
+            |it| pending_conditions(name, it),
+        ));
+        conditions.extend(
+            self.updates
+                .as_ref()
+                .map(|updates| updates.retrieved.clone()),
+        );
         if reports_acceptance {
             conditions.push(self.release_accepted(running));
         }
         conditions.extend(self.capabilities.as_ref().map(Capabilities::condition));
         if let Some(why) = &self.invalid {
             let message = format!("The cluster version is invalid: {}", why.message(running));
-            conditions.push(Condition::new("Invalid", true).reason(INVALID).message(message));
+            conditions.push(
+                Condition::new("Invalid", true)
+                    .reason(INVALID)
+                    .message(message),
+            );
         }
         conditions.extend(self.upgradeable.iter().cloned());
 
         let only_when_bad = |old: &Condition| old.type_ == "Invalid" || upgradeable::is_own(old);
-        status.conditions.retain(|old| !only_when_bad(old) || conditions.find(&old.type_).is_some());
-        conditions.into_iter().for_each(|condition| status.conditions.set(condition, now));
+        status
+            .conditions
+            .retain(|old| !only_when_bad(old) || conditions.find(&old.type_).is_some());
+        conditions
+            .into_iter()
+            .for_each(|condition| status.conditions.set(condition, now));
         status
     }
 
     /// Makes the newest entry of the history describe `status.desired`. `accepted` says whether
     /// that is the target, and not a pending request.
     fn record_history(&self, status: &mut ClusterVersionStatus, accepted: bool, now: Timestamp) {
-        let ClusterVersionStatus { history, desired, .. } = status;
-        if history.first().is_none_or(|newest| newest.image != desired.image) {
+        let ClusterVersionStatus {
+            history, desired, ..
+        } = status;
+        if history
+            .first()
+            .is_none_or(|newest| newest.image != desired.image)
+        {
             if let Some(abandoned) = history.first_mut() {
                 abandoned.completion_time.get_or_insert(meta::time(now));
             }
@@ -150,17 +207,29 @@ impl State {
     fn show_updates(&self, status: &mut ClusterVersionStatus) {
         status.available_updates = None;
         status.other.remove(risks::FIELD);
-        let Some(Updates { current, available, conditional, .. }) = &self.updates else { return };
+        let Some(Updates {
+            current,
+            available,
+            conditional,
+            ..
+        }) = &self.updates
+        else {
+            return;
+        };
         if !available.is_empty() {
             status.available_updates = Some(available.clone());
         }
         if !conditional.is_empty() {
-            status.other.insert(risks::FIELD.to_owned(), json!(conditional));
+            status
+                .other
+                .insert(risks::FIELD.to_owned(), json!(conditional));
         }
         // Compare versions, because a mocked graph names other images than the one that the cluster
         // was installed from.
         let is_desired = |release: &&ReleaseRef| release.version == status.desired.version;
-        if let Some(ReleaseRef { url, channels, .. }) = std::iter::once(current).chain(available).find(is_desired) {
+        if let Some(ReleaseRef { url, channels, .. }) =
+            std::iter::once(current).chain(available).find(is_desired)
+        {
             status.desired.url.clone_from(url);
             status.desired.channels.clone_from(channels);
         }
@@ -168,12 +237,20 @@ impl State {
 
     /// `Failing` and `Progressing`, on the way to the release `name`.
     fn progress_conditions(&self, name: &str) -> [Condition; 2] {
-        let Progress { done, total, verdict, complete } = &self.progress;
+        let Progress {
+            done,
+            total,
+            verdict,
+            complete,
+        } = &self.progress;
         let failing = Condition::new("Failing", false);
         let progressing = Condition::new("Progressing", !complete);
         let mut working = format!("Working towards {name}");
         if *total > 0 {
-            working += &format!(": {done} of {total} done ({}% complete)", done * 100 / total);
+            working += &format!(
+                ": {done} of {total} done ({}% complete)",
+                done * 100 / total
+            );
         }
         match verdict {
             Verdict::Failed(failure) => failed(name, failure, *complete),
@@ -182,18 +259,37 @@ impl State {
                 [failing, progressing.reason(MULTIPLE_ERRORS)]
             }
             _ if self.invalid.is_some() => {
-                let verb = if *complete { "Stopped at" } else { "Reconciling" };
-                [failing, progressing.reason(INVALID).message(format!("{verb} {name}: the cluster version is invalid"))]
-            }
-            Verdict::Waiting { reason, text, is_slow } => {
-                let slow =
-                    Condition::new("Failing", ConditionStatus::Unknown).reason("SlowClusterOperator").message(text);
+                let verb = if *complete {
+                    "Stopped at"
+                } else {
+                    "Reconciling"
+                };
                 [
-                    if *is_slow { slow } else { failing },
-                    progressing.reason(reason).message(format!("{working}, {text}")),
+                    failing,
+                    progressing
+                        .reason(INVALID)
+                        .message(format!("{verb} {name}: the cluster version is invalid")),
                 ]
             }
-            Verdict::Fine if *complete => [failing, progressing.message(format!("Cluster version is {name}"))],
+            Verdict::Waiting {
+                reason,
+                text,
+                is_slow,
+            } => {
+                let slow = Condition::new("Failing", ConditionStatus::Unknown)
+                    .reason("SlowClusterOperator")
+                    .message(text);
+                [
+                    if *is_slow { slow } else { failing },
+                    progressing
+                        .reason(reason)
+                        .message(format!("{working}, {text}")),
+                ]
+            }
+            Verdict::Fine if *complete => [
+                failing,
+                progressing.message(format!("Cluster version is {name}")),
+            ],
             Verdict::Fine => [failing, progressing.message(working)],
         }
     }
@@ -210,11 +306,16 @@ impl State {
             Some(Step::VerifyVersion) => (ConditionStatus::False, "VerifyPayloadVersion"),
             Some(Step::Preconditions) => (ConditionStatus::False, "PreconditionChecks"),
         };
-        Condition::new("ReleaseAccepted", status).reason(reason).message(pending.message())
+        Condition::new("ReleaseAccepted", status)
+            .reason(reason)
+            .message(pending.message())
     }
 
     pub fn loaded_message(&self, running: &Release) -> String {
-        let mut message = format!("Payload loaded {}", requests::describe(&self.target.reference()));
+        let mut message = format!(
+            "Payload loaded {}",
+            requests::describe(&self.target.reference())
+        );
         if running.is(Fact::NAMES_PAYLOAD_ARCHITECTURE) {
             message += &format!(" architecture={:?}", self.architecture.name());
         }
@@ -227,20 +328,53 @@ impl State {
 fn pending_conditions(name: &str, pending: &Pending) -> [Condition; 2] {
     let Some(Refusal { step, cause }) = &pending.refusal else {
         let message = format!("Working towards {name}: downloading update");
-        return [Condition::new("Failing", false), Condition::new("Progressing", true).message(message)];
+        return [
+            Condition::new("Failing", false),
+            Condition::new("Progressing", true).message(message),
+        ];
     };
     let (reason, summary) = match step {
-        Step::Retrieve => ("UpdatePayloadRetrievalFailed", "could not download the update"),
+        Step::Retrieve => (
+            "UpdatePayloadRetrievalFailed",
+            "could not download the update",
+        ),
         Step::VerifyVersion => ("", "an error occurred"),
-        Step::Preconditions => ("UpgradePreconditionCheckFailed", "it may not be safe to apply this update"),
+        Step::Preconditions => (
+            "UpgradePreconditionCheckFailed",
+            "it may not be safe to apply this update",
+        ),
     };
-    failed(name, &Failure { reason: reason.into(), message: cause.clone(), summary: summary.into() }, false)
+    failed(
+        name,
+        &Failure {
+            reason: reason.into(),
+            message: cause.clone(),
+            summary: summary.into(),
+        },
+        false,
+    )
 }
 
-fn failed(name: &str, Failure { reason, message, summary }: &Failure, is_idle: bool) -> [Condition; 2] {
-    let verb = if is_idle { "Error while reconciling" } else { "Unable to apply" };
+fn failed(
+    name: &str,
+    Failure {
+        reason,
+        message,
+        summary,
+    }: &Failure,
+    is_idle: bool,
+) -> [Condition; 2] {
+    let verb = if is_idle {
+        "Error while reconciling"
+    } else {
+        "Unable to apply"
+    };
     [
-        Condition::new("Failing", true).reason(reason).message(message),
-        Condition::new("Progressing", !is_idle).reason(reason).message(format!("{verb} {name}: {summary}")),
+        Condition::new("Failing", true)
+            .reason(reason)
+            .message(message),
+        Condition::new("Progressing", !is_idle)
+            .reason(reason)
+            .message(format!("{verb} {name}: {summary}")),
     ]
 }

@@ -30,14 +30,21 @@ pub(super) struct Outcome {
 
 impl Outcome {
     pub fn is_unapplied(&self) -> bool {
-        self.problems.iter().any(|problem| matches!(problem.trouble, Trouble::Unapplied { .. }))
+        self.problems
+            .iter()
+            .any(|problem| matches!(problem.trouble, Trouble::Unapplied { .. }))
     }
 }
 
 impl Rollout<'_> {
     /// Applies what is new in a part, and judges its health. With `repairs`, it also undoes what
     /// others have changed.
-    pub(super) async fn sync(&self, part: &mut Part, overrides: &[ComponentOverride], repairs: bool) -> Outcome {
+    pub(super) async fn sync(
+        &self,
+        part: &mut Part,
+        overrides: &[ComponentOverride],
+        repairs: bool,
+    ) -> Outcome {
         match self.apply(part, overrides, repairs).await {
             Some(stopped) => stopped,
             None => self.check(part, overrides),
@@ -53,8 +60,17 @@ impl Rollout<'_> {
         repairs: bool,
     ) -> Option<Outcome> {
         let Self { cvo, release } = self;
-        let Part { component, is_repaired, manifests, mapper, .. } = part;
-        cvo.podless.iter().filter(|operator| operator.name() == component).for_each(|operator| operator.start(release));
+        let Part {
+            component,
+            is_repaired,
+            manifests,
+            mapper,
+            ..
+        } = part;
+        cvo.podless
+            .iter()
+            .filter(|operator| operator.name() == component)
+            .for_each(|operator| operator.start(release));
         for (done, manifest) in manifests.iter_mut().enumerate() {
             let is_due = match manifest.applied {
                 None => true,
@@ -64,7 +80,15 @@ impl Rollout<'_> {
             if !is_due || payload::is_unmanaged(&manifest.object, overrides) {
                 continue;
             }
-            match apply::apply(&cvo.api, mapper, &manifest.object, manifest.applied, *is_repaired).await {
+            match apply::apply(
+                &cvo.api,
+                mapper,
+                &manifest.object,
+                manifest.applied,
+                *is_repaired,
+            )
+            .await
+            {
                 Ok(applied) => {
                     self.note_deletion(&manifest.object, applied);
                     manifest.applied = Some(applied);
@@ -77,7 +101,10 @@ impl Rollout<'_> {
                         %error,
                         "could not apply a manifest"
                     );
-                    let mut outcome = Outcome { done, ..Outcome::default() };
+                    let mut outcome = Outcome {
+                        done,
+                        ..Outcome::default()
+                    };
                     let trouble = Trouble::unapplied(component, &manifest.object, &error);
                     self.add_problem(&mut outcome, trouble, &mut manifest.unapplied_since);
                     return Some(outcome);
@@ -91,10 +118,18 @@ impl Rollout<'_> {
         match applied {
             Applied::At(_) => {}
             Applied::Deleting => {
-                self.cvo.state.lock().deleting.insert(payload::title(object));
+                self.cvo
+                    .state
+                    .lock()
+                    .deleting
+                    .insert(payload::title(object));
             }
             Applied::Deleted => {
-                self.cvo.state.lock().deleting.remove(&payload::title(object));
+                self.cvo
+                    .state
+                    .lock()
+                    .deleting
+                    .remove(&payload::title(object));
             }
         }
     }
@@ -102,7 +137,12 @@ impl Rollout<'_> {
     /// Judges the health of a part that has been applied.
     pub(super) fn check(&self, part: &mut Part, overrides: &[ComponentOverride]) -> Outcome {
         let mut outcome = Outcome::default();
-        for Manifest { object, unhealthy_since, .. } in &mut part.manifests {
+        for Manifest {
+            object,
+            unhealthy_since,
+            ..
+        } in &mut part.manifests
+        {
             let trouble = if self.is_checked(object, overrides) {
                 health::check(&self.cvo.context, object, self.release)
             } else {
@@ -125,9 +165,15 @@ impl Rollout<'_> {
     }
 
     /// Whether the health of `object` is judged. Without machines no pod runs, so nothing is.
-    pub(super) fn is_checked(&self, object: &serde_json::Value, overrides: &[ComponentOverride]) -> bool {
-        matches!(payload::kind(object), "ClusterOperator" | "Deployment" | "DaemonSet")
-            && !apply::is_deletion(object)
+    pub(super) fn is_checked(
+        &self,
+        object: &serde_json::Value,
+        overrides: &[ComponentOverride],
+    ) -> bool {
+        matches!(
+            payload::kind(object),
+            "ClusterOperator" | "Deployment" | "DaemonSet"
+        ) && !apply::is_deletion(object)
             && !payload::is_unmanaged(object, overrides)
             && !self.cvo.context.machines.all().is_empty()
     }
@@ -136,12 +182,21 @@ impl Rollout<'_> {
     fn add_problem(&self, outcome: &mut Outcome, trouble: Trouble, since: &mut Option<Instant>) {
         let age = since.get_or_insert_with(Instant::now).elapsed();
         let clock = &self.cvo.context.clock;
-        let patience = trouble.patience(self.release).map(|patience| clock.time_for(Wait::Deadline, patience));
+        let patience = trouble
+            .patience(self.release)
+            .map(|patience| clock.time_for(Wait::Deadline, patience));
         let time_left = patience.map(|patience| patience.saturating_sub(age));
         let is_overdue = time_left == Some(Duration::ZERO);
         if !is_overdue && let Some(time_left) = time_left {
-            outcome.changes_in = Some(outcome.changes_in.map_or(time_left, |earliest| earliest.min(time_left)));
+            outcome.changes_in = Some(
+                outcome
+                    .changes_in
+                    .map_or(time_left, |earliest| earliest.min(time_left)),
+            );
         }
-        outcome.problems.push(Problem { trouble, is_overdue });
+        outcome.problems.push(Problem {
+            trouble,
+            is_overdue,
+        });
     }
 }

@@ -33,19 +33,42 @@ impl Rollout<'_> {
     pub(super) async fn take_over(&self, installed: &mut Installed) -> Vec<Part> {
         let Self { cvo, release } = self;
         // An invalid payload is reported by the rollout that follows.
-        let Ok(payload) = cvo.read_payload(release) else { return Vec::new() };
-        let shown = cvo.version().await.status.as_ref().and_then(|status| status.other.get("capabilities").cloned());
-        let enabled = shown.iter().filter_map(|shown| shown["enabledCapabilities"].as_array()).flatten();
-        installed.capabilities.extend(enabled.filter_map(Value::as_str).map(str::to_owned));
+        let Ok(payload) = cvo.read_payload(release) else {
+            return Vec::new();
+        };
+        let shown = cvo
+            .version()
+            .await
+            .status
+            .as_ref()
+            .and_then(|status| status.other.get("capabilities").cloned());
+        let enabled = shown
+            .iter()
+            .filter_map(|shown| shown["enabledCapabilities"].as_array())
+            .flatten();
+        installed
+            .capabilities
+            .extend(enabled.filter_map(Value::as_str).map(str::to_owned));
 
         let parts = payload.parts(&self.select(installed).await, false);
-        let (mut own, mut users): (Vec<Part>, Vec<Part>) =
-            parts.into_iter().partition(|it| cvo.is_part_of_platform(&it.component));
+        let (mut own, mut users): (Vec<Part>, Vec<Part>) = parts
+            .into_iter()
+            .partition(|it| cvo.is_part_of_platform(&it.component));
         join_all(own.iter_mut().map(|part| self.apply_all(part, &|_, _| {}))).await;
         if let Some(baseline) = cvo.context.baseline() {
             baseline.learnt().await;
         }
-        drop(timeout(PATIENCE, join_all(users.iter_mut().map(|part| self.install_part(part, &|_, _| {})))).await);
+        drop(
+            timeout(
+                PATIENCE,
+                join_all(
+                    users
+                        .iter_mut()
+                        .map(|part| self.install_part(part, &|_, _| {})),
+                ),
+            )
+            .await,
+        );
         own.into_iter().chain(users).collect()
     }
 }
@@ -55,30 +78,60 @@ impl Cvo {
     fn is_part_of_platform(&self, component: &str) -> bool {
         [super::NAME, STAND_INS].contains(&component)
             || crate::openshift::BUILT_IN_COMPONENTS.contains(&component)
-            || self.podless.iter().any(|operator| operator.name() == component)
+            || self
+                .podless
+                .iter()
+                .any(|operator| operator.name() == component)
     }
 
     /// Whether the dump's version of `object`, if it has one, is kept instead of the payload's. The
     /// dump's CRDs are kept even through an update, because they are the real ones. A user's
     /// component always brings its own objects.
-    pub(super) fn leaves_to_the_dump(&self, component: &str, object: &Value, release: &Release) -> bool {
-        let Some(baseline) = self.context.baseline() else { return false };
+    pub(super) fn leaves_to_the_dump(
+        &self,
+        component: &str,
+        object: &Value,
+        release: &Release,
+    ) -> bool {
+        let Some(baseline) = self.context.baseline() else {
+            return false;
+        };
         if !self.is_part_of_platform(component) {
             return false;
         }
-        baseline.is_first_release(release) || baseline.origin.definitions.contains(payload::name(object))
+        baseline.is_first_release(release)
+            || baseline.origin.definitions.contains(payload::name(object))
     }
 
     /// The manifests of the dump's ClusterOperators that are not among `others`.
-    pub(super) fn stand_ins<'a>(&self, release: &Release, others: impl Iterator<Item = &'a Value>) -> Vec<Value> {
-        let Some(baseline) = self.context.baseline() else { return Vec::new() };
-        let taken: Vec<&str> = others.filter(|it| payload::kind(it) == "ClusterOperator").map(payload::name).collect();
+    pub(super) fn stand_ins<'a>(
+        &self,
+        release: &Release,
+        others: impl Iterator<Item = &'a Value>,
+    ) -> Vec<Value> {
+        let Some(baseline) = self.context.baseline() else {
+            return Vec::new();
+        };
+        let taken: Vec<&str> = others
+            .filter(|it| payload::kind(it) == "ClusterOperator")
+            .map(payload::name)
+            .collect();
         let manifest = |name: &String| {
             let mut operator = ClusterOperator::new(name, ClusterOperatorSpec {});
-            operator.status.get_or_insert_default().set_version("operator", release.version());
+            operator
+                .status
+                .get_or_insert_default()
+                .set_version("operator", release.version());
             json!(operator)
         };
-        baseline.origin.operators.all.iter().filter(|name| !taken.contains(&name.as_str())).map(manifest).collect()
+        baseline
+            .origin
+            .operators
+            .all
+            .iter()
+            .filter(|name| !taken.contains(&name.as_str()))
+            .map(manifest)
+            .collect()
     }
 
     /// Makes the ClusterOperators of `part` report `release`, if they are stand-ins.
@@ -88,13 +141,25 @@ impl Cvo {
             return Ok(());
         }
         for manifest in &part.manifests {
-            let Some(found) = operators.named(payload::name(&manifest.object)) else { continue };
+            let Some(found) = operators.named(payload::name(&manifest.object)) else {
+                continue;
+            };
             let mut updated = ClusterOperator::clone(&found);
             let status = updated.status.get_or_insert_default();
             status.set_version("operator", release.version());
-            if self.context.baseline().is_some_and(|it| it.origin.operators.recovering.contains(found.name_str())) {
-                for (name, holds) in [("Available", true), ("Degraded", false), ("Progressing", false)] {
-                    status.conditions.set(Condition::new(name, holds), self.context.clock.now());
+            if self
+                .context
+                .baseline()
+                .is_some_and(|it| it.origin.operators.recovering.contains(found.name_str()))
+            {
+                for (name, holds) in [
+                    ("Available", true),
+                    ("Degraded", false),
+                    ("Progressing", false),
+                ] {
+                    status
+                        .conditions
+                        .set(Condition::new(name, holds), self.context.clock.now());
                 }
             }
             if updated != *found {

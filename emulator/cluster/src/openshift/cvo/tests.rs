@@ -33,27 +33,46 @@ async fn install(cluster: &Harness, context: &Context) {
 }
 
 async fn wait_until_at(cluster: &Harness, release: &Release) -> Arc<ClusterVersion> {
-    cluster.wait_for("version", seconds(900), |version| last_completed(version) == Some(release.version())).await
+    cluster
+        .wait_for("version", seconds(900), |version| {
+            last_completed(version) == Some(release.version())
+        })
+        .await
 }
 
 /// Waits until the ClusterVersion's condition of this `kind` is `False`, and gives it.
 async fn wait_until_false(cluster: &Harness, kind: &str) -> Condition {
-    let find = |version: &ClusterVersion| version.status.as_ref()?.conditions.find_false(kind).cloned();
-    let version = cluster.wait_for("version", seconds(300), |version| find(version).is_some()).await;
+    let find = |version: &ClusterVersion| {
+        version
+            .status
+            .as_ref()?
+            .conditions
+            .find_false(kind)
+            .cloned()
+    };
+    let version = cluster
+        .wait_for("version", seconds(300), |version| find(version).is_some())
+        .await;
     find(&version).unwrap()
 }
 
 /// Sets the condition `Upgradeable` of the ClusterOperator `storage`.
 async fn set_upgradeable(cluster: &Harness, context: &Context, is_upgradeable: bool) {
     let mut conditions = Vec::new();
-    let condition = Condition::new("Upgradeable", is_upgradeable).reason("Migration").message("volumes are moving");
+    let condition = Condition::new("Upgradeable", is_upgradeable)
+        .reason("Migration")
+        .message("volumes are moving");
     conditions.set(condition, context.clock.now());
-    cluster.set_status::<ClusterOperator>("storage", json!({"conditions": conditions})).await;
+    cluster
+        .set_status::<ClusterOperator>("storage", json!({"conditions": conditions}))
+        .await;
 }
 
 async fn request_update(cluster: &Harness, release: &Release, force: bool) {
     let update = json!({"image": release.image(), "force": force});
-    cluster.patch::<ClusterVersion>("version", json!({"spec": {"desiredUpdate": update}})).await;
+    cluster
+        .patch::<ClusterVersion>("version", json!({"spec": {"desiredUpdate": update}}))
+        .await;
 }
 
 #[test]
@@ -67,7 +86,10 @@ fn an_operator_that_is_not_upgradeable_holds_a_minor_update_back_until_it_is() {
         request_update(cluster, &next, false).await;
         let refusal = wait_until_false(cluster, "ReleaseAccepted").await;
         assert_eq!(refusal.reason, "PreconditionChecks");
-        assert!(refusal.message.contains("volumes are moving"), "{refusal:?}");
+        assert!(
+            refusal.message.contains("volumes are moving"),
+            "{refusal:?}"
+        );
 
         set_upgradeable(cluster, context, true).await;
         wait_until_at(cluster, &next).await;
@@ -86,7 +108,8 @@ fn a_forced_update_passes_that_operator_and_the_history_records_the_risk() {
         let version = wait_until_at(cluster, &next).await;
         let risks = &version.status.as_ref().unwrap().history[0].accepted_risks;
         assert!(
-            risks.starts_with("Forced through blocking failures") && risks.contains("volumes are moving"),
+            risks.starts_with("Forced through blocking failures")
+                && risks.contains("volumes are moving"),
             "{risks}"
         );
     });

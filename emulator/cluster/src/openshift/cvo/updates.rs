@@ -66,7 +66,11 @@ impl Cvo {
             let query = query_of(&*self.version().await);
             let retrieved = match self.ask(&query).await {
                 Ok(offer) => {
-                    last = Some(Answer { query: query.clone(), offer, received: Instant::now() });
+                    last = Some(Answer {
+                        query: query.clone(),
+                        offer,
+                        received: Instant::now(),
+                    });
                     Condition::new(RETRIEVED, true)
                 }
                 Err(error) => {
@@ -76,16 +80,27 @@ impl Cvo {
                         %error,
                         "could not retrieve updates"
                     );
-                    let is_kept = error.is_outage() && self.context.release().is(Fact::KEEPS_UPDATES_THROUGH_OUTAGES);
-                    last = last.filter(|last| is_kept && last.query == query && last.received.elapsed() < KEPT_FOR);
+                    let is_kept = error.is_outage()
+                        && self
+                            .context
+                            .release()
+                            .is(Fact::KEEPS_UPDATES_THROUGH_OUTAGES);
+                    last = last.filter(|last| {
+                        is_kept && last.query == query && last.received.elapsed() < KEPT_FOR
+                    });
                     let message = match error {
                         Error::NoChannel => error.to_string(),
                         _ => format!("Unable to retrieve available updates: {error}"),
                     };
-                    Condition::new(RETRIEVED, false).reason(error.reason()).message(message)
+                    Condition::new(RETRIEVED, false)
+                        .reason(error.reason())
+                        .message(message)
                 }
             };
-            let offer = last.as_ref().map(|last| last.offer.clone()).unwrap_or_default();
+            let offer = last
+                .as_ref()
+                .map(|last| last.offer.clone())
+                .unwrap_or_default();
             let updates = self.weigh_risks(offer, retrieved).await;
             self.set(|state| &mut state.updates, Some(updates));
             tokio::select! {
@@ -100,17 +115,35 @@ impl Cvo {
     /// idle time.
     async fn next_fetch(&self, query: &Query) {
         let clock = &self.context.clock;
-        if query.upstream.is_empty() { clock.next_round(self.interval).await } else { clock.sleep(self.interval).await }
+        if query.upstream.is_empty() {
+            clock.next_round(self.interval).await
+        } else {
+            clock.sleep(self.interval).await
+        }
     }
 
     async fn weigh_risks(&self, offer: Offer, retrieved: Condition) -> Updates {
-        let Offer { current, plain: mut available, mut conditional } = offer;
-        let shown = self.version().await.status.as_ref().map(risks::shown_in).unwrap_or_default();
+        let Offer {
+            current,
+            plain: mut available,
+            mut conditional,
+        } = offer;
+        let shown = self
+            .version()
+            .await
+            .status
+            .as_ref()
+            .map(risks::shown_in)
+            .unwrap_or_default();
         for update in &mut conditional {
             let advice = self.advice_on(update).await;
             // Start from the shown condition, to keep its transition time.
-            let before = shown.iter().find(|other| other.release.image == update.release.image);
-            update.conditions = before.map(|before| before.conditions.clone()).unwrap_or_default();
+            let before = shown
+                .iter()
+                .find(|other| other.release.image == update.release.image);
+            update.conditions = before
+                .map(|before| before.conditions.clone())
+                .unwrap_or_default();
             update.conditions.set(advice, self.context.clock.now());
             if update.conditions.is_true(RECOMMENDED) {
                 available.push(update.release.clone());
@@ -118,18 +151,30 @@ impl Cvo {
         }
         available.sort_by_key(newest_first);
         conditional.sort_by_key(|update| newest_first(&update.release));
-        Updates { retrieved, current, available, conditional }
+        Updates {
+            retrieved,
+            current,
+            available,
+            conditional,
+        }
     }
 
     async fn ask(&self, query: &Query) -> Result<Offer, Error> {
         if query.channel.is_empty() {
             return Err(Error::NoChannel);
         }
-        self.graph(query).await?.offer(&query.version, &query.channel)
+        self.graph(query)
+            .await?
+            .offer(&query.version, &query.channel)
     }
 
     async fn graph(&self, query: &Query) -> Result<Graph, Error> {
-        let Query { upstream, channel, cluster, version } = query;
+        let Query {
+            upstream,
+            channel,
+            cluster,
+            version,
+        } = query;
         let release = self.context.release();
         if upstream.is_empty() {
             return Ok(Graph::built_in(channel, &release));
@@ -138,25 +183,44 @@ impl Cvo {
             [channel, cluster, version].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
         let separator = if upstream.contains('?') { '&' } else { '?' };
         let arch = self.state.lock().architecture.name();
-        let url = format!("{upstream}{separator}arch={arch}&channel={channel}&id={cluster}&version={version}");
+        let url = format!(
+            "{upstream}{separator}arch={arch}&channel={channel}&id={cluster}&version={version}"
+        );
         let graph: Graph = self.get_json(&url, upstream).await?;
-        Ok(if release.is(Fact::HAS_CONDITIONAL_UPDATES) { graph } else { graph.without_conditional_edges() })
+        Ok(if release.is(Fact::HAS_CONDITIONAL_UPDATES) {
+            graph
+        } else {
+            graph.without_conditional_edges()
+        })
     }
 
     /// Fetches `url` as JSON. Errors name `service` instead, which has no query and so stays the
     /// same from try to try.
-    pub(super) async fn get_json<T: DeserializeOwned>(&self, url: &str, service: &str) -> Result<T, Error> {
-        let request = Request::get(url).header(header::ACCEPT, "application/json").body(Body::empty());
+    pub(super) async fn get_json<T: DeserializeOwned>(
+        &self,
+        url: &str,
+        service: &str,
+    ) -> Result<T, Error> {
+        let request = Request::get(url)
+            .header(header::ACCEPT, "application/json")
+            .body(Body::empty());
         let request = request.map_err(Error::InvalidUri)?;
 
-        let unreachable = |cause: String| Error::Unreachable { service: service.to_owned(), cause };
+        let unreachable = |cause: String| Error::Unreachable {
+            service: service.to_owned(),
+            cause,
+        };
         let answer = timeout(PATIENCE, self.context.network.call(request)).await;
         let answer = answer.map_err(|_| unreachable("context deadline exceeded".into()))?;
         let response = answer.map_err(|error| unreachable(error.to_string()))?;
         if response.status() != StatusCode::OK {
             return Err(Error::Status(response.status()));
         }
-        let body = response.into_body().collect().await.map_err(|error| Error::Body(error.into()))?;
+        let body = response
+            .into_body()
+            .collect()
+            .await
+            .map_err(|error| Error::Body(error.into()))?;
         serde_json::from_slice(&body.to_bytes()).map_err(Error::Json)
     }
 }

@@ -60,8 +60,13 @@ impl Cvo {
     fn pause(&self) -> Duration {
         let refused_at = self.state.lock().refused_at;
         let clock = &self.context.clock;
-        let is_recent = refused_at.is_some_and(|at| at.elapsed() < clock.time_for(Wait::Deadline, HURRY_LASTS));
-        if is_recent { clock.time_for(Wait::Pause, HURRIED_INTERVAL) } else { self.interval }
+        let is_recent =
+            refused_at.is_some_and(|at| at.elapsed() < clock.time_for(Wait::Deadline, HURRY_LASTS));
+        if is_recent {
+            clock.time_for(Wait::Pause, HURRIED_INTERVAL)
+        } else {
+            self.interval
+        }
     }
 }
 
@@ -69,12 +74,19 @@ impl Cvo {
 /// is common just after an install.
 pub(crate) async fn caught_up(context: &Context) {
     let is_current = |version: &Arc<ClusterVersion>| {
-        let shown = version.status.as_ref().and_then(|status| status.conditions.find(UPGRADEABLE));
+        let shown = version
+            .status
+            .as_ref()
+            .and_then(|status| status.conditions.find(UPGRADEABLE));
         shown.is_none_or(|block| block.reason == DELETES_IN_PROGRESS)
             || !conditions(context, version, &BTreeSet::new()).is_empty()
     };
     let versions = context.informer::<ClusterVersion>();
-    versions.wait_for(&Key::cluster(names::VERSION), |version| version.filter(is_current)).await;
+    versions
+        .wait_for(&Key::cluster(names::VERSION), |version| {
+            version.filter(is_current)
+        })
+        .await;
 }
 
 pub(super) fn is_own(condition: &Condition) -> bool {
@@ -82,7 +94,11 @@ pub(super) fn is_own(condition: &Condition) -> bool {
 }
 
 /// The `Upgradeable*` conditions. There are none unless something blocks an update.
-fn conditions(context: &Context, version: &ClusterVersion, deleting: &BTreeSet<String>) -> Vec<Condition> {
+fn conditions(
+    context: &Context,
+    version: &ClusterVersion,
+    deleting: &BTreeSet<String>,
+) -> Vec<Condition> {
     let release = context.release();
     let checks = [
         overrides(&version.spec, &release),
@@ -94,12 +110,32 @@ fn conditions(context: &Context, version: &ClusterVersion, deleting: &BTreeSet<S
     let mut failed: Vec<_> = checks.into_iter().flatten().collect();
     match failed.as_slice() {
         [] => {}
-        [only] => failed = vec![Condition::new(UPGRADEABLE, false).reason(&only.reason).message(&only.message)],
+        [only] => {
+            failed = vec![
+                Condition::new(UPGRADEABLE, false)
+                    .reason(&only.reason)
+                    .message(&only.message),
+            ]
+        }
         several => {
-            let reasons = several.iter().map(|check| check.reason.as_str()).collect::<Vec<_>>().join(",");
-            let lines: String = several.iter().map(|check| format!("\n* {}", check.message)).collect();
-            let message = format!("Cluster {} for multiple reasons: {reasons}{lines}", must_stay(&release));
-            failed.push(Condition::new(UPGRADEABLE, false).reason("MultipleReasons").message(message));
+            let reasons = several
+                .iter()
+                .map(|check| check.reason.as_str())
+                .collect::<Vec<_>>()
+                .join(",");
+            let lines: String = several
+                .iter()
+                .map(|check| format!("\n* {}", check.message))
+                .collect();
+            let message = format!(
+                "Cluster {} for multiple reasons: {reasons}{lines}",
+                must_stay(&release)
+            );
+            failed.push(
+                Condition::new(UPGRADEABLE, false)
+                    .reason("MultipleReasons")
+                    .message(message),
+            );
         }
     }
     failed
@@ -120,8 +156,12 @@ pub(super) fn overrides(spec: &ClusterVersionSpec, release: &Release) -> Option<
     } else {
         "Disabling ownership via cluster version overrides prevents upgrades. Please remove overrides before continuing."
     };
-    let condition = Condition::new("UpgradeableClusterVersionOverrides", false).reason("ClusterVersionOverridesSet");
-    spec.overrides.iter().any(|it| it.unmanaged).then(|| condition.message(message))
+    let condition = Condition::new("UpgradeableClusterVersionOverrides", false)
+        .reason("ClusterVersionOverridesSet");
+    spec.overrides
+        .iter()
+        .any(|it| it.unmanaged)
+        .then(|| condition.message(message))
 }
 
 fn acks(context: &Context, version: &ClusterVersion, release: &Release) -> Option<Condition> {
@@ -138,37 +178,71 @@ fn acks(context: &Context, version: &ClusterVersion, release: &Release) -> Optio
 fn cluster_operators(operators: &[Arc<ClusterOperator>], release: &Release) -> Option<Condition> {
     let must_stay = must_stay(release);
     let blocks = operators.iter().filter_map(|operator| {
-        let block = operator.status.as_ref()?.conditions.find_false(UPGRADEABLE)?;
-        Some((format!("Cluster operator {} {must_stay}", operator.name_str()), block))
+        let block = operator
+            .status
+            .as_ref()?
+            .conditions
+            .find_false(UPGRADEABLE)?;
+        Some((
+            format!("Cluster operator {} {must_stay}", operator.name_str()),
+            block,
+        ))
     });
     let condition = Condition::new("UpgradeableClusterOperators", false);
     match &blocks.collect::<Vec<_>>()[..] {
         [] => None,
-        [(subject, block)] => Some(condition.reason(&block.reason).message(format!("{subject}: {}", block.message))),
+        [(subject, block)] => Some(
+            condition
+                .reason(&block.reason)
+                .message(format!("{subject}: {}", block.message)),
+        ),
         several => {
-            let lines =
-                several.iter().map(|(subject, block)| format!("\n* {subject}: {}: {}", block.reason, block.message));
-            let message = format!("Multiple cluster operators {must_stay}:{}", lines.collect::<String>());
-            Some(condition.reason("ClusterOperatorsNotUpgradeable").message(message))
+            let lines = several.iter().map(|(subject, block)| {
+                format!("\n* {subject}: {}: {}", block.reason, block.message)
+            });
+            let message = format!(
+                "Multiple cluster operators {must_stay}:{}",
+                lines.collect::<String>()
+            );
+            Some(
+                condition
+                    .reason("ClusterOperatorsNotUpgradeable")
+                    .message(message),
+            )
         }
     }
 }
 
 fn deletions(deleting: &BTreeSet<String>, release: &Release) -> Option<Condition> {
-    let kind = if release.is(Fact::SPEAKS_OF_MAJOR_VERSIONS) { "minor or major version" } else { "minor level" };
-    let objects = deleting.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+    let kind = if release.is(Fact::SPEAKS_OF_MAJOR_VERSIONS) {
+        "minor or major version"
+    } else {
+        "minor level"
+    };
+    let objects = deleting
+        .iter()
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(",");
     let message = format!(
         "Cluster {kind} upgrades are not allowed while resource deletions are in progress; resources={objects}"
     );
-    let condition = Condition::new("UpgradeableDeletesInProgress", false).reason(DELETES_IN_PROGRESS).message(message);
+    let condition = Condition::new("UpgradeableDeletesInProgress", false)
+        .reason(DELETES_IN_PROGRESS)
+        .message(message);
     (!deleting.is_empty()).then_some(condition)
 }
 
 /// Unlike the other checks, this one fails with the status `True`.
 fn update_in_progress(version: &ClusterVersion, release: &Release) -> Option<Condition> {
-    let is_progressing = version.status.as_ref().is_some_and(|status| status.conditions.is_true("Progressing"));
+    let is_progressing = version
+        .status
+        .as_ref()
+        .is_some_and(|status| status.conditions.is_true("Progressing"));
     let condition = Condition::new("UpgradeableUpgradeInProgress", true)
         .reason("UpdateInProgress")
-        .message("An update is already in progress and the details are in the Progressing condition");
+        .message(
+            "An update is already in progress and the details are in the Progressing condition",
+        );
     (is_progressing && release.is(Fact::GATES_ON_UPDATE_IN_PROGRESS)).then_some(condition)
 }

@@ -26,22 +26,42 @@ pub(in crate::openshift) fn troubles<'a>(
     let pools = context.informer::<MachineConfigPool>().list();
     let mut troubles: Vec<String> = pools.iter().flat_map(|pool| of_pool(pool)).collect();
     troubles.extend(of_nodes_and_pods(context, machines));
-    troubles.extend(context.informer::<ClusterOperator>().list().iter().filter_map(|operator| of_operator(operator)));
+    troubles.extend(
+        context
+            .informer::<ClusterOperator>()
+            .list()
+            .iter()
+            .filter_map(|operator| of_operator(operator)),
+    );
     troubles
 }
 
 fn of_pool(pool: &MachineConfigPool) -> Vec<String> {
-    let Some(status) = &pool.status else { return Vec::new() };
-    let conditions =
-        ["RenderDegraded", "NodeDegraded"].into_iter().filter_map(|kind| status.conditions.find_true(kind));
-    conditions.map(|condition| format!("pool {} is degraded: {}", pool.name_str(), condition.message)).collect()
+    let Some(status) = &pool.status else {
+        return Vec::new();
+    };
+    let conditions = ["RenderDegraded", "NodeDegraded"]
+        .into_iter()
+        .filter_map(|kind| status.conditions.find_true(kind));
+    conditions
+        .map(|condition| {
+            format!(
+                "pool {} is degraded: {}",
+                pool.name_str(),
+                condition.message
+            )
+        })
+        .collect()
 }
 
 fn of_operator(operator: &ClusterOperator) -> Option<String> {
     let name = operator.name_str();
     let conditions = operator.status.as_ref().map(|status| &status.conditions);
-    let Some(conditions) = conditions.filter(|conditions| conditions.find("Available").is_some()) else {
-        return Some(format!("operator {name} has not reported whether it is available"));
+    let Some(conditions) = conditions.filter(|conditions| conditions.find("Available").is_some())
+    else {
+        return Some(format!(
+            "operator {name} has not reported whether it is available"
+        ));
     };
     let (state, kind) = if conditions.is_true("Degraded") {
         ("degraded", "Degraded")
@@ -50,7 +70,15 @@ fn of_operator(operator: &ClusterOperator) -> Option<String> {
     } else {
         return None;
     };
-    let Condition { reason, message, .. } = conditions.find(kind)?;
+    let Condition {
+        reason, message, ..
+    } = conditions.find(kind)?;
     let words = [&format!("operator {name} is {state}"), reason, message].map(String::clone);
-    Some(words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(": "))
+    Some(
+        words
+            .into_iter()
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join(": "),
+    )
 }

@@ -68,7 +68,10 @@ struct File {
 fn objects_of(files: &[ManifestFile]) -> Result<Vec<File>, BoxError> {
     let mut found = Vec::new();
     for file in files {
-        found.extend(file.objects()?.into_iter().map(|object| File { name: file.name.clone(), object }));
+        found.extend(file.objects()?.into_iter().map(|object| File {
+            name: file.name.clone(),
+            object,
+        }));
     }
     Ok(found)
 }
@@ -92,13 +95,18 @@ impl Installer {
     /// Runs the whole install, and returns when every node is ready and the ClusterVersion is
     /// available.
     pub async fn install(&self) -> Result<(), BoxError> {
-        let Self { context, progress, .. } = self;
+        let Self {
+            context, progress, ..
+        } = self;
         let in_place = self.machines(Role::Master).count() == 1;
         progress.enter(InstallPhase::Rendering);
         context.clock.work(RENDERS).await;
         let files = self.render(in_place).await?;
         progress.log("Rendering MCO manifests...");
-        let manifests: Vec<_> = files.iter().map(|file| (file.name.as_str(), &file.object)).collect();
+        let manifests: Vec<_> = files
+            .iter()
+            .map(|file| (file.name.as_str(), &file.object))
+            .collect();
         let configs = mco::bootstrap(&manifests, &context.release())?;
 
         progress.update(|state| {
@@ -108,7 +116,11 @@ impl Installer {
         context.clock.work(TEMPORARY_CONTROL_PLANE).await;
         // Without masters, the workers take their place as the machines that the operators start
         // on.
-        let first = if self.machines(Role::Master).next().is_some() { Role::Master } else { Role::Worker };
+        let first = if self.machines(Role::Master).next().is_some() {
+            Role::Master
+        } else {
+            Role::Worker
+        };
         for machine in self.machines(first) {
             mco::provision(context, machine, Some(&configs)).await?;
         }
@@ -122,19 +134,29 @@ impl Installer {
         // In place, the only machine has been running the bootstrap, so no pod could start until
         // now.
         if in_place {
-            self.machines(first).for_each(|machine| single_node::follow(context, machine));
+            self.machines(first)
+                .for_each(|machine| single_node::follow(context, machine));
             self.machines(first).for_each(|machine| self.boot(machine));
         }
         if first == Role::Master {
-            self.machines(Role::Worker).for_each(|machine| boot_from_cluster(context, progress, machine));
+            self.machines(Role::Worker)
+                .for_each(|machine| boot_from_cluster(context, progress, machine));
         }
         self.await_operators().await
     }
 
     /// Creates the manifests and starts the CVO. Unless the bootstrap is in place, the machines of
     /// the role `first` boot meanwhile.
-    async fn bootstrap(&self, api: &Api, files: &[File], first: Role, in_place: bool) -> Result<(), BoxError> {
-        let Self { context, progress, .. } = self;
+    async fn bootstrap(
+        &self,
+        api: &Api,
+        files: &[File],
+        first: Role,
+        in_place: bool,
+    ) -> Result<(), BoxError> {
+        let Self {
+            context, progress, ..
+        } = self;
         let mut first_pass = Pass::new(api, progress, files);
         first_pass.sweep().await;
         start_stock_fakes(context, self.is_shared);
@@ -144,22 +166,46 @@ impl Installer {
             if !self.await_control_plane(&mut first_pass).await {
                 let mut causes = first_pass.errors;
                 causes.extend(diagnosis::troubles(context, self.machines(first)));
-                return Err(diagnosis::explain("timed out waiting for two control plane nodes", &causes).into());
+                return Err(diagnosis::explain(
+                    "timed out waiting for two control plane nodes",
+                    &causes,
+                )
+                .into());
             }
         }
-        self.announce(api, "bootstrap-success", "Required control plane pods have been created").await;
+        self.announce(
+            api,
+            "bootstrap-success",
+            "Required control plane pods have been created",
+        )
+        .await;
         // The second pass starts from all the files again, so it brings back what was deleted
         // meanwhile.
         let mut second_pass = Pass::new(api, progress, files);
-        if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish()).await.is_err() {
-            return Err(diagnosis::explain("timed out creating manifests", &second_pass.errors).into());
+        if timeout(self.patience(MANIFESTS_TIMEOUT), second_pass.finish())
+            .await
+            .is_err()
+        {
+            return Err(
+                diagnosis::explain("timed out creating manifests", &second_pass.errors).into(),
+            );
         }
         // Create the default node settings last. Earlier, they could take the place of the user's,
         // from which the masters' config was rendered.
-        if let Err(error) = api.ensure(&NodeConfig::new(names::CLUSTER, Default::default())).await {
-            progress.log(format!("Failed to create the default node settings: {error}"));
+        if let Err(error) = api
+            .ensure(&NodeConfig::new(names::CLUSTER, Default::default()))
+            .await
+        {
+            progress.log(format!(
+                "Failed to create the default node settings: {error}"
+            ));
         }
-        self.announce(api, "bootstrap-finished", "Bootstrap control plane has been torn down").await;
+        self.announce(
+            api,
+            "bootstrap-finished",
+            "Bootstrap control plane has been torn down",
+        )
+        .await;
         progress.log("bootkube.service complete");
         Ok(())
     }
@@ -181,24 +227,38 @@ impl Installer {
         platform::add_to(&mut files, &Shape::of(&self.context), self.context.site());
         let release = self.context.release();
         let default_hardware = Hardware::default();
-        let master = if in_place { self.machines(Role::Master).next() } else { None };
+        let master = if in_place {
+            self.machines(Role::Master).next()
+        } else {
+            None
+        };
         let hardware = master.map_or(&default_hardware, |master| &master.hardware);
         for component in self.context.components() {
             files.sort_by(|a, b| a.name.cmp(&b.name));
             let is_crd = |file: &&File| file.name.starts_with("0000_03_");
-            let given =
-                files.iter().filter(|file| !is_crd(file)).map(|file| ManifestFile::of(&file.name, &file.object));
+            let given = files
+                .iter()
+                .filter(|file| !is_crd(file))
+                .map(|file| ManifestFile::of(&file.name, &file.object));
             let given = given.collect::<Result<Vec<_>, _>>()?;
             let day0 = Day0::new(&given, &release, in_place, hardware);
             let rendered = match (component.render_command(&day0), self.programs.runtime()) {
                 (Some(command), Some(runtime)) if runtime.can_run(&command) => {
-                    let input = RenderInput { files: &given, hardware, distribution: Build::of(&release) };
+                    let input = RenderInput {
+                        files: &given,
+                        hardware,
+                        distribution: Build::of(&release),
+                    };
                     runtime.render(&self.context, &command, &input).await
                 }
                 _ => component.render(&day0),
             };
-            let rendered = rendered.map_err(|error| format!("the render of {} failed: {error}", component.name()))?;
-            rendered.iter().for_each(|file| self.progress.log(format!("{} wrote {}", component.name(), file.name)));
+            let rendered = rendered
+                .map_err(|error| format!("the render of {} failed: {error}", component.name()))?;
+            rendered.iter().for_each(|file| {
+                self.progress
+                    .log(format!("{} wrote {}", component.name(), file.name))
+            });
             files.extend(objects_of(&rendered)?);
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
@@ -206,14 +266,19 @@ impl Installer {
     }
 
     fn machines(&self, role: Role) -> impl Iterator<Item = &Arc<Machine>> {
-        self.machines.iter().filter(move |machine| machine.group.role == role)
+        self.machines
+            .iter()
+            .filter(move |machine| machine.group.role == role)
     }
 
     /// Brings up, in the background, a machine that has its config from the bootstrap.
     fn boot(&self, machine: &Arc<Machine>) {
         let context = self.context.clone();
         let machine = machine.clone();
-        self.context.spawn("first boot", async move { first_boot(&context, &machine).await });
+        self.context.spawn(
+            "first boot",
+            async move { first_boot(&context, &machine).await },
+        );
     }
 
     /// Keeps sweeping until two masters have joined, and says whether they did in time.
@@ -233,8 +298,15 @@ impl Installer {
     async fn await_ready(&self, machines: &[&Arc<Machine>]) {
         let nodes = self.context.informer::<Node>();
         for machine in machines {
-            tracing::debug!(node = machine.name, "the install waits for a node to be ready");
-            nodes.wait_for(&Key::new("", &machine.name), |node| node.filter(|node| is_ready(node))).await;
+            tracing::debug!(
+                node = machine.name,
+                "the install waits for a node to be ready"
+            );
+            nodes
+                .wait_for(&Key::new("", &machine.name), |node| {
+                    node.filter(|node| is_ready(node))
+                })
+                .await;
         }
     }
 
@@ -242,21 +314,40 @@ impl Installer {
         let versions = self.context.informer::<ClusterVersion>();
         let key = Key::new("", names::VERSION);
         let available = |version: &Arc<ClusterVersion>| {
-            version.status.as_ref().is_some_and(|it| it.conditions.is_true("Available"))
+            version
+                .status
+                .as_ref()
+                .is_some_and(|it| it.conditions.is_true("Available"))
         };
         let machines: Vec<&Arc<Machine>> = self.machines.iter().collect();
         let installed = async {
             self.await_ready(&machines).await;
-            versions.wait_for(&key, |version| version.filter(available)).await;
+            versions
+                .wait_for(&key, |version| version.filter(available))
+                .await;
         };
-        if timeout(self.patience(OPERATORS_TIMEOUT), installed).await.is_ok() {
+        if timeout(self.patience(OPERATORS_TIMEOUT), installed)
+            .await
+            .is_ok()
+        {
             return Ok(());
         }
         let waiting = versions.get(&key).filter(|version| !available(version));
-        let cause =
-            waiting.and_then(|version| Some(version.status.as_ref()?.conditions.find("Progressing")?.message.clone()));
-        let summary =
-            format!("failed to initialize the cluster: {}", cause.as_deref().unwrap_or("not every node is ready"));
+        let cause = waiting.and_then(|version| {
+            Some(
+                version
+                    .status
+                    .as_ref()?
+                    .conditions
+                    .find("Progressing")?
+                    .message
+                    .clone(),
+            )
+        });
+        let summary = format!(
+            "failed to initialize the cluster: {}",
+            cause.as_deref().unwrap_or("not every node is ready")
+        );
         Err(diagnosis::explain(&summary, &diagnosis::troubles(&self.context, machines)).into())
     }
 
@@ -264,12 +355,16 @@ impl Installer {
     async fn announce(&self, api: &Api, name: &str, message: &str) {
         let event = Event {
             metadata: meta::named("kube-system", name),
-            involved_object: ObjectReference { namespace: Some("kube-system".into()), ..Default::default() },
+            involved_object: ObjectReference {
+                namespace: Some("kube-system".into()),
+                ..Default::default()
+            },
             message: Some(message.to_owned()),
             ..Default::default()
         };
         if let Err(error) = api.ensure(&event).await {
-            self.progress.log(format!("Failed to send the event {name}: {error}"));
+            self.progress
+                .log(format!("Failed to send the event {name}: {error}"));
         }
     }
 
@@ -320,18 +415,33 @@ pub(crate) async fn settle(context: &Context) -> Result<(), BoxError> {
     }
     let pools = context.informer::<MachineConfigPool>();
     let updating = || {
-        let busy =
-            |pool: &Arc<MachineConfigPool>| pool.status.as_ref().is_none_or(|it| it.conditions.is_true("Updating"));
-        pools.list().into_iter().find(busy).and_then(|pool| pool.metadata.name.clone())
+        let busy = |pool: &Arc<MachineConfigPool>| {
+            pool.status
+                .as_ref()
+                .is_none_or(|it| it.conditions.is_true("Updating"))
+        };
+        pools
+            .list()
+            .into_iter()
+            .find(busy)
+            .and_then(|pool| pool.metadata.name.clone())
     };
     let settled = async {
         let mut changes = pools.changes();
         while timeout(SETTLED_AFTER, changes.changed()).await.is_ok() || updating().is_some() {}
         cvo::caught_up(context).await;
     };
-    let timed_out = timeout(context.clock.time_for(Wait::Deadline, SETTLE_TIMEOUT), settled).await;
+    let timed_out = timeout(
+        context.clock.time_for(Wait::Deadline, SETTLE_TIMEOUT),
+        settled,
+    )
+    .await;
     timed_out.map_err(|_| {
         let summary = format!("pool {} is still updating", updating().unwrap_or_default());
-        diagnosis::explain(&summary, &diagnosis::troubles(context, &context.machines.all())).into()
+        diagnosis::explain(
+            &summary,
+            &diagnosis::troubles(context, &context.machines.all()),
+        )
+        .into()
     })
 }

@@ -32,7 +32,14 @@ pub(in crate::openshift) struct Shape {
 
 impl Shape {
     pub(super) fn of(context: &Context) -> Self {
-        let count = |role| context.machines.all().iter().filter(|machine| machine.group.role == role).count();
+        let count = |role| {
+            context
+                .machines
+                .all()
+                .iter()
+                .filter(|machine| machine.group.role == role)
+                .count()
+        };
         Self {
             release: context.release(),
             masters: count(Role::Master),
@@ -68,14 +75,26 @@ pub(super) fn add_to(files: &mut Vec<File>, shape: &Shape, site: &Site) {
         } else {
             // The fakes wait for their kinds, so those come first.
             let order = if is_outline { "03_2" } else { "03_1" };
-            files.push(File { name: format!("0000_{order}_{name}.crd.yaml"), object });
+            files.push(File {
+                name: format!("0000_{order}_{name}.crd.yaml"),
+                object,
+            });
         }
     }
     let is_served = |file: &File| !unserved.iter().any(|crd| is_of(&file.object, crd));
-    let settings = settings(shape).map(|(name, object)| File { name: name.to_owned(), object });
+    let settings = settings(shape).map(|(name, object)| File {
+        name: name.to_owned(),
+        object,
+    });
     let namespaces = stock::namespaces(site);
-    for mut default in namespaces.chain(settings).chain(stock::objects().filter(is_served)) {
-        match files.iter_mut().find(|file| is_same(&file.object, &default.object)) {
+    for mut default in namespaces
+        .chain(settings)
+        .chain(stock::objects().filter(is_served))
+    {
+        match files
+            .iter_mut()
+            .find(|file| is_same(&file.object, &default.object))
+        {
             Some(users) => {
                 stock::unmark(&mut default.object);
                 json_patch::merge(&mut default.object, &users.object);
@@ -84,7 +103,10 @@ pub(super) fn add_to(files: &mut Vec<File>, shape: &Shape, site: &Site) {
             None => files.push(default),
         }
     }
-    for file in files.iter_mut().filter(|file| file.object["apiVersion"] == CONFIG) {
+    for file in files
+        .iter_mut()
+        .filter(|file| file.object["apiVersion"] == CONFIG)
+    {
         if file.object["kind"] == "FeatureGate" {
             render_feature_gates(&mut file.object, &shape.release);
         }
@@ -97,24 +119,41 @@ fn is_same(one: &Value, other: &Value) -> bool {
 }
 
 fn is_of(object: &Value, crd: &CustomResourceDefinitionSpec) -> bool {
-    let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
+    let group = object["apiVersion"]
+        .as_str()
+        .and_then(|version| version.split_once('/'))
+        .map(|(group, _)| group);
     group == Some(&crd.group) && object["kind"] == *crd.names.kind
 }
 
 /// Fills in the FeatureGate's status, which the components' renders may read. A malformed one is
 /// left for the server to refuse.
 fn render_feature_gates(manifest: &mut Value, release: &Release) {
-    let Ok(gate) = from_manifest::<FeatureGate>(manifest) else { return };
+    let Ok(gate) = from_manifest::<FeatureGate>(manifest) else {
+        return;
+    };
     if let Some(features) = feature_gates::features(release, &gate.spec) {
         manifest["status"] = json!({"featureGates": [features]});
     }
 }
 
 fn settings(shape: &Shape) -> [(&'static str, Value); 5] {
-    let Shape { masters, workers, .. } = *shape;
-    let topology = |machines: usize| if machines == 1 { "SingleReplica" } else { "HighlyAvailable" };
+    let Shape {
+        masters, workers, ..
+    } = *shape;
+    let topology = |machines: usize| {
+        if machines == 1 {
+            "SingleReplica"
+        } else {
+            "HighlyAvailable"
+        }
+    };
     let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": CONFIG, "kind": kind, "metadata": {"name": name}, "spec": spec});
-    let mut infrastructure = object("Infrastructure", names::CLUSTER, json!({"platformSpec": {"type": "None"}}));
+    let mut infrastructure = object(
+        "Infrastructure",
+        names::CLUSTER,
+        json!({"platformSpec": {"type": "None"}}),
+    );
     infrastructure["status"] = json!({
         "controlPlaneTopology": topology(masters),
         "infrastructureTopology": topology(if workers == 0 { masters } else { workers }),
@@ -129,10 +168,23 @@ fn settings(shape: &Shape) -> [(&'static str, Value); 5] {
         ("cluster-infrastructure-02-config.yml", infrastructure),
         (
             "cluster-scheduler-02-config.yml",
-            object("Scheduler", names::CLUSTER, json!({"mastersSchedulable": workers == 0})),
+            object(
+                "Scheduler",
+                names::CLUSTER,
+                json!({"mastersSchedulable": workers == 0}),
+            ),
         ),
-        ("cluster-image-02-config.yml", object("Image", names::CLUSTER, json!({}))),
-        ("99_feature-gate.yaml", object("FeatureGate", names::CLUSTER, json!({}))),
-        ("cvo-overrides.yaml", object("ClusterVersion", names::VERSION, version)),
+        (
+            "cluster-image-02-config.yml",
+            object("Image", names::CLUSTER, json!({})),
+        ),
+        (
+            "99_feature-gate.yaml",
+            object("FeatureGate", names::CLUSTER, json!({})),
+        ),
+        (
+            "cvo-overrides.yaml",
+            object("ClusterVersion", names::VERSION, version),
+        ),
     ]
 }

@@ -36,7 +36,9 @@ const NAMESPACES: [&str; 20] = [
 ];
 
 pub(super) fn namespaces(site: &Site) -> impl Iterator<Item = File> {
-    let optional = NAMESPACES.into_iter().filter(|name| !site.later_namespaces.contains(*name));
+    let optional = NAMESPACES
+        .into_iter()
+        .filter(|name| !site.later_namespaces.contains(*name));
     [CONFIG_NAMESPACE, INGRESS_NAMESPACE].into_iter().chain(optional).map(|name| {
         let metadata = json!({"name": name, "annotations": {"workload.openshift.io/allowed": "management"}});
         let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
@@ -52,8 +54,10 @@ pub(super) fn objects() -> impl Iterator<Item = File> {
     let managed = json!({"managementState": "Managed"});
     let pods = json!([{"cidr": "10.128.0.0/14", "hostPrefix": 23}]);
     let services = json!(["172.30.0.0/16"]);
-    let network = json!({"networkType": "OVNKubernetes", "clusterNetwork": pods, "serviceNetwork": services});
-    let network_operator = json!({"managementState": "Managed", "defaultNetwork": {"type": "OVNKubernetes"}});
+    let network =
+        json!({"networkType": "OVNKubernetes", "clusterNetwork": pods, "serviceNetwork": services});
+    let network_operator =
+        json!({"managementState": "Managed", "defaultNetwork": {"type": "OVNKubernetes"}});
     let mut ingress = setting(operator, "IngressController", json!({}));
     ingress.object["metadata"]["name"] = "default".into();
     ingress.object["metadata"]["namespace"] = INGRESS_NAMESPACE.into();
@@ -65,7 +69,11 @@ pub(super) fn objects() -> impl Iterator<Item = File> {
         setting(config, "OAuth", json!({})),
         setting(config, "OperatorHub", json!({})),
         setting(config, "Proxy", json!({})),
-        setting("imageregistry.operator.openshift.io", "Config", json!({"managementState": "Removed", "replicas": 1})),
+        setting(
+            "imageregistry.operator.openshift.io",
+            "Config",
+            json!({"managementState": "Removed", "replicas": 1}),
+        ),
         setting(operator, "Console", managed),
         setting(operator, "Network", network_operator),
         ingress,
@@ -76,12 +84,18 @@ pub(super) fn objects() -> impl Iterator<Item = File> {
 fn setting(group: &str, kind: &str, spec: Value) -> File {
     let metadata = json!({"name": names::CLUSTER, "annotations": {outlines::STOCK_OBJECT: "true"}});
     let object = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata, "spec": spec});
-    File { name: format!("0000_05_{}.{group}.yaml", kind.to_lowercase()), object }
+    File {
+        name: format!("0000_05_{}.{group}.yaml", kind.to_lowercase()),
+        object,
+    }
 }
 
 /// Removes the annotation which says that an object still has its stock contents.
 pub(super) fn unmark(object: &mut Value) {
-    if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+    if let Some(annotations) = object
+        .pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut)
+    {
         annotations.remove(outlines::STOCK_OBJECT);
     }
 }

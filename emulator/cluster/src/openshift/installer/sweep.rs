@@ -27,7 +27,11 @@ enum Error {
     #[error("unable to get REST mapping for {file:?}: {cause}")]
     UnknownKind { file: String, cause: BoxError },
     #[error("failed to {verb} {object}: {}", .cause.message())]
-    Request { verb: &'static str, object: String, cause: Box<kube::Error> },
+    Request {
+        verb: &'static str,
+        object: String,
+        cause: Box<kube::Error>,
+    },
 }
 
 /// One pass over the manifests.
@@ -85,7 +89,11 @@ impl<'a> Pass<'a> {
         }
         self.sweeps += 1;
         if !errors.is_empty() {
-            self.progress.log(format!("[#{}] failed to create some manifests:\n{}", self.sweeps, errors.join("\n")));
+            self.progress.log(format!(
+                "[#{}] failed to create some manifests:\n{}",
+                self.sweeps,
+                errors.join("\n")
+            ));
         }
         self.pending = failed;
         self.errors = errors;
@@ -96,8 +104,10 @@ impl<'a> Pass<'a> {
             self.mapper.refresh(self.api, object).await;
         }
         let located = self.mapper.locate(object);
-        let (resource, key) =
-            located.map_err(|cause| Error::UnknownKind { file: name.clone(), cause: cause.into() })?;
+        let (resource, key) = located.map_err(|cause| Error::UnknownKind {
+            file: name.clone(),
+            cause: cause.into(),
+        })?;
         let title = format!(
             "{}.{}.{}/{} -n {}",
             resource.plural,
@@ -106,20 +116,37 @@ impl<'a> Pass<'a> {
             key.name(),
             key.namespace()
         );
-        let failed = |verb, cause| Error::Request { verb, object: title.clone(), cause: Box::new(cause) };
-        let stored = match self.api.get_raw(&resource, &key).await.map_err(|error| failed("get", error))? {
+        let failed = |verb, cause| Error::Request {
+            verb,
+            object: title.clone(),
+            cause: Box::new(cause),
+        };
+        let stored = match self
+            .api
+            .get_raw(&resource, &key)
+            .await
+            .map_err(|error| failed("get", error))?
+        {
             Some(existing) => {
-                self.progress.log(format!("Skipped {name:?} {title} as it already exists"));
+                self.progress
+                    .log(format!("Skipped {name:?} {title} as it already exists"));
                 existing
             }
             None => {
-                let created = self.api.create_raw(resource.clone(), key.namespace(), object.to_string().into()).await;
+                let created = self
+                    .api
+                    .create_raw(resource.clone(), key.namespace(), object.to_string().into())
+                    .await;
                 let created = created.map_err(|error| failed("create", error))?;
                 self.progress.log(format!("Created {name:?} {title}"));
                 created
             }
         };
-        let has_status = |object: &Value| object["status"].as_object().is_some_and(|status| !status.is_empty());
+        let has_status = |object: &Value| {
+            object["status"]
+                .as_object()
+                .is_some_and(|status| !status.is_empty())
+        };
         if has_status(object) && !stored.parse().is_ok_and(|stored| has_status(&stored)) {
             let patch = json!({"status": object["status"]});
             self.api

@@ -38,8 +38,16 @@ const OPERATOR: Workload = Workload {
     namespace: "openshift-kube-scheduler-operator",
     name: "openshift-kube-scheduler-operator",
 };
-const INSTALLER: Workload = Workload { component: NAME, namespace: NAMESPACE, name: "kube-scheduler-installer" };
-const SCHEDULER: Workload = Workload { component: NAME, namespace: NAMESPACE, name: "openshift-kube-scheduler" };
+const INSTALLER: Workload = Workload {
+    component: NAME,
+    namespace: NAMESPACE,
+    name: "kube-scheduler-installer",
+};
+const SCHEDULER: Workload = Workload {
+    component: NAME,
+    namespace: NAMESPACE,
+    name: "openshift-kube-scheduler",
+};
 
 pub(crate) fn component(context: &Context) -> Arc<dyn Component> {
     Arc::new(KubeSchedulerOperator(context.clone()))
@@ -53,19 +61,31 @@ impl Component for KubeSchedulerOperator {
     }
 
     fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
-        if self.0.machines.all().iter().all(|machine| machine.role != Role::Master) {
+        if self
+            .0
+            .machines
+            .all()
+            .iter()
+            .all(|machine| machine.role != Role::Master)
+        {
             return Ok(Vec::new());
         }
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
+        let namespace =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
         Ok(vec![
             ManifestFile::of("0000_25_kube-scheduler_00_namespace.yaml", &namespace)?,
-            ManifestFile::of("0000_25_kube-scheduler_01_operator.yaml", &OPERATOR.operator(&self.0, release))?,
+            ManifestFile::of(
+                "0000_25_kube-scheduler_01_operator.yaml",
+                &OPERATOR.operator(&self.0, release),
+            )?,
         ])
     }
 
     fn program(&self, image: &str) -> Option<Program> {
         (OPERATOR.program(&self.0, image, OPERATOR.name, run))
-            .or_else(|| INSTALLER.program(&self.0, image, "static-pod-installer", programs::install))
+            .or_else(|| {
+                INSTALLER.program(&self.0, image, "static-pod-installer", programs::install)
+            })
             .or_else(|| SCHEDULER.program(&self.0, image, NAME, programs::schedule))
     }
 }
@@ -89,9 +109,19 @@ async fn run(operand: Operand) -> Result<(), BoxError> {
 }
 
 async fn sync(operand: &Operand, passes: &mut Passes) -> ApiResult {
-    let Some(found) = operand.context.informer::<KubeScheduler>().named(names::CLUSTER) else {
-        let spec = KubeSchedulerSpec { management_state: Some(ManagementState::Managed), ..Default::default() };
-        return operand.api.ensure(&KubeScheduler::new(names::CLUSTER, spec)).await;
+    let Some(found) = operand
+        .context
+        .informer::<KubeScheduler>()
+        .named(names::CLUSTER)
+    else {
+        let spec = KubeSchedulerSpec {
+            management_state: Some(ManagementState::Managed),
+            ..Default::default()
+        };
+        return operand
+            .api
+            .ensure(&KubeScheduler::new(names::CLUSTER, spec))
+            .await;
     };
     if found.spec.management_state == Some(ManagementState::Unmanaged) {
         return Ok(());
@@ -99,13 +129,21 @@ async fn sync(operand: &Operand, passes: &mut Passes) -> ApiResult {
     let mut status = found.status.clone().unwrap_or_default();
     let now = operand.context.clock.now();
     let overrides = Condition::new("UnsupportedConfigOverridesUpgradeable", true);
-    status.conditions.set(overrides.reason("NoUnsupportedConfigOverrides"), now);
+    status
+        .conditions
+        .set(overrides.reason("NoUnsupportedConfigOverrides"), now);
     target::sync(operand, &found.spec, &mut status.conditions).await?;
     // Write the status even if the rollout fails, because the next pass may not find the same
     // conditions again.
     let rollout = revisions::sync(operand, &found, &mut status).await;
     if found.status.as_ref() != Some(&status) {
-        operand.api.update_status(&KubeScheduler { status: Some(status.clone()), ..(*found).clone() }).await?;
+        operand
+            .api
+            .update_status(&KubeScheduler {
+                status: Some(status.clone()),
+                ..(*found).clone()
+            })
+            .await?;
     }
 
     let (conditions, changes_in) = union::cluster_operator(&status.conditions, now);

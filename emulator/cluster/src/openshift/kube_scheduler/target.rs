@@ -34,23 +34,41 @@ const GATE: &str = "PolicyUpgradeable";
 /// Why the scheduler's policy cannot be used.
 #[derive(Debug, thiserror::Error)]
 enum PolicyError {
-    #[error("scheduler Policy config has been removed upstream; clear spec.policy.name of the Scheduler")]
+    #[error(
+        "scheduler Policy config has been removed upstream; clear spec.policy.name of the Scheduler"
+    )]
     Removed,
     #[error("configmaps {0:?} not found")]
     NotFound(String),
 }
 
 /// Writes the ConfigMaps, and sets this controller's `conditions`.
-pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions: &mut Vec<Condition>) -> ApiResult {
-    let Operand { context, release, .. } = operand;
-    let settings = context.informer::<Scheduler>().named(names::CLUSTER).map(|it| it.spec.clone()).unwrap_or_default();
-    let policy = settings.policy.map(|policy| policy.name).filter(|name| !name.is_empty());
+pub(super) async fn sync(
+    operand: &Operand,
+    spec: &KubeSchedulerSpec,
+    conditions: &mut Vec<Condition>,
+) -> ApiResult {
+    let Operand {
+        context, release, ..
+    } = operand;
+    let settings = context
+        .informer::<Scheduler>()
+        .named(names::CLUSTER)
+        .map(|it| it.spec.clone())
+        .unwrap_or_default();
+    let policy = settings
+        .policy
+        .map(|policy| policy.name)
+        .filter(|name| !name.is_empty());
     let kubernetes = release.upstream();
 
     let source = match &policy {
         None => Ok(None),
         Some(_) if kubernetes.is(Fact::HasNoSchedulerPolicies) => Err(PolicyError::Removed),
-        Some(name) => match context.informer::<ConfigMap>().get(&Key::new("openshift-config", name)) {
+        Some(name) => match context
+            .informer::<ConfigMap>()
+            .get(&Key::new("openshift-config", name))
+        {
             Some(source) => Ok(Some(source.data.clone().unwrap_or_default())),
             None => Err(PolicyError::NotFound(name.clone())),
         },
@@ -58,30 +76,68 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
     // An error skips only this step. The pod below still moves to the new image, which then reads
     // the old configuration.
     if let Ok(source) = &source {
-        let profile = if source.is_some() { "" } else { &settings.profile };
-        put(operand, CONFIG, Some([("config.yaml".into(), configuration(kubernetes, profile).to_string())].into()))
-            .await?;
+        let profile = if source.is_some() {
+            ""
+        } else {
+            &settings.profile
+        };
+        put(
+            operand,
+            CONFIG,
+            Some(
+                [(
+                    "config.yaml".into(),
+                    configuration(kubernetes, profile).to_string(),
+                )]
+                .into(),
+            ),
+        )
+        .await?;
         put(operand, POLICY, source.clone()).await?;
     }
     let template = pod(release, matches!(source, Ok(Some(_)))).to_string();
-    let data = [("pod.yaml", &template), ("forceRedeploymentReason", &spec.force_redeployment_reason)];
-    let pod_changed = put(operand, POD, Some(data.map(|(key, value)| (key.to_owned(), value.clone())).into())).await?;
+    let data = [
+        ("pod.yaml", &template),
+        ("forceRedeploymentReason", &spec.force_redeployment_reason),
+    ];
+    let pod_changed = put(
+        operand,
+        POD,
+        Some(
+            data.map(|(key, value)| (key.to_owned(), value.clone()))
+                .into(),
+        ),
+    )
+    .await?;
 
     let degraded = Condition::new("TargetConfigControllerDegraded", source.is_err());
     let now = context.clock.now();
     if let Err(error) = source {
         tracing::debug!(%error, "the scheduler's configuration is degraded");
-        conditions.set(degraded.reason("SynchronizationError").message(format!("\"configmap\": {error}")), now);
+        conditions.set(
+            degraded
+                .reason("SynchronizationError")
+                .message(format!("\"configmap\": {error}")),
+            now,
+        );
         return Ok(());
     }
     conditions.set(degraded, now);
 
-    let has_gate = release.is(release::Fact::GATES_ON_SCHEDULER_POLICY) && !release.has(Quirk::NoPolicyGate);
-    let needs_change = release.has(Quirk::PolicyGateSticks) || release.has(Quirk::PolicyGateFlickers);
+    let has_gate =
+        release.is(release::Fact::GATES_ON_SCHEDULER_POLICY) && !release.has(Quirk::NoPolicyGate);
+    let needs_change =
+        release.has(Quirk::PolicyGateSticks) || release.has(Quirk::PolicyGateFlickers);
     if has_gate && policy.is_some() && (pod_changed || !needs_change) {
         tracing::debug!(?policy, "a scheduler policy blocks the next minor update");
-        let message = "deprecated scheduler.policy field is set, and it is to be removed in the next release";
-        conditions.set(Condition::new(GATE, false).reason("PolicyFieldSpecified").message(message), now);
+        let message =
+            "deprecated scheduler.policy field is set, and it is to be removed in the next release";
+        conditions.set(
+            Condition::new(GATE, false)
+                .reason("PolicyFieldSpecified")
+                .message(message),
+            now,
+        );
     } else if !release.has(Quirk::PolicyGateSticks) {
         conditions.unset(GATE);
     }
@@ -89,7 +145,10 @@ pub(super) async fn sync(operand: &Operand, spec: &KubeSchedulerSpec, conditions
 }
 
 pub(super) fn data(operand: &Operand, name: &str) -> Option<Labels> {
-    let found = operand.context.informer::<ConfigMap>().get(&Key::new(NAMESPACE, name))?;
+    let found = operand
+        .context
+        .informer::<ConfigMap>()
+        .get(&Key::new(NAMESPACE, name))?;
     Some(found.data.clone().unwrap_or_default())
 }
 
@@ -99,9 +158,16 @@ pub(super) async fn put(operand: &Operand, name: &str, wanted: Option<Labels>) -
     if found == wanted {
         return Ok(false);
     }
-    let map = ConfigMap { metadata: meta::named(NAMESPACE, name), data: wanted, ..ConfigMap::default() };
+    let map = ConfigMap {
+        metadata: meta::named(NAMESPACE, name),
+        data: wanted,
+        ..ConfigMap::default()
+    };
     if map.data.is_none() {
-        operand.api.delete::<ConfigMap>(&Key::new(NAMESPACE, name), Deletion::default()).await?;
+        operand
+            .api
+            .delete::<ConfigMap>(&Key::new(NAMESPACE, name), Deletion::default())
+            .await?;
     } else if found.is_none() {
         operand.api.create(&map).await?;
     } else {
@@ -131,9 +197,14 @@ fn configuration(kubernetes: Version, profile: &str) -> Value {
 }
 
 fn pod(release: &Release, with_policy: bool) -> Value {
-    let mut args = vec![format!("--config={RESOURCES}/{POD}-{REVISION}/configmaps/{CONFIG}/config.yaml")];
+    let mut args = vec![format!(
+        "--config={RESOURCES}/{POD}-{REVISION}/configmaps/{CONFIG}/config.yaml"
+    )];
     if with_policy {
-        args.extend([format!("--policy-configmap={POLICY}"), format!("--policy-configmap-namespace={NAMESPACE}")]);
+        args.extend([
+            format!("--policy-configmap={POLICY}"),
+            format!("--policy-configmap-namespace={NAMESPACE}"),
+        ]);
     }
     let container = |name: &str| json!({"name": name, "image": SCHEDULER.image(release), "resources": {"requests": {"memory": "50Mi"}}});
     let mut main = container(super::NAME);

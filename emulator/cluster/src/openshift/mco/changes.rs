@@ -35,7 +35,11 @@ impl Parsed {
     pub fn new(config: MachineConfig) -> Result<Self, Unreadable> {
         let ignition = config.spec.ignition()?;
         let files = super::disk::image(&ignition)?.files;
-        Ok(Self { config, ignition, files })
+        Ok(Self {
+            config,
+            ignition,
+            files,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -44,11 +48,21 @@ impl Parsed {
 
     /// Its plain files, without the units and their drop-ins.
     fn files_by_path(&self) -> BTreeMap<&str, Option<&File>> {
-        self.ignition.storage.files.iter().map(|file| (file.path.as_str(), self.files.get(&file.path))).collect()
+        self.ignition
+            .storage
+            .files
+            .iter()
+            .map(|file| (file.path.as_str(), self.files.get(&file.path)))
+            .collect()
     }
 
     fn units_by_name(&self) -> BTreeMap<&str, &Unit> {
-        self.ignition.systemd.units.iter().map(|unit| (unit.name.as_str(), unit)).collect()
+        self.ignition
+            .systemd
+            .units
+            .iter()
+            .map(|unit| (unit.name.as_str(), unit))
+            .collect()
     }
 }
 
@@ -68,7 +82,11 @@ impl Plan {
 
     /// The same change, with a drain and a reboot.
     pub fn with_reboot(self) -> Self {
-        Self { actions: vec![Action::plain(ActionType::Reboot)], drain: true, ..self }
+        Self {
+            actions: vec![Action::plain(ActionType::Reboot)],
+            drain: true,
+            ..self
+        }
     }
 
     fn has(&self, type_: ActionType) -> bool {
@@ -83,20 +101,41 @@ pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
     let changes_os = before.os_image_url != after.os_image_url
         || kernel_type(before) != kernel_type(after)
         || before.extensions != after.extensions;
-    let of_files = changed(&old.files_by_path(), &new.files_by_path()).map(|path| disruption::for_file(policies, path));
-    let of_units = changed(&old.units_by_name(), &new.units_by_name()).map(|name| disruption::for_unit(policies, name));
-    let of_keys = if old.ignition.passwd == new.ignition.passwd { None } else { policies.sshkey.as_ref() };
+    let of_files = changed(&old.files_by_path(), &new.files_by_path())
+        .map(|path| disruption::for_file(policies, path));
+    let of_units = changed(&old.units_by_name(), &new.units_by_name())
+        .map(|name| disruption::for_unit(policies, name));
+    let of_keys = if old.ignition.passwd == new.ignition.passwd {
+        None
+    } else {
+        policies.sshkey.as_ref()
+    };
     // `None` if some change has no policy.
-    let needed: Option<Vec<&[Action]>> =
-        of_files.chain(of_units).chain(of_keys.map(|it| Some(&it.actions[..]))).collect();
+    let needed: Option<Vec<&[Action]>> = of_files
+        .chain(of_units)
+        .chain(of_keys.map(|it| Some(&it.actions[..])))
+        .collect();
 
-    let mut plan = Plan { actions: needed.as_deref().unwrap_or_default().concat(), drain: false, changes_os };
-    if needed.is_none() || plan.reboots() || changes_os || before.kernel_arguments != after.kernel_arguments {
+    let mut plan = Plan {
+        actions: needed.as_deref().unwrap_or_default().concat(),
+        drain: false,
+        changes_os,
+    };
+    if needed.is_none()
+        || plan.reboots()
+        || changes_os
+        || before.kernel_arguments != after.kernel_arguments
+    {
         return plan.with_reboot();
     }
-    plan.drain = plan.has(ActionType::Drain) || (plan.has(ActionType::Special) && !are_registries_safe(old, new));
-    let does_nothing = plan.actions.iter().all(|action| action.type_ == ActionType::None);
-    plan.actions.retain(|action| action.type_ != ActionType::None);
+    plan.drain = plan.has(ActionType::Drain)
+        || (plan.has(ActionType::Special) && !are_registries_safe(old, new));
+    let does_nothing = plan
+        .actions
+        .iter()
+        .all(|action| action.type_ == ActionType::None);
+    plan.actions
+        .retain(|action| action.type_ != ActionType::None);
     if does_nothing {
         plan.actions.push(Action::plain(ActionType::None));
     }
@@ -105,7 +144,11 @@ pub(super) fn plan(old: &Parsed, new: &Parsed, policies: &Policies) -> Plan {
 
 /// The kernel type, where an empty one means `default`.
 fn kernel_type(spec: &MachineConfigSpec) -> &str {
-    if spec.kernel_type.is_empty() { "default" } else { &spec.kernel_type }
+    if spec.kernel_type.is_empty() {
+        "default"
+    } else {
+        &spec.kernel_type
+    }
 }
 
 /// The names whose entries came, went or changed.
@@ -120,8 +163,13 @@ fn changed<'a, T: PartialEq>(
 
 /// Whether running pods can still pull their images after the change of `registries.conf`.
 fn are_registries_safe(old: &Parsed, new: &Parsed) -> bool {
-    let [before, after] =
-        [old, new].map(|config| config.files.get(REGISTRIES_CONF).map(File::text).unwrap_or_default());
+    let [before, after] = [old, new].map(|config| {
+        config
+            .files
+            .get(REGISTRIES_CONF)
+            .map(File::text)
+            .unwrap_or_default()
+    });
     // A file that cannot be parsed may hold anything, so the node is drained.
     registries::is_safe_change(&before, &after).unwrap_or(false)
 }
@@ -130,17 +178,26 @@ fn are_registries_safe(old: &Parsed, new: &Parsed) -> bool {
 pub(super) fn reboot_causes(old: &Parsed, new: &Parsed, policies: &Policies) -> Vec<String> {
     let before = &old.config.spec;
     let after = &new.config.spec;
-    let mut causes = list_changes("kernel arguments", &before.kernel_arguments, &after.kernel_arguments);
+    let mut causes = list_changes(
+        "kernel arguments",
+        &before.kernel_arguments,
+        &after.kernel_arguments,
+    );
     if before.os_image_url != after.os_image_url {
         causes.push(format!("OS image changed to {}", after.os_image_url));
     }
     if kernel_type(before) != kernel_type(after) {
         causes.push(format!("kernel type changed to {}", kernel_type(after)));
     }
-    causes.extend(list_changes("extensions", &before.extensions, &after.extensions));
+    causes.extend(list_changes(
+        "extensions",
+        &before.extensions,
+        &after.extensions,
+    ));
 
-    let reboots =
-        |actions: Option<&[Action]>| actions.is_none_or(|all| all.iter().any(|it| it.type_ == ActionType::Reboot));
+    let reboots = |actions: Option<&[Action]>| {
+        actions.is_none_or(|all| all.iter().any(|it| it.type_ == ActionType::Reboot))
+    };
     let [mut old_files, mut new_files] = [old, new].map(Parsed::files_by_path);
     for files in [&mut old_files, &mut new_files] {
         files.retain(|path, _| reboots(disruption::for_file(policies, path)));
@@ -151,7 +208,9 @@ pub(super) fn reboot_causes(old: &Parsed, new: &Parsed, policies: &Policies) -> 
         units.retain(|name, _| reboots(disruption::for_unit(policies, name)));
     }
     causes.extend(map_changes("units", &old_units, &new_units));
-    if old.ignition.passwd != new.ignition.passwd && reboots(policies.sshkey.as_ref().map(|it| &it.actions[..])) {
+    if old.ignition.passwd != new.ignition.passwd
+        && reboots(policies.sshkey.as_ref().map(|it| &it.actions[..]))
+    {
         causes.push("SSH keys changed".to_owned());
     }
     causes
@@ -182,11 +241,20 @@ fn list_changes(what: &str, before: &[String], after: &[String]) -> Vec<String> 
 }
 
 /// Phrases for the names that came, changed and went.
-fn map_changes<T: PartialEq>(what: &str, before: &BTreeMap<&str, T>, after: &BTreeMap<&str, T>) -> Vec<String> {
+fn map_changes<T: PartialEq>(
+    what: &str,
+    before: &BTreeMap<&str, T>,
+    after: &BTreeMap<&str, T>,
+) -> Vec<String> {
     let mut added = Vec::new();
     let mut changed = Vec::new();
     let mut removed = Vec::new();
-    for name in before.keys().chain(after.keys()).copied().collect::<BTreeSet<_>>() {
+    for name in before
+        .keys()
+        .chain(after.keys())
+        .copied()
+        .collect::<BTreeSet<_>>()
+    {
         match (before.get(name), after.get(name)) {
             (None, _) => added.push(name),
             (_, None) => removed.push(name),
@@ -194,12 +262,20 @@ fn map_changes<T: PartialEq>(what: &str, before: &BTreeMap<&str, T>, after: &BTr
             _ => {}
         }
     }
-    phrases(what, [("added", added), ("changed", changed), ("removed", removed)])
+    phrases(
+        what,
+        [("added", added), ("changed", changed), ("removed", removed)],
+    )
 }
 
-fn phrases<'a>(what: &str, groups: impl IntoIterator<Item = (&'a str, Vec<&'a str>)>) -> Vec<String> {
+fn phrases<'a>(
+    what: &str,
+    groups: impl IntoIterator<Item = (&'a str, Vec<&'a str>)>,
+) -> Vec<String> {
     let groups = groups.into_iter().filter(|(_, names)| !names.is_empty());
-    groups.map(|(how, names)| format!("{what} {how}: {}", names.join(" "))).collect()
+    groups
+        .map(|(how, names)| format!("{what} {how}: {}", names.join(" ")))
+        .collect()
 }
 
 /// The first way in which a machine differs from the config that it should run.
@@ -207,21 +283,36 @@ pub(super) fn drift(machine: &Machine, config: &Parsed) -> Option<String> {
     let spec = &config.config.spec;
     let booted = &machine.system().deployment;
     if booted.os_image != spec.os_image_url {
-        return Some(format!("expected target osImageURL {:?}, have {:?}", spec.os_image_url, booted.os_image));
+        return Some(format!(
+            "expected target osImageURL {:?}, have {:?}",
+            spec.os_image_url, booted.os_image
+        ));
     }
-    let words = spec.kernel_arguments.iter().flat_map(|argument| argument.split_whitespace());
-    let missing: Vec<_> = words.filter(|word| !booted.kernel_arguments.iter().any(|booted| booted == word)).collect();
+    let words = spec
+        .kernel_arguments
+        .iter()
+        .flat_map(|argument| argument.split_whitespace());
+    let missing: Vec<_> = words
+        .filter(|word| !booted.kernel_arguments.iter().any(|booted| booted == word))
+        .collect();
     if !missing.is_empty() {
-        return Some(format!("missing expected kernel arguments: [{}]", missing.join(" ")));
+        return Some(format!(
+            "missing expected kernel arguments: [{}]",
+            missing.join(" ")
+        ));
     }
-    config.files.iter().find_map(|(path, wanted)| match machine.file(path) {
-        None => Some(format!("could not stat file {path:?}")),
-        Some(found) if found.mode != wanted.mode => Some(format!(
-            "mode mismatch for file: {path:?}; expected: {:04o}; received: {:04o}",
-            wanted.mode, found.mode
-        )),
-        Some(found) => (found.contents != wanted.contents).then(|| format!("content mismatch for file {path:?}")),
-    })
+    config
+        .files
+        .iter()
+        .find_map(|(path, wanted)| match machine.file(path) {
+            None => Some(format!("could not stat file {path:?}")),
+            Some(found) if found.mode != wanted.mode => Some(format!(
+                "mode mismatch for file: {path:?}; expected: {:04o}; received: {:04o}",
+                wanted.mode, found.mode
+            )),
+            Some(found) => (found.contents != wanted.contents)
+                .then(|| format!("content mismatch for file {path:?}")),
+        })
 }
 
 #[cfg(test)]
@@ -237,8 +328,16 @@ mod tests {
 
     /// The types of the actions for a change to `spec`, and whether it drains.
     fn from_empty(spec: Value, policies: Value) -> (String, bool) {
-        let plan = plan(&parsed(json!({})), &parsed(spec), &disruption::of_user(policies));
-        let types: Vec<String> = plan.actions.iter().map(|action| format!("{:?}", action.type_)).collect();
+        let plan = plan(
+            &parsed(json!({})),
+            &parsed(spec),
+            &disruption::of_user(policies),
+        );
+        let types: Vec<String> = plan
+            .actions
+            .iter()
+            .map(|action| format!("{:?}", action.type_))
+            .collect();
         (types.join(" "), plan.drain)
     }
 
@@ -251,10 +350,19 @@ mod tests {
         let by_default = |spec| from_empty(spec, json!({}));
         let keys = json!({"config": {"passwd": {"users": [{"name": "core", "sshAuthorizedKeys": ["k"]}]}}});
         assert_eq!(by_default(keys), ("None".into(), false));
-        assert_eq!(by_default(files(&["/etc/containers/policy.json"])), ("Reload".into(), false));
+        assert_eq!(
+            by_default(files(&["/etc/containers/policy.json"])),
+            ("Reload".into(), false)
+        );
         assert_eq!(by_default(files(&["/etc/motd"])), ("Reboot".into(), true));
-        assert_eq!(by_default(json!({"kernelArguments": ["a"]})), ("Reboot".into(), true));
-        assert_eq!(by_default(json!({"kernelType": "default"})), ("None".into(), false));
+        assert_eq!(
+            by_default(json!({"kernelArguments": ["a"]})),
+            ("Reboot".into(), true)
+        );
+        assert_eq!(
+            by_default(json!({"kernelType": "default"})),
+            ("None".into(), false)
+        );
     }
 
     #[test]
@@ -265,7 +373,10 @@ mod tests {
         ]});
         let of = |paths: &[&str]| from_empty(files(paths), policies.clone());
         assert_eq!(of(&["/etc/site/a", "/etc/site/b"]), ("None".into(), false));
-        assert_eq!(of(&["/etc/site/a", "/etc/site/deep/b"]), ("Drain DaemonReload".into(), true));
+        assert_eq!(
+            of(&["/etc/site/a", "/etc/site/deep/b"]),
+            ("Drain DaemonReload".into(), true)
+        );
         assert_eq!(of(&["/etc/site/a", "/etc/site-b"]), ("Reboot".into(), true));
     }
 
@@ -295,7 +406,10 @@ mod tests {
             "units added: new.service",
         ];
         let policies = disruption::of_user(json!({}));
-        assert_eq!(reboot_causes(&parsed(old), &parsed(new), &policies), expected);
+        assert_eq!(
+            reboot_causes(&parsed(old), &parsed(new), &policies),
+            expected
+        );
         let arguments = |words| parsed(json!({"kernelArguments": words}));
         assert_eq!(
             reboot_causes(&arguments(["a", "b"]), &arguments(["b", "a"]), &policies),

@@ -39,10 +39,17 @@ pub(super) fn defaults(release: &Release) -> Policies {
     let nothing = [Action::plain(ActionType::None)];
     let reload = [Action::reload(CRIO)];
     let mut files = Vec::new();
-    let mut add =
-        |path: &str, actions: &[Action]| files.push(FilePolicy { path: path.to_owned(), actions: actions.into() });
+    let mut add = |path: &str, actions: &[Action]| {
+        files.push(FilePolicy {
+            path: path.to_owned(),
+            actions: actions.into(),
+        })
+    };
     add("/var/lib/kubelet/config.json", &nothing);
-    add("/etc/machine-config-daemon/no-reboot/containers-gpg.pub", &reload);
+    add(
+        "/etc/machine-config-daemon/no-reboot/containers-gpg.pub",
+        &reload,
+    );
     add("/etc/containers/policy.json", &reload);
     add(REGISTRIES_CONF, &[Action::plain(ActionType::Special)]);
     if release.is(Fact::SPARES_SIGSTORE_AND_NMSTATE) {
@@ -53,20 +60,36 @@ pub(super) fn defaults(release: &Release) -> Policies {
         add("/etc/crio/policies", &reload);
     }
     if release.is(Fact::SPARES_USER_CA_BUNDLE) {
-        add(USER_CA_BUNDLE, &[Action::restart("coreos-update-ca-trust.service"), Action::restart(CRIO)]);
+        add(
+            USER_CA_BUNDLE,
+            &[
+                Action::restart("coreos-update-ca-trust.service"),
+                Action::restart(CRIO),
+            ],
+        );
     }
     if !release.is(Fact::HAS_DISRUPTION_POLICIES) {
         add("/etc/kubernetes/kubelet-ca.crt", &nothing);
         add("/etc/mco/internal-registry-pull-secret.json", &nothing);
     }
-    Policies { files, units: Vec::new(), sshkey: Some(KeyPolicy { actions: nothing.into() }) }
+    Policies {
+        files,
+        units: Vec::new(),
+        sshkey: Some(KeyPolicy {
+            actions: nothing.into(),
+        }),
+    }
 }
 
 /// The defaults, with each of the user's policies in place of the one for the same path.
 fn merged(users: &Policies, release: &Release) -> Policies {
     let mut policies = defaults(release);
     for own in &users.files {
-        match policies.files.iter_mut().find(|default| default.path == own.path) {
+        match policies
+            .files
+            .iter_mut()
+            .find(|default| default.path == own.path)
+        {
             Some(default) => default.clone_from(own),
             None => policies.files.push(own.clone()),
         }
@@ -80,12 +103,21 @@ fn merged(users: &Policies, release: &Release) -> Policies {
 
 /// The actions of the policy with the longest path that is `path` or holds it.
 pub(super) fn for_file<'a>(policies: &'a Policies, path: &str) -> Option<&'a [Action]> {
-    let covering = policies.files.iter().filter(|policy| Path::new(path).starts_with(&policy.path));
-    covering.max_by_key(|policy| policy.path.len()).map(|policy| policy.actions.as_slice())
+    let covering = policies
+        .files
+        .iter()
+        .filter(|policy| Path::new(path).starts_with(&policy.path));
+    covering
+        .max_by_key(|policy| policy.path.len())
+        .map(|policy| policy.actions.as_slice())
 }
 
 pub(super) fn for_unit<'a>(policies: &'a Policies, name: &str) -> Option<&'a [Action]> {
-    policies.units.iter().find(|policy| policy.name == name).map(|policy| policy.actions.as_slice())
+    policies
+        .units
+        .iter()
+        .find(|policy| policy.name == name)
+        .map(|policy| policy.actions.as_slice())
 }
 
 /// Keeps `MachineConfiguration/cluster` and its status in place. The operator runs this.
@@ -93,8 +125,10 @@ pub(super) async fn publish(operand: &Operand) {
     if !operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
         return;
     }
-    let mut passes =
-        Passes::new(Duration::from_secs(1), [operand.context.informer::<MachineConfiguration>().changes()]);
+    let mut passes = Passes::new(
+        Duration::from_secs(1),
+        [operand.context.informer::<MachineConfiguration>().changes()],
+    );
     loop {
         passes.next().await;
         passes.finish(sync(operand).await);
@@ -102,9 +136,19 @@ pub(super) async fn publish(operand: &Operand) {
 }
 
 async fn sync(operand: &Operand) -> ApiResult {
-    let Some(found) = operand.context.informer::<MachineConfiguration>().named(names::CLUSTER) else {
-        let spec = MachineConfigurationSpec { management_state: "Managed".to_owned(), ..Default::default() };
-        return operand.api.ensure(&MachineConfiguration::new(names::CLUSTER, spec)).await;
+    let Some(found) = operand
+        .context
+        .informer::<MachineConfiguration>()
+        .named(names::CLUSTER)
+    else {
+        let spec = MachineConfigurationSpec {
+            management_state: "Managed".to_owned(),
+            ..Default::default()
+        };
+        return operand
+            .api
+            .ensure(&MachineConfiguration::new(names::CLUSTER, spec))
+            .await;
     };
     let cluster_policies = merged(&found.spec.node_disruption_policy, &operand.release);
     let status = MachineConfigurationStatus {
@@ -117,8 +161,14 @@ async fn sync(operand: &Operand) -> ApiResult {
         // Indexing makes it an explicit null.
         let policies = &mut patch["status"]["nodeDisruptionPolicyStatus"]["clusterPolicies"];
         policies["units"] = policies["units"].take();
-        tracing::debug!(generation = status.observed_generation, "publishing the node disruption policies");
-        operand.api.patch_status::<MachineConfiguration>(&Key::cluster(names::CLUSTER), &patch).await?;
+        tracing::debug!(
+            generation = status.observed_generation,
+            "publishing the node disruption policies"
+        );
+        operand
+            .api
+            .patch_status::<MachineConfiguration>(&Key::cluster(names::CLUSTER), &patch)
+            .await?;
     }
     Ok(())
 }
@@ -133,13 +183,24 @@ pub(super) async fn in_force(operand: &Operand) -> Result<Policies, NotReady> {
     let key = Key::cluster(names::CLUSTER);
     let current = settings.wait_for(&key, |found| {
         let found = found?;
-        let status = found.status.as_ref().filter(|it| Some(it.observed_generation) == found.metadata.generation)?;
-        Some(status.node_disruption_policy_status.cluster_policies.clone())
+        let status = found
+            .status
+            .as_ref()
+            .filter(|it| Some(it.observed_generation) == found.metadata.generation)?;
+        Some(
+            status
+                .node_disruption_policy_status
+                .cluster_policies
+                .clone(),
+        )
     });
     timeout(PATIENCE, current).await.map_err(|_| NotReady)
 }
 
 #[cfg(test)]
 pub(super) fn of_user(policies: serde_json::Value) -> Policies {
-    merged(&serde_json::from_value(policies).unwrap(), &Release::default())
+    merged(
+        &serde_json::from_value(policies).unwrap(),
+        &Release::default(),
+    )
 }

@@ -39,13 +39,18 @@ enum Error {
 
 /// The node's request, unless it has been carried out.
 fn open_request(node: &Node) -> Option<&str> {
-    node.annotation(DESIRED_DRAIN).filter(|request| node.annotation(LAST_APPLIED_DRAIN) != Some(request))
+    node.annotation(DESIRED_DRAIN)
+        .filter(|request| node.annotation(LAST_APPLIED_DRAIN) != Some(request))
 }
 
 pub(super) async fn run(operand: &Operand) {
     let nodes = operand.context.informer::<Node>();
-    let asking =
-        nodes.index("open drain request", |node| open_request(node).map(|_| String::new()).into_iter().collect());
+    let asking = nodes.index("open drain request", |node| {
+        open_request(node)
+            .map(|_| String::new())
+            .into_iter()
+            .collect()
+    });
     let mut changes = nodes.changes();
     let mut busy = BTreeSet::new();
     let mut tasks = FuturesUnordered::new();
@@ -69,12 +74,18 @@ pub(super) async fn run(operand: &Operand) {
 async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
     let key = node.key();
     let name = node.name_str();
-    let Some(request) = open_request(&node) else { return key };
+    let Some(request) = open_request(&node) else {
+        return key;
+    };
     let attempts = async {
         let started = Instant::now();
         sleep(DELAY).await;
         while let Err(error) = attempt(operand, &node, request).await {
-            let pause = if started.elapsed() < 10 * MINUTE { MINUTE } else { 5 * MINUTE };
+            let pause = if started.elapsed() < 10 * MINUTE {
+                MINUTE
+            } else {
+                5 * MINUTE
+            };
             tracing::debug!(
                 node = name,
                 request,
@@ -82,12 +93,16 @@ async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
                 ?pause,
                 "the drain controller will try again"
             );
-            operand.log(format!("node {name}: Drain failed. Waiting {pause:?} then retrying. Error: {error}"));
+            operand.log(format!(
+                "node {name}: Drain failed. Waiting {pause:?} then retrying. Error: {error}"
+            ));
             sleep(pause).await;
         }
     };
     let nodes = operand.context.informer::<Node>();
-    let withdrawn = nodes.wait_for(&key, |now| (now.as_deref().and_then(open_request) != Some(request)).then_some(()));
+    let withdrawn = nodes.wait_for(&key, |now| {
+        (now.as_deref().and_then(open_request) != Some(request)).then_some(())
+    });
     tokio::select! {
         biased;
         () = attempts => {}
@@ -99,9 +114,15 @@ async fn serve(operand: &Operand, node: Arc<Node>) -> Key {
 async fn attempt(operand: &Operand, asking: &Node, request: &str) -> Result<(), Error> {
     let node = asking.name_str();
     let drain = request.starts_with("drain-");
-    operand.log(format!("node {node}: {}", if drain { "cordoning" } else { "uncordoning" }));
+    operand.log(format!(
+        "node {node}: {}",
+        if drain { "cordoning" } else { "uncordoning" }
+    ));
     let patch = json!({"spec": {"unschedulable": drain.then_some(true)}});
-    operand.api.patch::<Node>(&Key::cluster(node), &patch).await?;
+    operand
+        .api
+        .patch::<Node>(&Key::cluster(node), &patch)
+        .await?;
     if drain {
         config_node::note(operand, asking, Stage::Draining).await;
         let emptied = async {
@@ -111,21 +132,49 @@ async fn attempt(operand: &Operand, asking: &Node, request: &str) -> Result<(), 
             }
         };
         if timeout(ATTEMPT, emptied).await.is_err() {
-            return Err(Error::PodsRemain(evictable(operand, node).iter().map(|pod| pod.key().to_string()).collect()));
+            return Err(Error::PodsRemain(
+                evictable(operand, node)
+                    .iter()
+                    .map(|pod| pod.key().to_string())
+                    .collect(),
+            ));
         }
     }
-    config_node::note(operand, asking, if drain { Stage::Drained } else { Stage::Uncordoned }).await;
-    operand.log(format!("node {node}: operation successful; applying completion annotation"));
-    tracing::debug!(node, request, "{}", if drain { "drained the node" } else { "uncordoned the node" });
+    config_node::note(
+        operand,
+        asking,
+        if drain {
+            Stage::Drained
+        } else {
+            Stage::Uncordoned
+        },
+    )
+    .await;
+    operand.log(format!(
+        "node {node}: operation successful; applying completion annotation"
+    ));
+    tracing::debug!(
+        node,
+        request,
+        "{}",
+        if drain {
+            "drained the node"
+        } else {
+            "uncordoned the node"
+        }
+    );
     Ok(annotate(operand, node, &[(LAST_APPLIED_DRAIN, request)]).await?)
 }
 
 /// All of a node's pods but those that would come straight back: DaemonSets' and static ones.
 fn evictable(operand: &Operand, node: &str) -> Vec<Arc<Pod>> {
-    let by_node = operand
-        .context
-        .informer::<Pod>()
-        .index("node", |pod| pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).into_iter().collect());
+    let by_node = operand.context.informer::<Pod>().index("node", |pod| {
+        pod.spec
+            .as_ref()
+            .and_then(|spec| spec.node_name.clone())
+            .into_iter()
+            .collect()
+    });
     let mut pods = by_node.get(node);
     pods.retain(|pod| {
         pod.annotation("kubernetes.io/config.mirror").is_none()
@@ -142,11 +191,17 @@ async fn evict(operand: &Operand, pod: &Pod) {
     while let Err(error) = request_eviction(operand, pod).await {
         let error = error.message();
         tracing::debug!(pod = %pod.key(), %error, "an eviction was refused");
-        operand.log(format!("error when evicting pods/{name:?} -n {namespace:?} (will retry after 5s): {error}"));
+        operand.log(format!(
+            "error when evicting pods/{name:?} -n {namespace:?} (will retry after 5s): {error}"
+        ));
         sleep(DELAY).await;
     }
     let pods = operand.context.informer::<Pod>();
-    pods.wait_for(&pod.key(), |now| now.is_none_or(|now| now.uid_str() != pod.uid_str()).then_some(())).await;
+    pods.wait_for(&pod.key(), |now| {
+        now.is_none_or(|now| now.uid_str() != pod.uid_str())
+            .then_some(())
+    })
+    .await;
 }
 
 async fn request_eviction(operand: &Operand, pod: &Pod) -> ApiResult {
@@ -158,7 +213,11 @@ async fn request_eviction(operand: &Operand, pod: &Pod) -> ApiResult {
         "metadata": {"name": name, "namespace": namespace},
         "deleteOptions": {"preconditions": {"uid": pod.uid_str()}},
     });
-    match operand.api.post::<Pod>(&pod.key(), "eviction", &eviction).await {
+    match operand
+        .api
+        .post::<Pod>(&pod.key(), "eviction", &eviction)
+        .await
+    {
         Err(error) if !error.is_not_found() => Err(error),
         _ => Ok(()),
     }

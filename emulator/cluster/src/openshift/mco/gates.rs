@@ -35,7 +35,9 @@ const BOOT_IMAGE_POLL: Duration = Duration::from_secs(60);
 /// What [`upgradeable`] reads beside the pools. Nodes change often, so they are watched only where
 /// they count.
 pub(super) fn inputs(operand: &Operand) -> Vec<watch::Receiver<bool>> {
-    let Operand { context, release, .. } = operand;
+    let Operand {
+        context, release, ..
+    } = operand;
     let mut inputs = vec![context.informer::<NodeConfig>().changes()];
     if release.is(Fact::GATES_ON_RHEL_NODES) || release.is(Fact::REMARKS_ON_KUBELET_SKEW) {
         inputs.push(context.informer::<Node>().changes());
@@ -44,18 +46,31 @@ pub(super) fn inputs(operand: &Operand) -> Vec<watch::Receiver<bool>> {
 }
 
 pub(super) fn upgradeable(operand: &Operand, pools: &[Arc<MachineConfigPool>]) -> Condition {
-    let block = |reason: &str, message: &str| Condition::new("Upgradeable", false).reason(reason).message(message);
+    let block = |reason: &str, message: &str| {
+        Condition::new("Upgradeable", false)
+            .reason(reason)
+            .message(message)
+    };
     let advice = "please see `oc get mcp` for further details";
     if pools.iter().any(|pool| is(pool, "Degraded")) {
-        let message = format!("One or more machine config pools are degraded, {advice} and resolve before upgrading");
+        let message = format!(
+            "One or more machine config pools are degraded, {advice} and resolve before upgrading"
+        );
         return block("DegradedPool", &message);
     }
     let is_updating = pools.iter().any(|pool| is(pool, "Updating"));
     if is_updating && !operand.release.is(Fact::IGNORES_UPDATING_POOLS) {
-        return block("PoolUpdating", &format!("One or more machine config pools are updating, {advice}"));
+        return block(
+            "PoolUpdating",
+            &format!("One or more machine config pools are updating, {advice}"),
+        );
     }
-    let settings = operand.context.informer::<NodeConfig>().named(names::CLUSTER);
-    if operand.release.is(Fact::GATES_ON_CGROUP_V1) && settings.is_some_and(|it| it.spec.cgroup_mode == CgroupMode::V1)
+    let settings = operand
+        .context
+        .informer::<NodeConfig>()
+        .named(names::CLUSTER);
+    if operand.release.is(Fact::GATES_ON_CGROUP_V1)
+        && settings.is_some_and(|it| it.spec.cgroup_mode == CgroupMode::V1)
     {
         let message = "Cluster is using deprecated cgroup v1, which is removed in 4.19.  Please update the 'cgroupMode' in \
                        the 'cluster' object of nodes.config.openshift.io resource type to 'v2'.";
@@ -64,9 +79,15 @@ pub(super) fn upgradeable(operand: &Operand, pools: &[Arc<MachineConfigPool>]) -
     if let Some(message) = rhel_nodes(operand) {
         return block("RHELNodes", &message);
     }
-    let remark = if is_updating { None } else { kubelet_skew(operand) };
+    let remark = if is_updating {
+        None
+    } else {
+        kubelet_skew(operand)
+    };
     let (reason, message) = remark.unwrap_or(("AsExpected", String::new()));
-    Condition::new("Upgradeable", true).reason(reason).message(message)
+    Condition::new("Upgradeable", true)
+        .reason(reason)
+        .message(message)
 }
 
 fn rhel_nodes(operand: &Operand) -> Option<String> {
@@ -76,7 +97,11 @@ fn rhel_nodes(operand: &Operand) -> Option<String> {
     let mut nodes = operand.context.informer::<Node>().list();
     nodes.retain(|node| node.label("node.openshift.io/os_id") == Some("rhel"));
     let first = nodes.first()?;
-    let system = first.status.as_ref().and_then(|status| status.node_info.as_ref()).map_or("", |info| &info.os_image);
+    let system = first
+        .status
+        .as_ref()
+        .and_then(|status| status.node_info.as_ref())
+        .map_or("", |info| &info.os_image);
     Some(format!(
         "{} RHEL nodes, including {} ({system}), but OpenShift 4.19 requires RHCOS",
         nodes.len(),
@@ -90,10 +115,18 @@ fn kubelet_skew(operand: &Operand) -> Option<(&'static str, String)> {
     if !operand.release.is(Fact::REMARKS_ON_KUBELET_SKEW) {
         return None;
     }
-    let server: Version = operand.release.kubernetes_version().trim_start_matches('v').parse().ok()?;
+    let server: Version = operand
+        .release
+        .kubernetes_version()
+        .trim_start_matches('v')
+        .parse()
+        .ok()?;
     let oldest_supported = Version::new(server.major, server.minor.saturating_sub(2), server.patch);
     let nodes = operand.context.informer::<Node>().list();
-    let oldest = nodes.iter().filter_map(|node| podless::kubelet_version(node).ok()).min()?;
+    let oldest = nodes
+        .iter()
+        .filter_map(|node| podless::kubelet_version(node).ok())
+        .min()?;
     if oldest.minor < oldest_supported.minor {
         let message = format!(
             "One or more nodes have an unsupported kubelet version skew. Please see `oc get nodes` for details and \
@@ -155,7 +188,10 @@ const ADMIN_GATES: [AdminGate; 4] = [
 /// Adds each of the release's gates while its cause lasts. Returns at once if the release has none.
 pub(super) async fn keep_admin_gates(operand: &Operand) {
     let context = &operand.context;
-    let gates: Vec<_> = ADMIN_GATES.iter().filter(|gate| operand.release.is(gate.release)).collect();
+    let gates: Vec<_> = ADMIN_GATES
+        .iter()
+        .filter(|gate| operand.release.is(gate.release))
+        .collect();
     if gates.is_empty() {
         return;
     }
@@ -169,22 +205,42 @@ pub(super) async fn keep_admin_gates(operand: &Operand) {
     }
 }
 
-async fn sync_admin_gates(operand: &Operand, gates: &[&AdminGate], passes: &mut Passes) -> ApiResult {
+async fn sync_admin_gates(
+    operand: &Operand,
+    gates: &[&AdminGate],
+    passes: &mut Passes,
+) -> ApiResult {
     let key = cvo::admin_gates_key();
-    let Some(found) = operand.context.informer::<ConfigMap>().get(&key) else { return Ok(()) };
+    let Some(found) = operand.context.informer::<ConfigMap>().get(&key) else {
+        return Ok(());
+    };
     let mut changes = Map::new();
     for gate in gates {
-        let is_listed = found.data.as_ref().is_some_and(|data| data.contains_key(gate.name));
+        let is_listed = found
+            .data
+            .as_ref()
+            .is_some_and(|data| data.contains_key(gate.name));
         let applies = gate.cause.applies(operand, passes).await?;
         if applies != is_listed {
             tracing::debug!(gate = gate.name, applies, "changing an admin gate");
-            changes.insert(gate.name.to_owned(), if applies { gate.message.into() } else { Value::Null });
+            changes.insert(
+                gate.name.to_owned(),
+                if applies {
+                    gate.message.into()
+                } else {
+                    Value::Null
+                },
+            );
         }
     }
     if changes.is_empty() {
         return Ok(());
     }
-    operand.api.patch::<ConfigMap>(&key, &json!({"data": changes})).await.map(drop)
+    operand
+        .api
+        .patch::<ConfigMap>(&key, &json!({"data": changes}))
+        .await
+        .map(drop)
 }
 
 impl Cause {
@@ -204,13 +260,18 @@ impl Cause {
         let context = &operand.context;
         Ok(match self {
             Self::ArmNodes => context.informer::<Node>().list().iter().any(|node| {
-                let info = node.status.as_ref().and_then(|status| status.node_info.as_ref());
+                let info = node
+                    .status
+                    .as_ref()
+                    .and_then(|status| status.node_info.as_ref());
                 info.is_some_and(|info| info.architecture == "arm64")
             }),
             Self::BootImagesOf(platforms) => {
                 let infrastructure = context.informer::<Infrastructure>().named(names::CLUSTER);
                 let status = infrastructure.as_ref().and_then(|it| it.status.as_ref());
-                if !status.is_some_and(|status| platforms.contains(&status.platform_status.type_.as_str())) {
+                if !status.is_some_and(|status| {
+                    platforms.contains(&status.platform_status.type_.as_str())
+                }) {
                     return Ok(false);
                 }
                 passes.again_within(BOOT_IMAGE_POLL);
@@ -233,6 +294,12 @@ async fn has_chosen_boot_images(operand: &Operand) -> ApiResult<bool> {
         version: "v1".into(),
         plural: "machineconfigurations".into(),
     };
-    let Some(found) = operand.api.get_raw(&resource, &Key::cluster(names::CLUSTER)).await? else { return Ok(false) };
+    let Some(found) = operand
+        .api
+        .get_raw(&resource, &Key::cluster(names::CLUSTER))
+        .await?
+    else {
+        return Ok(false);
+    };
     Ok(found.parse::<Value>()?["spec"]["managedBootImages"]["machineManagers"].is_array())
 }

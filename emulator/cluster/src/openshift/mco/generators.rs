@@ -62,11 +62,20 @@ pub(super) enum Progress {
     Done,
 }
 
-pub(super) async fn run<G: Generator>(operand: &Operand, shared: &Shared, done: &watch::Sender<bool>) {
+pub(super) async fn run<G: Generator>(
+    operand: &Operand,
+    shared: &Shared,
+    done: &watch::Sender<bool>,
+) {
     let sources = operand.context.informer::<G>();
     let pools = operand.context.informer::<MachineConfigPool>();
     let configs = operand.context.informer::<MachineConfig>();
-    let inputs = [sources.changes(), pools.changes(), configs.changes(), shared.stock_done.subscribe()];
+    let inputs = [
+        sources.changes(),
+        pools.changes(),
+        configs.changes(),
+        shared.stock_done.subscribe(),
+    ];
     let mut passes = Passes::new(Duration::ZERO, inputs);
     let mut known = BTreeSet::new();
     loop {
@@ -90,9 +99,17 @@ pub(super) async fn run<G: Generator>(operand: &Operand, shared: &Shared, done: 
             result = result.and(synced);
         }
         // Delete what an older controller made for a pool that is no longer selected.
-        if result.is_ok() && sources.list().iter().any(|source| progress_of(&**source) == Progress::Done) {
+        if result.is_ok()
+            && sources
+                .list()
+                .iter()
+                .any(|source| progress_of(&**source) == Progress::Done)
+        {
             let ending = format!("-generated-{}", G::WORD);
-            result = delete_outdated(operand, |name| name.starts_with("99-") && name.contains(&ending)).await;
+            result = delete_outdated(operand, |name| {
+                name.starts_with("99-") && name.contains(&ending)
+            })
+            .await;
         }
         passes.finish(result);
         done.send_if_modified(|done| !std::mem::replace(done, true));
@@ -101,12 +118,19 @@ pub(super) async fn run<G: Generator>(operand: &Operand, shared: &Shared, done: 
 
 pub(super) fn progress<G: Generator>(operand: &Operand, pool: &MachineConfigPool) -> Progress {
     let mut sources = operand.context.informer::<G>().list();
-    sources.retain(|source| !source.is_deleting() && selects(source.pool_selector(), pool.labels()));
-    sources.iter().map(|source| progress_of(&**source)).min().unwrap_or(Progress::Done)
+    sources
+        .retain(|source| !source.is_deleting() && selects(source.pool_selector(), pool.labels()));
+    sources
+        .iter()
+        .map(|source| progress_of(&**source))
+        .min()
+        .unwrap_or(Progress::Done)
 }
 
 fn progress_of<G: Generator>(source: &G) -> Progress {
-    let status = source.status().filter(|status| Some(status.observed_generation) == source.meta().generation);
+    let status = source
+        .status()
+        .filter(|status| Some(status.observed_generation) == source.meta().generation);
     match status.and_then(|status| status.conditions.last()) {
         None => Progress::Pending,
         Some(last) if last.type_ == "Success" => Progress::Done,
@@ -117,9 +141,15 @@ fn progress_of<G: Generator>(source: &G) -> Progress {
 /// Deletes the MachineConfigs of an object that is being deleted. Each of the controller's
 /// finalizers is the name of one.
 async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
-    let (own, others): (Vec<_>, Vec<_>) = source.finalizers().iter().partition(|name| name.starts_with("99-"));
+    let (own, others): (Vec<_>, Vec<_>) = source
+        .finalizers()
+        .iter()
+        .partition(|name| name.starts_with("99-"));
     for name in &own {
-        operand.api.delete::<MachineConfig>(&Key::cluster(name), Deletion::default()).await?;
+        operand
+            .api
+            .delete::<MachineConfig>(&Key::cluster(name), Deletion::default())
+            .await?;
     }
     if !own.is_empty() {
         patch(operand, source, json!({"finalizers": others})).await?;
@@ -127,7 +157,11 @@ async fn finalize<G: Generator>(operand: &Operand, source: &G) -> ApiResult {
     Ok(())
 }
 
-async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>, settings: &NodeSettings) -> ApiResult {
+async fn sync<G: Generator>(
+    operand: &Operand,
+    source: &Arc<G>,
+    settings: &NodeSettings,
+) -> ApiResult {
     let mut pools = operand.context.informer::<MachineConfigPool>().list();
     pools.retain(|pool| selects(source.pool_selector(), pool.labels()));
     // A refusal lets the first render go ahead without this source, so it must not rest on a cache
@@ -144,14 +178,27 @@ async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>, settings: &NodeS
                 %error,
                 "refused to generate a MachineConfig"
             );
-            let failure = Condition::new("Failure", operand.release.is(Fact::FAILURE_CONDITIONS_ARE_TRUE));
-            return report(operand, &**source, failure.message(format!("Error: {error}"))).await;
+            let failure = Condition::new(
+                "Failure",
+                operand.release.is(Fact::FAILURE_CONDITIONS_ARE_TRUE),
+            );
+            return report(
+                operand,
+                &**source,
+                failure.message(format!("Error: {error}")),
+            )
+            .await;
         }
     };
 
     let mut source = G::clone(source);
     if source.annotation(MC_NAME_SUFFIX).is_none() {
-        source = patch(operand, &source, json!({"annotations": {MC_NAME_SUFFIX: suffix}})).await?;
+        source = patch(
+            operand,
+            &source,
+            json!({"annotations": {MC_NAME_SUFFIX: suffix}}),
+        )
+        .await?;
     }
     for (pool, files) in pools.iter().zip(files) {
         let name = G::config_name(pool.name_str(), &suffix);
@@ -159,10 +206,20 @@ async fn sync<G: Generator>(operand: &Operand, source: &Arc<G>, settings: &NodeS
         config.metadata.owner_references = Some(vec![meta::controller_reference(&source)]);
         put(operand, config).await?;
         if !source.finalizers().contains(&name) {
-            source = patch(operand, &source, json!({"finalizers": ([source.finalizers(), &[name]].concat())})).await?;
+            source = patch(
+                operand,
+                &source,
+                json!({"finalizers": ([source.finalizers(), &[name]].concat())}),
+            )
+            .await?;
         }
     }
-    report(operand, &source, Condition::new("Success", true).message("Success")).await
+    report(
+        operand,
+        &source,
+        Condition::new("Success", true).message("Success"),
+    )
+    .await
 }
 
 /// The files and the name suffix of an object's MachineConfigs.
@@ -178,19 +235,31 @@ fn plan<G: Generator>(
     pools: &[Arc<MachineConfigPool>],
     settings: &NodeSettings,
 ) -> Result<Plan, Failure<G::Error>> {
-    source.validate(&operand.release).map_err(Failure::Invalid)?;
+    source
+        .validate(&operand.release)
+        .map_err(Failure::Invalid)?;
     if pools.is_empty() {
         return Err(Failure::NoPool(G::kind(&()).into()));
     }
-    let files = pools.iter().map(|pool| source.files(pool.name_str(), settings, &operand.release));
+    let files = pools
+        .iter()
+        .map(|pool| source.files(pool.name_str(), settings, &operand.release));
     let files = files.collect::<Result<_, _>>().map_err(Failure::Invalid)?;
-    Ok(Plan { files, suffix: suffix(operand, source, pools)? })
+    Ok(Plan {
+        files,
+        suffix: suffix(operand, source, pools)?,
+    })
 }
 
 async fn server_has_a_pool_for<G: Generator>(operand: &Operand, source: &G) -> ApiResult<bool> {
-    let pools = operand.api.read(Resource::of::<MachineConfigPool>().collection("")).await?;
+    let pools = operand
+        .api
+        .read(Resource::of::<MachineConfigPool>().collection(""))
+        .await?;
     let pools: ObjectList<MachineConfigPool> = pools.parse()?;
-    Ok(pools.iter().any(|pool| selects(source.pool_selector(), pool.labels())))
+    Ok(pools
+        .iter()
+        .any(|pool| selects(source.pool_selector(), pool.labels())))
 }
 
 /// The suffix of the names of the object's MachineConfigs. The first object for a pool has none,
@@ -202,17 +271,31 @@ fn suffix<G: Generator>(
 ) -> Result<String, Failure<G::Error>> {
     let mut rivals = operand.context.informer::<G>().list();
     rivals.retain(|other| {
-        other.uid_str() != source.uid_str() && pools.iter().any(|pool| selects(other.pool_selector(), pool.labels()))
+        other.uid_str() != source.uid_str()
+            && pools
+                .iter()
+                .any(|pool| selects(other.pool_selector(), pool.labels()))
     });
     if let Some(given) = source.annotation(MC_NAME_SUFFIX) {
         // Two objects that fought over one MachineConfig would reboot its pool for ever.
-        let older = |other: &&Arc<G>| (other.created(), other.name_str()) < (source.created(), source.name_str());
-        return match rivals.iter().filter(older).find(|other| other.annotation(MC_NAME_SUFFIX) == Some(given)) {
-            Some(other) => Err(Failure::SuffixTaken { other: other.name_any(), suffix: given.to_owned() }),
+        let older = |other: &&Arc<G>| {
+            (other.created(), other.name_str()) < (source.created(), source.name_str())
+        };
+        return match rivals
+            .iter()
+            .filter(older)
+            .find(|other| other.annotation(MC_NAME_SUFFIX) == Some(given))
+        {
+            Some(other) => Err(Failure::SuffixTaken {
+                other: other.name_any(),
+                suffix: given.to_owned(),
+            }),
             None => Ok(given.to_owned()),
         };
     }
-    let taken = rivals.iter().filter_map(|other| other.annotation(MC_NAME_SUFFIX));
+    let taken = rivals
+        .iter()
+        .filter_map(|other| other.annotation(MC_NAME_SUFFIX));
     match taken.map(|suffix| suffix.parse().unwrap_or(0)).max() {
         None => Ok(String::new()),
         Some(highest @ ..MAX_SUFFIX) => Ok((highest + 1).to_string()),
@@ -222,16 +305,27 @@ fn suffix<G: Generator>(
 
 async fn patch<G: Generator>(operand: &Operand, source: &G, mut metadata: Value) -> ApiResult<G> {
     metadata["resourceVersion"] = json!(source.resource_version());
-    operand.api.patch::<G>(&source.key(), &json!({"metadata": metadata})).await?.parse()
+    operand
+        .api
+        .patch::<G>(&source.key(), &json!({"metadata": metadata}))
+        .await?
+        .parse()
 }
 
 /// Appends `condition` to the object's status, or refreshes the last condition if that has the same
 /// message.
-async fn report<G: Generator>(operand: &Operand, source: &G, mut condition: Condition) -> ApiResult {
+async fn report<G: Generator>(
+    operand: &Operand,
+    source: &G,
+    mut condition: Condition,
+) -> ApiResult {
     let generation = source.meta().generation.unwrap_or_default();
     let mut source = source.clone();
     let status = source.status_mut();
-    let repeated = status.conditions.last().is_some_and(|last| last.message == condition.message);
+    let repeated = status
+        .conditions
+        .last()
+        .is_some_and(|last| last.message == condition.message);
     if repeated && status.observed_generation == generation {
         return Ok(());
     }
@@ -241,8 +335,14 @@ async fn report<G: Generator>(operand: &Operand, source: &G, mut condition: Cond
         status.conditions.pop();
     }
     status.conditions.push(condition);
-    status.conditions.drain(..status.conditions.len().saturating_sub(HISTORY));
+    status
+        .conditions
+        .drain(..status.conditions.len().saturating_sub(HISTORY));
     status.observed_generation = generation;
-    operand.log(format!("Synced {} {}: {message}", G::kind(&()), source.name_str()));
+    operand.log(format!(
+        "Synced {} {}: {message}",
+        G::kind(&()),
+        source.name_str()
+    ));
     operand.api.update_status(&source).await.map(drop)
 }

@@ -43,9 +43,14 @@ impl Member {
             is_ready: node.status_of("Ready") == "True"
                 && ["DiskPressure", "NetworkUnavailable"].iter().all(is_fit)
                 && !node.is_cordoned(),
-            has_update_taint: node.taints().iter().any(|taint| (&*taint.key, &*taint.effect) == UPDATE_TAINT),
+            has_update_taint: node
+                .taints()
+                .iter()
+                .any(|taint| (&*taint.key, &*taint.effect) == UPDATE_TAINT),
             zone: node.label(ZONE_LABEL).map(str::to_owned),
-            topology: node.annotation(names::CONTROL_PLANE_TOPOLOGY).map(str::to_owned),
+            topology: node
+                .annotation(names::CONTROL_PLANE_TOPOLOGY)
+                .map(str::to_owned),
             desired: desired.map(str::to_owned),
             is_at_desired: desired.is_some() && node.annotation(names::CURRENT_CONFIG) == desired,
             state: State::of(&node),
@@ -69,7 +74,11 @@ impl Member {
     }
 
     fn updated_to(self: &Arc<Self>, node: Arc<Node>) -> Arc<Self> {
-        if Arc::ptr_eq(&self.node, &node) { self.clone() } else { Self::new(node) }
+        if Arc::ptr_eq(&self.node, &node) {
+            self.clone()
+        } else {
+            Self::new(node)
+        }
     }
 
     pub fn desired(&self) -> Option<&str> {

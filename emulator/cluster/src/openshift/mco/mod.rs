@@ -68,17 +68,34 @@ const NAME: &str = "machine-config";
 /// How long the controller lets events gather before it acts.
 const DELAY: Duration = Duration::from_secs(5);
 
-const OPERATOR: Workload = Workload { component: NAME, namespace: MCO_NAMESPACE, name: "machine-config-operator" };
-const CONTROLLER: Workload = Workload { name: "machine-config-controller", ..OPERATOR };
-const DAEMON: Workload = Workload { name: "machine-config-daemon", ..OPERATOR };
+const OPERATOR: Workload = Workload {
+    component: NAME,
+    namespace: MCO_NAMESPACE,
+    name: "machine-config-operator",
+};
+const CONTROLLER: Workload = Workload {
+    name: "machine-config-controller",
+    ..OPERATOR
+};
+const DAEMON: Workload = Workload {
+    name: "machine-config-daemon",
+    ..OPERATOR
+};
 
 pub(crate) fn component(context: &Context) -> Arc<dyn Component> {
-    Arc::new(MachineConfigOperator { context: context.clone(), installed: context.release() })
+    Arc::new(MachineConfigOperator {
+        context: context.clone(),
+        installed: context.release(),
+    })
 }
 
 /// The workloads of its three programs, whose images a dump must have replaced with the fakes'.
 pub(super) fn faked(release: &Release) -> [Faked; 3] {
-    [OPERATOR, CONTROLLER, DAEMON].map(|it| Faked { workload: it.key(), container: it.name, image: it.image(release) })
+    [OPERATOR, CONTROLLER, DAEMON].map(|it| Faked {
+        workload: it.key(),
+        container: it.name,
+        image: it.image(release),
+    })
 }
 
 struct MachineConfigOperator {
@@ -95,7 +112,10 @@ impl Component for MachineConfigOperator {
     fn manifests(&self, release: &Release) -> Result<Vec<ManifestFile>, BoxError> {
         let mut files = Vec::new();
         for crd in kinds::changed(&self.installed, release) {
-            files.push(ManifestFile::of(format!("0000_10_{}.crd.yaml", crd.name_str()), &json!(crd))?);
+            files.push(ManifestFile::of(
+                format!("0000_10_{}.crd.yaml", crd.name_str()),
+                &json!(crd),
+            )?);
         }
         files.push(ManifestFile::of(
             "0000_80_machine-config_operator.yaml",
@@ -105,9 +125,14 @@ impl Component for MachineConfigOperator {
     }
 
     fn program(&self, image: &str) -> Option<Program> {
-        (OPERATOR.program(&self.context, image, "machine-config-operator", operator::run))
-            .or_else(|| CONTROLLER.program(&self.context, image, "machineconfigcontroller", controller))
-            .or_else(|| DAEMON.program(&self.context, image, "machineconfigdaemon", daemon::run))
+        (OPERATOR.program(
+            &self.context,
+            image,
+            "machine-config-operator",
+            operator::run,
+        ))
+        .or_else(|| CONTROLLER.program(&self.context, image, "machineconfigcontroller", controller))
+        .or_else(|| DAEMON.program(&self.context, image, "machineconfigdaemon", daemon::run))
     }
 }
 
@@ -158,20 +183,39 @@ impl State {
     }
 
     fn of(node: &Node) -> Option<Self> {
-        let all = [Self::Done, Self::Working, Self::Degraded, Self::Unreconcilable];
-        all.into_iter().find(|state| node.annotation(names::DAEMON_STATE) == Some(state.name()))
+        let all = [
+            Self::Done,
+            Self::Working,
+            Self::Degraded,
+            Self::Unreconcilable,
+        ];
+        all.into_iter()
+            .find(|state| node.annotation(names::DAEMON_STATE) == Some(state.name()))
     }
 }
 
 /// Sets a node's annotations, unless it has them already.
 async fn annotate(operand: &Operand, node: &str, annotations: &[(&str, &str)]) -> ApiResult {
     let found = operand.context.informer::<Node>().named(node);
-    if found.is_some_and(|found| annotations.iter().all(|(key, value)| found.annotation(key) == Some(value))) {
+    if found.is_some_and(|found| {
+        annotations
+            .iter()
+            .all(|(key, value)| found.annotation(key) == Some(value))
+    }) {
         return Ok(());
     }
-    let annotations: serde_json::Map<_, _> =
-        annotations.iter().map(|(key, value)| ((*key).into(), json!(value))).collect();
-    operand.api.patch::<Node>(&Key::cluster(node), &json!({"metadata": {"annotations": annotations}})).await.map(drop)
+    let annotations: serde_json::Map<_, _> = annotations
+        .iter()
+        .map(|(key, value)| ((*key).into(), json!(value)))
+        .collect();
+    operand
+        .api
+        .patch::<Node>(
+            &Key::cluster(node),
+            &json!({"metadata": {"annotations": annotations}}),
+        )
+        .await
+        .map(drop)
 }
 
 /// Creates a MachineConfig that the controller generates, or brings it back into shape.
@@ -183,18 +227,29 @@ async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
         Some(baseline) => match baseline.decide(wanted, found.as_deref(), &operand.release) {
             baseline::Action::Write(rebased) => *rebased,
             baseline::Action::Leave => return Ok(()),
-            baseline::Action::Delete => return operand.api.delete::<MachineConfig>(&key, Deletion::default()).await,
+            baseline::Action::Delete => {
+                return operand
+                    .api
+                    .delete::<MachineConfig>(&key, Deletion::default())
+                    .await;
+            }
         },
     };
     let Some(found) = found else {
         tracing::debug!(config = key.name(), "creating a MachineConfig");
         return operand.api.create(&wanted).await.map(drop);
     };
-    let mut updated = MachineConfig { spec: wanted.spec, ..(*found).clone() };
+    let mut updated = MachineConfig {
+        spec: wanted.spec,
+        ..(*found).clone()
+    };
     updated.metadata.owner_references = wanted.metadata.owner_references;
     for (found, wanted) in [
         (&mut updated.metadata.labels, wanted.metadata.labels),
-        (&mut updated.metadata.annotations, wanted.metadata.annotations),
+        (
+            &mut updated.metadata.annotations,
+            wanted.metadata.annotations,
+        ),
     ] {
         for (key, value) in wanted.into_iter().flatten() {
             found.get_or_insert_default().insert(key, value);
@@ -212,12 +267,24 @@ async fn put(operand: &Operand, wanted: MachineConfig) -> ApiResult {
 async fn delete_outdated(operand: &Operand, matches: impl Fn(&str) -> bool) -> ApiResult {
     let own = build(&operand.release);
     for config in operand.context.informer::<MachineConfig>().list() {
-        let is_of_the_dump = |by| operand.context.baseline().is_some_and(|baseline| baseline.knows_builder(by));
-        let is_outdated =
-            config.annotation(names::GENERATED_BY_CONTROLLER).is_some_and(|by| by != own && !is_of_the_dump(by));
+        let is_of_the_dump = |by| {
+            operand
+                .context
+                .baseline()
+                .is_some_and(|baseline| baseline.knows_builder(by))
+        };
+        let is_outdated = config
+            .annotation(names::GENERATED_BY_CONTROLLER)
+            .is_some_and(|by| by != own && !is_of_the_dump(by));
         if is_outdated && matches(config.name_str()) {
-            tracing::debug!(config = config.name_str(), "deleting a MachineConfig of an older controller");
-            operand.api.delete::<MachineConfig>(&config.key(), Deletion::default()).await?;
+            tracing::debug!(
+                config = config.name_str(),
+                "deleting a MachineConfig of an older controller"
+            );
+            operand
+                .api
+                .delete::<MachineConfig>(&config.key(), Deletion::default())
+                .await?;
         }
     }
     Ok(())
@@ -225,7 +292,10 @@ async fn delete_outdated(operand: &Operand, matches: impl Fn(&str) -> bool) -> A
 
 /// A hash of `bytes`, as 32 hexadecimal digits.
 fn digest(bytes: &[u8]) -> String {
-    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Stands for the commit that a release's controller was built from.

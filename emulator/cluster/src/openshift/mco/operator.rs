@@ -77,7 +77,11 @@ async fn ensure_built_in_pools(operand: &Operand) -> ApiResult {
 async fn deploy_operands(operand: &Operand, pools: &[Arc<MachineConfigPool>]) -> ApiResult<bool> {
     // The controller gives a pool its status with the first render, and may be stopped between two
     // pools.
-    let has_been_rendered = |name: &&str| pools.iter().any(|pool| pool.name_str() == *name && pool.status.is_some());
+    let has_been_rendered = |name: &&str| {
+        pools
+            .iter()
+            .any(|pool| pool.name_str() == *name && pool.status.is_some())
+    };
     if !stock::ROLES.iter().all(has_been_rendered) {
         // Before its pool's first render, a daemon could only complain that its config is missing.
         CONTROLLER.run_on_a_master(operand).await?;
@@ -96,27 +100,38 @@ async fn report(
     wait: &mut Wait,
     passes: &mut Passes,
 ) -> ApiResult {
-    let Operand { context, release, .. } = operand;
+    let Operand {
+        context, release, ..
+    } = operand;
     let found = context.informer::<ClusterOperator>().named(NAME);
     let status = found.as_ref().and_then(|operator| operator.status.as_ref());
     let reported = status.and_then(|status| status.version("operator"));
     let obstacle = required::obstacle(operand, pools);
     let arrived = reported == Some(release.version()) || (running && obstacle.is_none());
 
-    let deployed = if arrived { Some(release.version()) } else { reported };
+    let deployed = if arrived {
+        Some(release.version())
+    } else {
+        reported
+    };
     let available = match deployed {
-        Some(version) => {
-            Condition::new("Available", true).reason("AsExpected").message(format!("Cluster has deployed {version}"))
-        }
-        None => Condition::new("Available", false).message(format!("Cluster not available for {release}")),
+        Some(version) => Condition::new("Available", true)
+            .reason("AsExpected")
+            .message(format!("Cluster has deployed {version}")),
+        None => Condition::new("Available", false)
+            .message(format!("Cluster not available for {release}")),
     };
     let shown = status.and_then(|status| status.conditions.find("Degraded"));
     let degraded = match wait.judge(operand, pools, obstacle, passes) {
         Outcome::Ready => Condition::new("Degraded", false),
         // A failure stays shown until a wait succeeds, even if it is from before the operator last
         // started.
-        Outcome::Waiting => shown.cloned().unwrap_or_else(|| Condition::new("Degraded", false)),
-        Outcome::Failed(cause) if arrived => failure(format!("Failed to resync {release} because: {cause}")),
+        Outcome::Waiting => shown
+            .cloned()
+            .unwrap_or_else(|| Condition::new("Degraded", false)),
+        Outcome::Failed(cause) if arrived => {
+            failure(format!("Failed to resync {release} because: {cause}"))
+        }
         Outcome::Failed(cause) => failure(format!("Unable to apply {release}: {cause}")),
     };
     let is_degraded = degraded.status == ConditionStatus::True;
@@ -125,18 +140,38 @@ async fn report(
         && is_news
         && let Some(found) = &found
     {
-        tracing::debug!(cause = degraded.message, "the machine-config operator is degraded");
-        operand.events.warning(&**found, &format!("OperatorDegraded: {}", degraded.reason), &degraded.message);
+        tracing::debug!(
+            cause = degraded.message,
+            "the machine-config operator is degraded"
+        );
+        operand.events.warning(
+            &**found,
+            &format!("OperatorDegraded: {}", degraded.reason),
+            &degraded.message,
+        );
     }
-    let progressing = Condition::new("Progressing", !arrived).message(match (arrived, is_degraded) {
-        (true, false) => format!("Cluster version is {release}"),
-        (true, true) => format!("Error while reconciling {release}"),
-        (false, false) => format!("Working towards {release}"),
-        (false, true) => format!("Unable to apply {release}"),
-    });
-    operand.report([available, progressing, degraded, gates::upgradeable(operand, pools)], arrived).await
+    let progressing =
+        Condition::new("Progressing", !arrived).message(match (arrived, is_degraded) {
+            (true, false) => format!("Cluster version is {release}"),
+            (true, true) => format!("Error while reconciling {release}"),
+            (false, false) => format!("Working towards {release}"),
+            (false, true) => format!("Unable to apply {release}"),
+        });
+    operand
+        .report(
+            [
+                available,
+                progressing,
+                degraded,
+                gates::upgradeable(operand, pools),
+            ],
+            arrived,
+        )
+        .await
 }
 
 fn failure(message: String) -> Condition {
-    Condition::new("Degraded", true).reason("RequiredPoolsFailed").message(message)
+    Condition::new("Degraded", true)
+        .reason("RequiredPoolsFailed")
+        .message(message)
 }

@@ -45,7 +45,10 @@ pub(super) enum Refusal {
 pub(super) struct InvalidExtensions(Vec<String>);
 
 /// Checks that `release` has all of these extensions.
-pub(super) fn check_extensions(extensions: &[String], release: &Release) -> Result<(), InvalidExtensions> {
+pub(super) fn check_extensions(
+    extensions: &[String],
+    release: &Release,
+) -> Result<(), InvalidExtensions> {
     let exists = |extension: &str| match extension {
         "usbguard" | "kerberos" | "kernel-devel" | "sandboxed-containers" => true,
         "ipsec" => release.is(Fact::HAS_IPSEC_EXTENSION),
@@ -54,23 +57,44 @@ pub(super) fn check_extensions(extensions: &[String], release: &Release) -> Resu
         "two-node-ha" => release.is(Fact::HAS_TWO_NODE_EXTENSION),
         _ => false,
     };
-    let unknown: Vec<_> = extensions.iter().filter(|extension| !exists(extension)).cloned().collect();
-    if unknown.is_empty() { Ok(()) } else { Err(InvalidExtensions(unknown)) }
+    let unknown: Vec<_> = extensions
+        .iter()
+        .filter(|extension| !exists(extension))
+        .cloned()
+        .collect();
+    if unknown.is_empty() {
+        Ok(())
+    } else {
+        Err(InvalidExtensions(unknown))
+    }
 }
 
 /// Checks that a node that runs `old` can be moved to `new`.
-pub(super) fn check(old: &MachineConfigSpec, new: &MachineConfigSpec, release: &Release) -> Result<(), Refusal> {
+pub(super) fn check(
+    old: &MachineConfigSpec,
+    new: &MachineConfigSpec,
+    release: &Release,
+) -> Result<(), Refusal> {
     let before = old.ignition()?;
     let after = new.ignition()?;
     check_passwd(&before.passwd, &after.passwd, release).map_err(|refusal| {
-        if release.is(Fact::CONTROLLER_REFUSES_CHANGES) { Refusal::Passwd(refusal.into()) } else { refusal }
+        if release.is(Fact::CONTROLLER_REFUSES_CHANGES) {
+            Refusal::Passwd(refusal.into())
+        } else {
+            refusal
+        }
     })?;
-    let has_new_arguments = section(&before.other, "kernelArguments") != section(&after.other, "kernelArguments");
+    let has_new_arguments =
+        section(&before.other, "kernelArguments") != section(&after.other, "kernelArguments");
     if has_new_arguments {
         return Err(Refusal::Section("kargs"));
     }
     check_storage(&before, &after)?;
-    if old.fips == new.fips { Ok(()) } else { Err(Refusal::Fips) }
+    if old.fips == new.fips {
+        Ok(())
+    } else {
+        Err(Refusal::Fips)
+    }
 }
 
 fn check_passwd(before: &Passwd, after: &Passwd, release: &Release) -> Result<(), Refusal> {
@@ -95,9 +119,14 @@ fn check_core(core: &User, release: &Release) -> Result<(), Refusal> {
     let has_password = core.password_hash.is_some();
     let can_log_in = !core.ssh_authorized_keys.is_empty() || (takes_passwords && has_password);
     if !can_log_in {
-        return Err(Refusal::Users("user must be core and have 1 or more sshKeys"));
+        return Err(Refusal::Users(
+            "user must be core and have 1 or more sshKeys",
+        ));
     }
-    let has_other_fields = core.other.keys().any(|field| section(&core.other, field).is_some());
+    let has_other_fields = core
+        .other
+        .keys()
+        .any(|field| section(&core.other, field).is_some());
     if takes_passwords && has_other_fields {
         return Err(Refusal::UserFields);
     }
@@ -129,7 +158,9 @@ fn check_storage(before: &Config, after: &Config) -> Result<(), Refusal> {
 
 /// An empty section counts as none.
 fn section<'a>(fields: &'a Other, name: &str) -> Option<&'a Value> {
-    fields.get(name).filter(|value| **value != serde_json::json!([]) && **value != serde_json::json!({}))
+    fields
+        .get(name)
+        .filter(|value| **value != serde_json::json!([]) && **value != serde_json::json!({}))
 }
 
 #[cfg(test)]
@@ -142,47 +173,83 @@ mod tests {
     fn refusal(release: &str, old: Value, new: Value) -> String {
         let [old, new] = [old, new].map(|mut config| {
             config["ignition"] = json!({"version": "3.4.0"});
-            MachineConfigSpec { config: Some(config), ..MachineConfigSpec::default() }
+            MachineConfigSpec {
+                config: Some(config),
+                ..MachineConfigSpec::default()
+            }
         });
-        check(&old, &new, &release.parse().unwrap()).err().map(|refusal| refusal.to_string()).unwrap_or_default()
+        check(&old, &new, &release.parse().unwrap())
+            .err()
+            .map(|refusal| refusal.to_string())
+            .unwrap_or_default()
     }
 
     #[test]
     fn what_only_an_install_can_do_is_refused() {
         let added = |new| refusal("4.15", json!({}), new);
-        assert_eq!(added(json!({"storage": {"disks": [{"device": "/d"}]}})), "ignition disks section contains changes");
+        assert_eq!(
+            added(json!({"storage": {"disks": [{"device": "/d"}]}})),
+            "ignition disks section contains changes"
+        );
         assert_eq!(added(json!({"storage": {"disks": []}})), "");
         assert_eq!(
             added(json!({"kernelArguments": {"shouldExist": ["a"]}})),
             "ignition kargs section contains changes"
         );
-        assert!(added(json!({"passwd": {"groups": [{"name": "g"}]}})).contains("Passwd Groups section"));
-        let appends = json!({"storage": {"files": [{"path": "/a", "append": [{"source": "data:,a"}]}]}});
+        assert!(
+            added(json!({"passwd": {"groups": [{"name": "g"}]}})).contains("Passwd Groups section")
+        );
+        let appends =
+            json!({"storage": {"files": [{"path": "/a", "append": [{"source": "data:,a"}]}]}});
         assert_eq!(added(appends), "ignition file /a includes append");
-        assert!(added(json!({"storage": {"files": [{"path": FORCE_FILE}]}})).starts_with("cannot create /run/"));
-        let fips = MachineConfigSpec { fips: true, ..MachineConfigSpec::default() };
-        assert_eq!(check(&MachineConfigSpec::default(), &fips, &Release::default()), Err(Refusal::Fips));
+        assert!(
+            added(json!({"storage": {"files": [{"path": FORCE_FILE}]}}))
+                .starts_with("cannot create /run/")
+        );
+        let fips = MachineConfigSpec {
+            fips: true,
+            ..MachineConfigSpec::default()
+        };
+        assert_eq!(
+            check(&MachineConfigSpec::default(), &fips, &Release::default()),
+            Err(Refusal::Fips)
+        );
     }
 
     #[test]
     fn links_may_only_go_all_at_once() {
         let links = |paths: &[&str]| {
-            let links: Vec<_> = paths.iter().map(|path| json!({"path": path, "target": "/t"})).collect();
+            let links: Vec<_> = paths
+                .iter()
+                .map(|path| json!({"path": path, "target": "/t"}))
+                .collect();
             json!({"storage": {"links": links}})
         };
         assert_eq!(refusal("4.20", links(&["/a", "/b"]), links(&[])), "");
-        assert_eq!(refusal("4.20", links(&["/a", "/b"]), links(&["/a"])), "ignition links section contains changes");
+        assert_eq!(
+            refusal("4.20", links(&["/a", "/b"]), links(&["/a"])),
+            "ignition links section contains changes"
+        );
     }
 
     #[test]
     fn only_the_keys_and_the_password_of_core_may_change() {
         let user = |user| json!({"passwd": {"users": [user]}});
         let added = |release, new| refusal(release, json!({}), user(new));
-        assert_eq!(added("4.13", json!({"name": "core", "passwordHash": "x"})), "");
-        assert!(added("4.12", json!({"name": "core", "passwordHash": "x"})).ends_with("have 1 or more sshKeys"));
+        assert_eq!(
+            added("4.13", json!({"name": "core", "passwordHash": "x"})),
+            ""
+        );
+        assert!(
+            added("4.12", json!({"name": "core", "passwordHash": "x"}))
+                .ends_with("have 1 or more sshKeys")
+        );
         assert!(added("4.15", json!({"name": "guest"})).ends_with("non-core user"));
         assert_eq!(
-            added("4.16", json!({"name": "core", "sshAuthorizedKeys": ["k"], "shell": "/bin/sh"})),
+            added(
+                "4.16",
+                json!({"name": "core", "sshAuthorizedKeys": ["k"], "shell": "/bin/sh"})
+            ),
             "invalid passwd change(s): SSH keys and password hash are not reconcilable"
         );
         let core = user(json!({"name": "core", "sshAuthorizedKeys": ["k"]}));
@@ -193,8 +260,15 @@ mod tests {
     #[test]
     fn each_release_has_its_own_extensions() {
         let extensions = ["usbguard", "wasm", "sysstat", "vim"].map(String::from);
-        let refusal = |release: &str| check_extensions(&extensions, &release.parse().unwrap()).unwrap_err().to_string();
-        assert_eq!(refusal("4.13"), "invalid extensions found: [wasm sysstat vim]");
+        let refusal = |release: &str| {
+            check_extensions(&extensions, &release.parse().unwrap())
+                .unwrap_err()
+                .to_string()
+        };
+        assert_eq!(
+            refusal("4.13"),
+            "invalid extensions found: [wasm sysstat vim]"
+        );
         assert_eq!(refusal("4.18"), "invalid extensions found: [vim]");
     }
 }

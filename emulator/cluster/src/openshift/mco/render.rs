@@ -17,7 +17,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use kubestage_kubernetes::machinery::meta::{self, Meta};
 use kubestage_kubernetes::machinery::{ApiResult, Passes};
-use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
+use kubestage_openshift::machineconfig::{
+    ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool,
+};
 use kubestage_openshift::{Condition, Conditions};
 
 use super::generators::{self, Progress};
@@ -36,9 +38,19 @@ enum Error {
     #[error(transparent)]
     Merge(#[from] merge::Error),
     #[error("new machineconfig {current:?} is not reconcilable against {new:?}: {refusal}")]
-    Change { current: String, new: String, refusal: Refusal },
-    #[error("reconciliation failed between current config {current:?} and base config {source_name:?}: {refusal}")]
-    ChangeFrom { current: String, source_name: String, refusal: Refusal },
+    Change {
+        current: String,
+        new: String,
+        refusal: Refusal,
+    },
+    #[error(
+        "reconciliation failed between current config {current:?} and base config {source_name:?}: {refusal}"
+    )]
+    ChangeFrom {
+        current: String,
+        source_name: String,
+        refusal: Refusal,
+    },
     #[error("parsing new Ignition config from machineconfig {new:?} failed: {cause}")]
     InvalidTogether { new: String, cause: ignition::Error },
 }
@@ -51,8 +63,16 @@ enum Error {
 struct Merges(BTreeMap<String, (Vec<Option<String>>, Rendered)>);
 
 impl Merges {
-    fn of(&mut self, operand: &Operand, pool: &str, sources: &[&MachineConfig]) -> Result<Rendered, merge::Error> {
-        let versions: Vec<Option<String>> = sources.iter().map(|source| source.resource_version()).collect();
+    fn of(
+        &mut self,
+        operand: &Operand,
+        pool: &str,
+        sources: &[&MachineConfig],
+    ) -> Result<Rendered, merge::Error> {
+        let versions: Vec<Option<String>> = sources
+            .iter()
+            .map(|source| source.resource_version())
+            .collect();
         if let Some((_, rendered)) = self.0.get(pool).filter(|(known, _)| *known == versions) {
             return Ok(rendered.clone());
         }
@@ -137,17 +157,38 @@ async fn sync(
         }
         Err(error) => {
             tracing::debug!(pool = pool.name_str(), %error, "the render failed");
-            let is_wrapped =
-                operand.release.is(Fact::CONTROLLER_REFUSES_CHANGES) && !matches!(error, Error::NoSources(_));
-            let step = if is_wrapped { "could not generate rendered MachineConfig: " } else { "" };
-            let message = format!("Failed to render configuration for pool {}: {step}{error}", pool.name_str());
+            let is_wrapped = operand.release.is(Fact::CONTROLLER_REFUSES_CHANGES)
+                && !matches!(error, Error::NoSources(_));
+            let step = if is_wrapped {
+                "could not generate rendered MachineConfig: "
+            } else {
+                ""
+            };
+            let message = format!(
+                "Failed to render configuration for pool {}: {step}{error}",
+                pool.name_str()
+            );
             Condition::new("RenderDegraded", true).message(message)
         }
     };
-    let Some(found) = operand.context.informer::<MachineConfigPool>().get(&pool.key()) else { return Ok(()) };
+    let Some(found) = operand
+        .context
+        .informer::<MachineConfigPool>()
+        .get(&pool.key())
+    else {
+        return Ok(());
+    };
     let mut updated = (*found).clone();
-    updated.status.get_or_insert_default().conditions.set(condition, operand.context.clock.now());
-    if updated == *found { Ok(()) } else { operand.api.update_status(&updated).await.map(drop) }
+    updated
+        .status
+        .get_or_insert_default()
+        .conditions
+        .set(condition, operand.context.clock.now());
+    if updated == *found {
+        Ok(())
+    } else {
+        operand.api.update_status(&updated).await.map(drop)
+    }
 }
 
 fn render(
@@ -159,12 +200,17 @@ fn render(
     let release = &operand.release;
     let sources = merge::sources(pool, all.iter().map(Arc::as_ref), release);
     if sources.is_empty() {
-        let selector = pool.spec.machine_config_selector.clone().and_then(|selector| selector.try_into().ok());
+        let selector = pool
+            .spec
+            .machine_config_selector
+            .clone()
+            .and_then(|selector| selector.try_into().ok());
         return Err(Error::NoSources(selector.unwrap_or_default()));
     }
     let rendered = merges.of(operand, pool.name_str(), &sources)?;
     let target = &pool.spec.configuration.name;
-    let is_compared = release.is(Fact::CONTROLLER_REFUSES_CHANGES) && *target != rendered.configuration.name;
+    let is_compared =
+        release.is(Fact::CONTROLLER_REFUSES_CHANGES) && *target != rendered.configuration.name;
     if is_compared && let Some(current) = all.iter().find(|config| config.name_str() == target) {
         check_change(current, &rendered.config, &sources, release)?;
     }
@@ -178,41 +224,75 @@ fn check_change(
     sources: &[&MachineConfig],
     release: &Release,
 ) -> Result<(), Error> {
-    let refusal_of = |config: &MachineConfig| reconcilable::check(&current.spec, &config.spec, release).err();
+    let refusal_of =
+        |config: &MachineConfig| reconcilable::check(&current.spec, &config.spec, release).err();
     // Contents that cannot be decoded are the daemon's to find.
-    let Some(refusal) = refusal_of(new).filter(|refusal| !matches!(refusal, Refusal::Unreadable(_))) else {
+    let Some(refusal) =
+        refusal_of(new).filter(|refusal| !matches!(refusal, Refusal::Unreadable(_)))
+    else {
         let checked = new.spec.config.iter().try_for_each(ignition::check_merged);
-        return checked.map_err(|cause| Error::InvalidTogether { new: new.name_any(), cause });
+        return checked.map_err(|cause| Error::InvalidTogether {
+            new: new.name_any(),
+            cause,
+        });
     };
     // The first source that would be refused for the same reason by itself gets the blame, rightly
     // or not.
-    let is_culprit =
-        |source: &&&MachineConfig| source.spec.config.is_some() && refusal_of(source).as_ref() == Some(&refusal);
-    let culprit = if release.is(Fact::NAMES_THE_REFUSED_CONFIG) { sources.iter().find(is_culprit) } else { None };
+    let is_culprit = |source: &&&MachineConfig| {
+        source.spec.config.is_some() && refusal_of(source).as_ref() == Some(&refusal)
+    };
+    let culprit = if release.is(Fact::NAMES_THE_REFUSED_CONFIG) {
+        sources.iter().find(is_culprit)
+    } else {
+        None
+    };
     let current = current.name_any();
     Err(match culprit {
-        Some(source) => Error::ChangeFrom { current, source_name: source.name_any(), refusal },
-        None => Error::Change { current, new: new.name_any(), refusal },
+        Some(source) => Error::ChangeFrom {
+            current,
+            source_name: source.name_any(),
+            refusal,
+        },
+        None => Error::Change {
+            current,
+            new: new.name_any(),
+            refusal,
+        },
     })
 }
 
 /// Stores the rendered config, and makes it the pool's target.
 async fn retarget(operand: &Operand, pool: &MachineConfigPool, rendered: Rendered) -> ApiResult {
-    let Rendered { mut config, configuration } = rendered;
+    let Rendered {
+        mut config,
+        configuration,
+    } = rendered;
     let name = &configuration.name;
     let configs = operand.context.informer::<MachineConfig>();
     let is_new = configs.named(name).is_none();
     config.metadata.owner_references = Some(vec![meta::controller_reference(pool)]);
     put(operand, config).await?;
     if is_new {
-        if let Some(config) = configs.named(name).filter(|it| it.annotation(merge::OS_IMAGE_OVERRIDDEN).is_some()) {
+        if let Some(config) = configs
+            .named(name)
+            .filter(|it| it.annotation(merge::OS_IMAGE_OVERRIDDEN).is_some())
+        {
             let was = merge::os_image(&operand.release);
             let is = &config.spec.os_image_url;
-            let message = format!("OSImageURL was overridden via machineconfig in {name} (was: {was} is: {is})");
-            operand.events.normal(&*config, "OSImageURLOverridden", message);
+            let message = format!(
+                "OSImageURL was overridden via machineconfig in {name} (was: {was} is: {is})"
+            );
+            operand
+                .events
+                .normal(&*config, "OSImageURLOverridden", message);
         }
-        let message = format!("{name} successfully generated (release version: {})", operand.release);
-        operand.events.normal(pool, "RenderedConfigGenerated", message);
+        let message = format!(
+            "{name} successfully generated (release version: {})",
+            operand.release
+        );
+        operand
+            .events
+            .normal(pool, "RenderedConfigGenerated", message);
     }
     if pool.spec.configuration != configuration {
         tracing::debug!(
@@ -224,7 +304,10 @@ async fn retarget(operand: &Operand, pool: &MachineConfigPool, rendered: Rendere
         );
         operand.log(format!("Pool {}: now targeting: {name}", pool.name_str()));
         let patch = serde_json::json!({"spec": {"configuration": configuration}});
-        operand.api.patch::<MachineConfigPool>(&pool.key(), &patch).await?;
+        operand
+            .api
+            .patch::<MachineConfigPool>(&pool.key(), &patch)
+            .await?;
     }
     Ok(())
 }

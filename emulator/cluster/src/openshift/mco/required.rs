@@ -67,54 +67,90 @@ impl Wait {
         };
         tracing::debug!(cause, "the machine-config operator waits for its pools");
         let (rounds, timeout) = if operand.release.is(Fact::WAITS_FOR_EACH_MASTER) {
-            let statuses = pools.iter().filter(|pool| is_required(pool)).filter_map(|pool| pool.status.as_ref());
-            (statuses.map(|status| status.machine_count.unsigned_abs()).sum(), "context deadline exceeded")
+            let statuses = pools
+                .iter()
+                .filter(|pool| is_required(pool))
+                .filter_map(|pool| pool.status.as_ref());
+            (
+                statuses
+                    .map(|status| status.machine_count.unsigned_abs())
+                    .sum(),
+                "context deadline exceeded",
+            )
         } else {
             (1, "timed out waiting for the condition")
         };
-        let patience = operand.context.clock.time_for(kubestage_sim::Wait::Deadline, PATIENCE * rounds.max(1));
+        let patience = operand
+            .context
+            .clock
+            .time_for(kubestage_sim::Wait::Deadline, PATIENCE * rounds.max(1));
         let since = self.since.get_or_insert_with(Instant::now);
         if since.elapsed() >= patience {
             // The next sync starts at once, and waits as long again.
             *since = Instant::now();
-            self.failure = Some(format!("error during syncRequiredMachineConfigPools: [{timeout}, {cause}]"));
+            self.failure = Some(format!(
+                "error during syncRequiredMachineConfigPools: [{timeout}, {cause}]"
+            ));
         }
         passes.again_within(patience.saturating_sub(since.elapsed()));
-        self.failure.clone().map_or(Outcome::Waiting, Outcome::Failed)
+        self.failure
+            .clone()
+            .map_or(Outcome::Waiting, Outcome::Failed)
     }
 }
 
 pub(super) fn obstacle(operand: &Operand, pools: &[Arc<MachineConfigPool>]) -> Option<Obstacle> {
-    let word = if operand.release.is(Fact::WAITS_FOR_EACH_MASTER) { "MachineConfigPool" } else { "pool" };
+    let word = if operand.release.is(Fact::WAITS_FOR_EACH_MASTER) {
+        "MachineConfigPool"
+    } else {
+        "pool"
+    };
     if let Some(pool) = pools.iter().find(|pool| is(pool, "Degraded")) {
         let name = pool.name_str();
         let counts = counts(pool);
-        let cause = format!("error {word} {name} is not ready, retrying. Status: (pool degraded: true {counts})");
+        let cause = format!(
+            "error {word} {name} is not ready, retrying. Status: (pool degraded: true {counts})"
+        );
         return Some(Obstacle::Pending(cause));
     }
-    pools.iter().filter(|pool| is_required(pool)).find_map(|pool| {
-        let name = pool.name_str();
-        if let Some(lag) = lag(operand, pool) {
-            let cause = format!("{word} {name} has not progressed to latest configuration: {lag}, retrying");
-            return Some(Obstacle::Pending(cause));
-        }
-        let is_current = pool.status.as_ref().is_some_and(|it| it.configuration.name == pool.spec.configuration.name);
-        if is_current && is(pool, "Updated") {
-            None
-        } else if pool.spec.paused && operand.release.is(Fact::FAILS_ON_PAUSED_MASTERS) {
-            Some(Obstacle::Final(paused(operand, name)))
-        } else {
-            let cause = format!("error required {word} {name} is not ready, retrying. Status: ({})", counts(pool));
-            Some(Obstacle::Pending(cause))
-        }
-    })
+    pools
+        .iter()
+        .filter(|pool| is_required(pool))
+        .find_map(|pool| {
+            let name = pool.name_str();
+            if let Some(lag) = lag(operand, pool) {
+                let cause = format!(
+                    "{word} {name} has not progressed to latest configuration: {lag}, retrying"
+                );
+                return Some(Obstacle::Pending(cause));
+            }
+            let is_current = pool
+                .status
+                .as_ref()
+                .is_some_and(|it| it.configuration.name == pool.spec.configuration.name);
+            if is_current && is(pool, "Updated") {
+                None
+            } else if pool.spec.paused && operand.release.is(Fact::FAILS_ON_PAUSED_MASTERS) {
+                Some(Obstacle::Final(paused(operand, name)))
+            } else {
+                let cause = format!(
+                    "error required {word} {name} is not ready, retrying. Status: ({})",
+                    counts(pool)
+                );
+                Some(Obstacle::Pending(cause))
+            }
+        })
 }
 
 fn paused(operand: &Operand, pool: &str) -> String {
     if operand.release.is(Fact::WAITS_FOR_EACH_MASTER) {
-        format!("error required MachineConfigPool {pool} is paused and cannot sync until it is unpaused")
+        format!(
+            "error required MachineConfigPool {pool} is paused and cannot sync until it is unpaused"
+        )
     } else {
-        format!("Required MachineConfigPool '{pool}' is paused and can not sync until it is unpaused")
+        format!(
+            "Required MachineConfigPool '{pool}' is paused and can not sync until it is unpaused"
+        )
     }
 }
 
@@ -122,14 +158,23 @@ fn paused(operand: &Operand, pool: &str) -> String {
 fn lag(operand: &Operand, pool: &MachineConfigPool) -> Option<String> {
     let pool_name = pool.name_str();
     let release = operand.release.version();
-    let name = pool.status.as_ref().map_or("", |status| &status.configuration.name);
+    let name = pool
+        .status
+        .as_ref()
+        .map_or("", |status| &status.configuration.name);
     if name.is_empty() {
-        return Some(format!("configuration status for pool {pool_name} is empty"));
+        return Some(format!(
+            "configuration status for pool {pool_name} is empty"
+        ));
     }
     let Some(config) = operand.context.informer::<MachineConfig>().named(name) else {
-        return Some(format!("machineconfig.machineconfiguration.openshift.io {name:?} not found"));
+        return Some(format!(
+            "machineconfig.machineconfiguration.openshift.io {name:?} not found"
+        ));
     };
-    let rendered_by = config.annotation(names::RELEASE_IMAGE_VERSION).unwrap_or_default();
+    let rendered_by = config
+        .annotation(names::RELEASE_IMAGE_VERSION)
+        .unwrap_or_default();
     (rendered_by != release).then(|| {
         format!("release image version mismatch for {pool_name} in {name} expected: {release} got: {rendered_by}")
     })
@@ -152,5 +197,7 @@ fn is_required(pool: &MachineConfigPool) -> bool {
 
 /// Whether the pool has this condition, and it is true.
 pub(super) fn is(pool: &MachineConfigPool, condition: &str) -> bool {
-    pool.status.as_ref().is_some_and(|status| status.conditions.is_true(condition))
+    pool.status
+        .as_ref()
+        .is_some_and(|status| status.conditions.is_true(condition))
 }

@@ -43,8 +43,7 @@ async fn add_pool(cluster: &Harness, mut spec: Value) {
     let selector = json!({"matchLabels": {"pool": "worker"}});
     spec["nodeSelector"] = selector.clone();
     spec["machineConfigSelector"] = selector;
-    let pool =
-        json!({"apiVersion": API_VERSION, "kind": "MachineConfigPool", "metadata": {"name": "worker"}, "spec": spec});
+    let pool = json!({"apiVersion": API_VERSION, "kind": "MachineConfigPool", "metadata": {"name": "worker"}, "spec": spec});
     cluster.create(&pool.to_string()).await;
 }
 
@@ -57,34 +56,53 @@ async fn add_config(cluster: &Harness, name: &str, spec: Value) {
 /// Creates ready nodes in the pool, which all run the config `old`.
 async fn add_nodes(cluster: &Harness, nodes: &[&str]) {
     for name in nodes {
-        let annotations =
-            json!({names::CURRENT_CONFIG: "old", names::DESIRED_CONFIG: "old", names::DAEMON_STATE: "Done"});
-        let metadata = json!({"name": name, "labels": {"pool": "worker"}, "annotations": annotations});
-        cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}).to_string()).await;
-        cluster.set_status::<Node>(name, json!({"conditions": [{"type": "Ready", "status": "True"}]})).await;
+        let annotations = json!({names::CURRENT_CONFIG: "old", names::DESIRED_CONFIG: "old", names::DAEMON_STATE: "Done"});
+        let metadata =
+            json!({"name": name, "labels": {"pool": "worker"}, "annotations": annotations});
+        cluster
+            .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}).to_string())
+            .await;
+        cluster
+            .set_status::<Node>(
+                name,
+                json!({"conditions": [{"type": "Ready", "status": "True"}]}),
+            )
+            .await;
     }
 }
 
 async fn report_as_daemon(cluster: &Harness, node: &str, annotations: Value) {
-    cluster.patch::<Node>(node, json!({"metadata": {"annotations": annotations}})).await;
+    cluster
+        .patch::<Node>(node, json!({"metadata": {"annotations": annotations}}))
+        .await;
 }
 
 /// Gives the controller time to act, and lists the nodes that it has told to run the config `new`.
 async fn targeted_nodes(cluster: &Harness) -> Vec<String> {
     cluster.sleep(seconds(60)).await;
     let nodes = cluster.context().informer::<Node>().list();
-    let targeted = nodes.iter().filter(|node| node.annotation(names::DESIRED_CONFIG) == Some("new"));
+    let targeted = nodes
+        .iter()
+        .filter(|node| node.annotation(names::DESIRED_CONFIG) == Some("new"));
     targeted.map(|node| node.name_str().to_owned()).collect()
 }
 
 /// Waits until the pool has another target than `previous`, and gives it.
 async fn next_target(cluster: &Harness, previous: &str) -> String {
     let has_changed = |pool: &MachineConfigPool| pool.spec.configuration.name != previous;
-    cluster.wait_for("worker", seconds(15), has_changed).await.spec.configuration.name.clone()
+    cluster
+        .wait_for("worker", seconds(15), has_changed)
+        .await
+        .spec
+        .configuration
+        .name
+        .clone()
 }
 
 fn has(pool: &MachineConfigPool, condition: &str) -> bool {
-    pool.status.as_ref().is_some_and(|status| status.conditions.is_true(condition))
+    pool.status
+        .as_ref()
+        .is_some_and(|status| status.conditions.is_true(condition))
 }
 
 #[test]
@@ -113,12 +131,21 @@ fn a_config_that_cannot_be_merged_degrades_the_render_and_leaves_the_target() {
         start_render_controller(cluster, context).await;
         let target = next_target(cluster, "").await;
 
-        add_config(cluster, "50-bad", json!({"config": {"ignition": {"version": "9.9.9"}}})).await;
-        let pool = cluster.wait_for("worker", seconds(15), |pool| has(pool, "RenderDegraded")).await;
+        add_config(
+            cluster,
+            "50-bad",
+            json!({"config": {"ignition": {"version": "9.9.9"}}}),
+        )
+        .await;
+        let pool = cluster
+            .wait_for("worker", seconds(15), |pool| has(pool, "RenderDegraded"))
+            .await;
         assert_eq!(pool.spec.configuration.name, target);
 
         cluster.delete::<MachineConfig>("50-bad").await;
-        cluster.wait_for("worker", seconds(15), |pool| !has(pool, "RenderDegraded")).await;
+        cluster
+            .wait_for("worker", seconds(15), |pool| !has(pool, "RenderDegraded"))
+            .await;
     });
 }
 
@@ -131,7 +158,9 @@ fn a_new_target_goes_to_the_next_node_only_when_the_last_one_is_done() {
         assert_eq!(targeted_nodes(cluster).await, ["a"]);
         let events = cluster.tracing_events();
         assert!(
-            events.iter().any(|event| event.starts_with(r#"chose a node to update pool="worker" node="a""#)),
+            events
+                .iter()
+                .any(|event| event.starts_with(r#"chose a node to update pool="worker" node="a""#)),
             "{events:?}"
         );
 
@@ -140,7 +169,9 @@ fn a_new_target_goes_to_the_next_node_only_when_the_last_one_is_done() {
         assert!(has(&cluster.get("worker").await.unwrap(), "Updating"));
 
         report_as_daemon(cluster, "b", json!({names::CURRENT_CONFIG: "new"})).await;
-        cluster.wait_for("worker", seconds(15), |pool| has(pool, "Updated")).await;
+        cluster
+            .wait_for("worker", seconds(15), |pool| has(pool, "Updated"))
+            .await;
     });
 }
 
@@ -148,11 +179,17 @@ fn a_new_target_goes_to_the_next_node_only_when_the_last_one_is_done() {
 fn a_paused_pool_updates_no_node_until_it_is_resumed() {
     run("4.20", async |cluster, context| {
         add_nodes(cluster, &["a", "b", "c"]).await;
-        add_pool(cluster, json!({"configuration": {"name": "new"}, "paused": true, "maxUnavailable": 2})).await;
+        add_pool(
+            cluster,
+            json!({"configuration": {"name": "new"}, "paused": true, "maxUnavailable": 2}),
+        )
+        .await;
         start_node_controller(cluster, context).await;
         assert!(targeted_nodes(cluster).await.is_empty());
 
-        cluster.patch::<MachineConfigPool>("worker", json!({"spec": {"paused": false}})).await;
+        cluster
+            .patch::<MachineConfigPool>("worker", json!({"spec": {"paused": false}}))
+            .await;
         assert_eq!(targeted_nodes(cluster).await, ["a", "b"]);
     });
 }
@@ -165,10 +202,22 @@ fn a_degraded_node_degrades_its_pool_and_stops_the_rollout() {
         start_node_controller(cluster, context).await;
         assert_eq!(targeted_nodes(cluster).await, ["a"]);
 
-        report_as_daemon(cluster, "a", json!({names::DAEMON_STATE: "Degraded", names::DAEMON_REASON: "disk full"}))
+        report_as_daemon(
+            cluster,
+            "a",
+            json!({names::DAEMON_STATE: "Degraded", names::DAEMON_REASON: "disk full"}),
+        )
+        .await;
+        let pool = cluster
+            .wait_for("worker", seconds(15), |pool| has(pool, "Degraded"))
             .await;
-        let pool = cluster.wait_for("worker", seconds(15), |pool| has(pool, "Degraded")).await;
-        let condition = pool.status.as_ref().unwrap().conditions.find_true("NodeDegraded").unwrap();
+        let condition = pool
+            .status
+            .as_ref()
+            .unwrap()
+            .conditions
+            .find_true("NodeDegraded")
+            .unwrap();
         assert_eq!(condition.message, r#"Node a is reporting: "disk full""#);
         assert_eq!(targeted_nodes(cluster).await, ["a"]);
     });

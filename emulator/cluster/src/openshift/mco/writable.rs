@@ -19,8 +19,10 @@ use crate::release::Fact;
 use crate::{Architecture, Release};
 
 /// The folders of CoreOS that can be written to. Most are links into `/var`.
-const WRITABLE: [&str; 12] =
-    ["/boot", "/dev", "/etc", "/home", "/media", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/var"];
+const WRITABLE: [&str; 12] = [
+    "/boot", "/dev", "/etc", "/home", "/media", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp",
+    "/var",
+];
 /// The one part of `/usr` that is such a link.
 const LOCAL: &str = "/usr/local";
 
@@ -37,15 +39,29 @@ pub(super) enum Error {
 }
 
 /// Checks that the daemon of `release` can move `machine` from `old` to `new`.
-pub(super) fn check_update(machine: &Machine, old: &Parsed, new: &Parsed, release: &Release) -> Result<(), Error> {
+pub(super) fn check_update(
+    machine: &Machine,
+    old: &Parsed,
+    new: &Parsed,
+    release: &Release,
+) -> Result<(), Error> {
     check_files(new)?;
     if !release.is(Fact::SKIPS_MISSING_UNITS) {
-        let mut enabled = new.ignition.systemd.units.iter().filter(|unit| unit.enabled == Some(true));
+        let mut enabled = new
+            .ignition
+            .systemd
+            .units
+            .iter()
+            .filter(|unit| unit.enabled == Some(true));
         // The daemon enables every unit of a config again, even one that the first boot enabled by
         // a mere preset. A dump's machine may have units that are unknown here, so a unit that it
         // already had counts as present.
-        let is_proven = |name: &str| machine.origin().is_some() && old.ignition.unit(name) == new.ignition.unit(name);
-        if let Some(missing) = enabled.find(|unit| !has_unit(machine, old, new, &unit.name) && !is_proven(&unit.name)) {
+        let is_proven = |name: &str| {
+            machine.origin().is_some() && old.ignition.unit(name) == new.ignition.unit(name)
+        };
+        if let Some(missing) =
+            enabled.find(|unit| !has_unit(machine, old, new, &unit.name) && !is_proven(&unit.name))
+        {
             return Err(Error::NoSuchUnit(missing.name.clone()));
         }
     }
@@ -54,14 +70,27 @@ pub(super) fn check_update(machine: &Machine, old: &Parsed, new: &Parsed, releas
 
 /// Like [`check_update`], for a first boot. Ignition enables a unit by a preset, for which the unit
 /// need not exist.
-pub(super) fn check_first_boot(machine: &Machine, config: &Parsed, release: &Release) -> Result<(), Error> {
+pub(super) fn check_first_boot(
+    machine: &Machine,
+    config: &Parsed,
+    release: &Release,
+) -> Result<(), Error> {
     check_files(config)?;
     check_system(machine, config, release)
 }
 
 fn check_files(config: &Parsed) -> Result<(), Error> {
-    let is_writable = |path: &str| WRITABLE.iter().chain([&LOCAL]).any(|folder| Path::new(path).starts_with(folder));
-    config.files.keys().find(|path| !is_writable(path)).map_or(Ok(()), |path| Err(Error::ReadOnly(path.clone())))
+    let is_writable = |path: &str| {
+        WRITABLE
+            .iter()
+            .chain([&LOCAL])
+            .any(|folder| Path::new(path).starts_with(folder))
+    };
+    config
+        .files
+        .keys()
+        .find(|path| !is_writable(path))
+        .map_or(Ok(()), |path| Err(Error::ReadOnly(path.clone())))
 }
 
 fn check_system(machine: &Machine, config: &Parsed, release: &Release) -> Result<(), Error> {
@@ -77,12 +106,23 @@ fn check_system(machine: &Machine, config: &Parsed, release: &Release) -> Result
 pub(super) fn has_unit(machine: &Machine, old: &Parsed, new: &Parsed, name: &str) -> bool {
     let has_file = |name: &str| {
         let path = format!("{UNIT_DIRECTORY}/{name}");
-        new.files.contains_key(&path) || (machine.file(&path).is_some() && !old.files.contains_key(&path))
+        new.files.contains_key(&path)
+            || (machine.file(&path).is_some() && !old.files.contains_key(&path))
     };
-    let instance = name.split_once('@').and_then(|(stem, rest)| Some((stem, rest.rsplit_once('.')?.1)));
+    let instance = name
+        .split_once('@')
+        .and_then(|(stem, rest)| Some((stem, rest.rsplit_once('.')?.1)));
     let template = instance.map(|(stem, suffix)| format!("{stem}@.{suffix}"));
     // An extension's unit has its name. The daemon installs a new extension only after it has
     // enabled the units.
-    let from_extension = old.config.spec.extensions.iter().any(|extension| name.starts_with(extension.as_str()));
-    is_stock(name) || has_file(name) || template.is_some_and(|template| has_file(&template)) || from_extension
+    let from_extension = old
+        .config
+        .spec
+        .extensions
+        .iter()
+        .any(|extension| name.starts_with(extension.as_str()));
+    is_stock(name)
+        || has_file(name)
+        || template.is_some_and(|template| has_file(&template))
+        || from_extension
 }

@@ -21,7 +21,9 @@ use kubestage_openshift::config::{CpuPartitioning, Infrastructure, TopologyMode}
 use kubestage_openshift::{Labels, names};
 use serde_json::{Value, json};
 
-use super::{ALLOWED, EFFECT, MANAGEMENT_CORES, TARGET, WARNING, move_cpus, strip_annotations, targets};
+use super::{
+    ALLOWED, EFFECT, MANAGEMENT_CORES, TARGET, WARNING, move_cpus, strip_annotations, targets,
+};
 use crate::openshift::Context;
 use crate::openshift::plugin::{self, Plugin, identity};
 use crate::release::Fact;
@@ -62,12 +64,18 @@ enum Skip {
     #[error("pod container has both CPU limit and request")]
     CpuLimit,
     #[error("it will change the pod QoS class from {from} to {to}")]
-    QosChange { from: &'static str, to: &'static str },
+    QosChange {
+        from: &'static str,
+        to: &'static str,
+    },
 }
 impl Refusal {
     fn status(&self) -> Value {
-        let (code, reason) =
-            if matches!(self, Self::NotAllowed { .. }) { (403, "Forbidden") } else { (422, "Invalid") };
+        let (code, reason) = if matches!(self, Self::NotAllowed { .. }) {
+            (403, "Forbidden")
+        } else {
+            (422, "Invalid")
+        };
         json!({"code": code, "reason": reason, "message": self.to_string()})
     }
 }
@@ -87,16 +95,26 @@ pub(in crate::openshift) async fn run(context: Context) {
 /// only the second way.
 fn is_partitioned(context: &Context) -> bool {
     let infrastructure = context.informer::<Infrastructure>().named(names::CLUSTER);
-    let Some(status) = infrastructure.as_ref().and_then(|infrastructure| infrastructure.status.as_ref()) else {
+    let Some(status) = infrastructure
+        .as_ref()
+        .and_then(|infrastructure| infrastructure.status.as_ref())
+    else {
         return false;
     };
     let offers_cores = |node: &Node| {
-        let allocatable = node.status.as_ref().and_then(|status| status.allocatable.as_ref());
+        let allocatable = node
+            .status
+            .as_ref()
+            .and_then(|status| status.allocatable.as_ref());
         allocatable.is_some_and(|resources| resources.contains_key(MANAGEMENT_CORES))
     };
     status.cpu_partitioning == CpuPartitioning::AllNodes
         || status.control_plane_topology == TopologyMode::SingleReplica
-            && context.informer::<Node>().list().iter().any(|node| offers_cores(node))
+            && context
+                .informer::<Node>()
+                .list()
+                .iter()
+                .any(|node| offers_cores(node))
 }
 
 async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
@@ -107,10 +125,20 @@ async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
     let api = context.api(identity(), "kube-apiserver");
     let namespace = match tokio::time::timeout(READ_PATIENCE, api.get::<Namespace>(&key)).await {
         Ok(Ok(namespace)) => namespace.unwrap_or_default(),
-        _ => Namespace::clone(&*context.informer::<Namespace>().get(&key).ok_or("cannot read the pod's namespace")?),
+        _ => Namespace::clone(
+            &*context
+                .informer::<Namespace>()
+                .get(&key)
+                .ok_or("cannot read the pod's namespace")?,
+        ),
     };
     let mut pod = found.clone();
-    if let Err(refusal) = admit(&mut pod, &namespace, is_partitioned(&context), &context.release()) {
+    if let Err(refusal) = admit(
+        &mut pod,
+        &namespace,
+        is_partitioned(&context),
+        &context.release(),
+    ) {
         tracing::debug!(
             namespace = key.name(),
             pod = found.name_any(),
@@ -122,7 +150,12 @@ async fn answer(context: Context, request: Value) -> Result<Value, BoxError> {
     plugin::patched(&found, &pod)
 }
 
-fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &Release) -> Result<(), Refusal> {
+fn admit(
+    pod: &mut Pod,
+    namespace: &Namespace,
+    is_partitioned: bool,
+    release: &Release,
+) -> Result<(), Refusal> {
     // The kubelet has already rewritten a static pod.
     if pod.annotations().contains_key(MIRROR_ANNOTATION) {
         return Ok(());
@@ -136,7 +169,9 @@ fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &R
     if !is_partitioned {
         return Ok(());
     }
-    let Some((workload, value)) = targets.pop() else { return Ok(()) };
+    let Some((workload, value)) = targets.pop() else {
+        return Ok(());
+    };
 
     let name = namespace.name_any();
     match namespace.annotations().get(ALLOWED) {
@@ -145,10 +180,20 @@ fn admit(pod: &mut Pod, namespace: &Namespace, is_partitioned: bool, release: &R
             skip(pod, &Skip::PlainNamespace(name));
             return Ok(());
         }
-        _ => return Err(Refusal::NotAllowed { namespace: name, workload }),
+        _ => {
+            return Err(Refusal::NotAllowed {
+                namespace: name,
+                workload,
+            });
+        }
     }
-    let settings = serde_json::from_str::<Labels>(&value).ok().filter(|settings| settings.len() == 1);
-    match settings.as_ref().and_then(|settings| settings.get("effect")) {
+    let settings = serde_json::from_str::<Labels>(&value)
+        .ok()
+        .filter(|settings| settings.len() == 1);
+    match settings
+        .as_ref()
+        .and_then(|settings| settings.get("effect"))
+    {
         None => return Err(Refusal::NoEffect(value)),
         Some(effect) if effect != EFFECT => return Err(Refusal::OtherEffect),
         Some(_) => {}
@@ -166,20 +211,32 @@ fn rewritten(pod: &Pod, workload: &str, with_limits: bool) -> Result<Pod, Skip> 
     if class == Qos::Guaranteed {
         return Err(Skip::Guaranteed);
     }
-    if !with_limits && pod::containers(pod.pod_spec()).any(|(_, container)| Resources::limits(container).cpu > 0) {
+    if !with_limits
+        && pod::containers(pod.pod_spec())
+            .any(|(_, container)| Resources::limits(container).cpu > 0)
+    {
         return Err(Skip::CpuLimit);
     }
     let mut pod = pod.clone();
     move_cpus(&mut pod, workload, with_limits);
     let new_class = Qos::of(pod.pod_spec());
     if new_class != class {
-        return Err(Skip::QosChange { from: class.name(), to: new_class.name() });
+        return Err(Skip::QosChange {
+            from: class.name(),
+            to: new_class.name(),
+        });
     }
-    pod.annotations_mut().insert(format!("{TARGET}{workload}"), json!({"effect": EFFECT}).to_string());
+    pod.annotations_mut().insert(
+        format!("{TARGET}{workload}"),
+        json!({"effect": EFFECT}).to_string(),
+    );
     Ok(pod)
 }
 
 fn skip(pod: &mut Pod, why: &Skip) {
     tracing::debug!(pod = pod.name_any(), %why, "workload partitioning left a pod as it is");
-    pod.annotations_mut().insert(WARNING.into(), format!("skip pod CPUs requests modifications because {why}"));
+    pod.annotations_mut().insert(
+        WARNING.into(),
+        format!("skip pod CPUs requests modifications because {why}"),
+    );
 }

@@ -59,7 +59,9 @@ struct Weight {
 
 /// The types of workload that the pod asks to be, each with its annotation's value.
 fn targets(pod: &Pod) -> Vec<(String, String)> {
-    let target = |(key, value): (&String, &String)| Some((key.strip_prefix(TARGET)?.to_owned(), value.clone()));
+    let target = |(key, value): (&String, &String)| {
+        Some((key.strip_prefix(TARGET)?.to_owned(), value.clone()))
+    };
     pod.annotations().iter().filter_map(target).collect()
 }
 
@@ -75,14 +77,25 @@ fn move_cpus(pod: &mut Pod, workload: &str, with_limits: bool) {
     let is_best_effort = Qos::of(pod.pod_spec()) == Qos::BestEffort;
     let Some(spec) = &mut pod.spec else { return };
     let annotations = pod.metadata.annotations.get_or_insert_default();
-    for container in spec.init_containers.iter_mut().flatten().chain(&mut spec.containers) {
+    for container in spec
+        .init_containers
+        .iter_mut()
+        .flatten()
+        .chain(&mut spec.containers)
+    {
         let weight = if is_best_effort {
-            Some(Weight { cpushares: Some(cpu_shares(0)), cpulimit: None })
+            Some(Weight {
+                cpushares: Some(cpu_shares(0)),
+                cpulimit: None,
+            })
         } else {
             move_cpus_of(container, workload, with_limits)
         };
         if let Some(weight) = weight {
-            annotations.insert(format!("{WEIGHT}{}", container.name), json!(weight).to_string());
+            annotations.insert(
+                format!("{WEIGHT}{}", container.name),
+                json!(weight).to_string(),
+            );
         }
     }
 }
@@ -100,5 +113,8 @@ fn move_cpus_of(container: &mut Container, workload: &str, with_limits: bool) ->
     let limits = resources.limits.get_or_insert_default();
     limits.insert(name, amount);
     let is_limit_moved = with_limits && limits.remove("cpu").is_some();
-    Some(Weight { cpushares: Some(cpu_shares(request)), cpulimit: is_limit_moved.then_some(limit) })
+    Some(Weight {
+        cpushares: Some(cpu_shares(request)),
+        cpulimit: is_limit_moved.then_some(limit),
+    })
 }

@@ -15,7 +15,9 @@ use kubestage_kubernetes::pod::resources::Qos;
 use kubestage_kubernetes::pod::{self, PodExt};
 use kubestage_openshift::CpuSet;
 
-use super::{MANAGEMENT_CORES, TARGET, WARNING, WEIGHT, Weight, move_cpus, strip_annotations, targets};
+use super::{
+    MANAGEMENT_CORES, TARGET, WARNING, WEIGHT, Weight, move_cpus, strip_annotations, targets,
+};
 use crate::Release;
 use crate::release::Fact;
 
@@ -43,7 +45,9 @@ pub(in crate::openshift) fn adjust_static_pod(
     pod: &mut Pod,
     release: &Release,
 ) -> Result<(), MissingRequest> {
-    let Some((workload, _)) = targets(pod).pop() else { return Ok(()) };
+    let Some((workload, _)) = targets(pod).pop() else {
+        return Ok(());
+    };
     if resource(machine).is_none() {
         return Ok(());
     }
@@ -54,10 +58,16 @@ pub(in crate::openshift) fn adjust_static_pod(
         return Ok(());
     }
     for (_, container) in pod::containers(pod.pod_spec()) {
-        let requests = container.resources.as_ref().and_then(|resources| resources.requests.as_ref());
+        let requests = container
+            .resources
+            .as_ref()
+            .and_then(|resources| resources.requests.as_ref());
         for resource in ["cpu", "memory"] {
             if requests.is_none_or(|requests| !requests.contains_key(resource)) {
-                return Err(MissingRequest { container: container.name.clone(), resource });
+                return Err(MissingRequest {
+                    container: container.name.clone(),
+                    resource,
+                });
             }
         }
     }
@@ -67,27 +77,48 @@ pub(in crate::openshift) fn adjust_static_pod(
 
 /// The CPUs and the weight that CRI-O gives to a container of a workload.
 pub(in crate::openshift) fn pinning(machine: &Machine, pod: &Pod, container: &str) -> Pinning {
-    let Some(workload) = pod.annotations().keys().find_map(|key| key.strip_prefix(TARGET)) else {
+    let Some(workload) = pod
+        .annotations()
+        .keys()
+        .find_map(|key| key.strip_prefix(TARGET))
+    else {
         return Pinning::default();
     };
     // The last file with the workload counts.
     let files = machine.files_under(CRIO_DROPINS);
-    let Some(cpus) = files.iter().rev().find_map(|(_, file)| cpuset(&file.text(), workload)) else {
+    let Some(cpus) = files
+        .iter()
+        .rev()
+        .find_map(|(_, file)| cpuset(&file.text(), workload))
+    else {
         return Pinning::default();
     };
-    // The admission plugin writes this annotation. A container without a readable one has no weight.
+    // The admission plugin writes this annotation. A container without a readable one has no
+    // weight.
     let weight = pod.annotations().get(&format!("{WEIGHT}{container}"));
-    let weight: Weight = weight.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let weight: Weight = weight
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default();
     let cpus = cpus.intersection(&machine.system().online);
-    Pinning { cpus: (!cpus.is_empty()).then_some(cpus), cpu_shares: weight.cpushares, cpu_limit: weight.cpulimit }
+    Pinning {
+        cpus: (!cpus.is_empty()).then_some(cpus),
+        cpu_shares: weight.cpushares,
+        cpu_limit: weight.cpulimit,
+    }
 }
 
 /// The CPUs that one of CRI-O's files gives to a workload, if the file has that workload. An empty
 /// set means any CPU.
 fn cpuset(text: &str, workload: &str) -> Option<CpuSet> {
     let config: toml::Table = toml::from_str(text).ok()?;
-    let own = config.get("crio")?.get("runtime")?.get("workloads")?.get(workload)?;
-    let list = own.get("resources").and_then(|resources| resources.get("cpuset")?.as_str());
+    let own = config
+        .get("crio")?
+        .get("runtime")?
+        .get("workloads")?
+        .get(workload)?;
+    let list = own
+        .get("resources")
+        .and_then(|resources| resources.get("cpuset")?.as_str());
     Some(list.and_then(|list| list.parse().ok()).unwrap_or_default())
 }
 
@@ -100,7 +131,10 @@ mod tests {
         let inline = format!("{table}resources = {{ \"cpushares\" = 0, \"cpuset\" = \"0-1,4\" }}");
         let own = format!("{table}[crio.runtime.workloads.management.resources]\ncpuset = \"2\"");
         let none = format!("{table}[crio.runtime]\ninfra_ctr_cpuset = \"3\"");
-        assert_eq!([&inline, &own, &none].map(|text| read(text).unwrap()), ["0-1,4", "2", ""]);
+        assert_eq!(
+            [&inline, &own, &none].map(|text| read(text).unwrap()),
+            ["0-1,4", "2", ""]
+        );
         assert_eq!(read("[crio.runtime]\ninfra_ctr_cpuset = \"3\""), None);
     }
 }

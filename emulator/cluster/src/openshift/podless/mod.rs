@@ -16,7 +16,9 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Node;
 use kubestage_kubernetes::machinery::{Api, ApiResult, Passes};
 use kubestage_openshift::ConditionStatus;
-use kubestage_openshift::config::{ClusterOperator, ClusterOperatorSpec, ClusterOperatorStatus, FeatureGate};
+use kubestage_openshift::config::{
+    ClusterOperator, ClusterOperatorSpec, ClusterOperatorStatus, FeatureGate,
+};
 use kubestage_openshift::{Condition, Conditions, names};
 use kubestage_sim::Identity;
 use parking_lot::Mutex;
@@ -87,7 +89,13 @@ impl Podless {
             let identity = Identity::admin(format!("system:serviceaccount:{}", kind.account()));
             let context = context.of_fake(&identity);
             let api = context.api(identity, kind.name());
-            Self { kind, context, api, rollout: Mutex::default(), wake: watch::Sender::new(true) }
+            Self {
+                kind,
+                context,
+                api,
+                rollout: Mutex::default(),
+                wake: watch::Sender::new(true),
+            }
         })
     }
 
@@ -120,7 +128,10 @@ impl Podless {
             ?time,
             "an operator without pods starts its rollout"
         );
-        *rollout = Some(Rollout { release: release.clone(), ends: Instant::now() + time });
+        *rollout = Some(Rollout {
+            release: release.clone(),
+            ends: Instant::now() + time,
+        });
         self.wake.send_replace(true);
     }
 
@@ -130,32 +141,48 @@ impl Podless {
             self.wake_at_new_kubelets();
         }
         let operators = self.context.informer::<ClusterOperator>();
-        let inputs = [operators.changes(), self.context.informer::<FeatureGate>().changes(), self.wake.subscribe()];
+        let inputs = [
+            operators.changes(),
+            self.context.informer::<FeatureGate>().changes(),
+            self.wake.subscribe(),
+        ];
         let mut passes = Passes::new(Duration::ZERO, inputs);
         loop {
             passes.next().await;
             let rollout = self.rollout.lock().clone();
             let Some(rollout) = rollout else { continue };
-            let Some(found) = operators.named(self.name()) else { continue };
+            let Some(found) = operators.named(self.name()) else {
+                continue;
+            };
             let time_left = rollout.ends.saturating_duration_since(Instant::now());
             if !time_left.is_zero() {
                 passes.again_within(time_left);
             }
-            passes.finish(self.report(&found, &rollout.release, time_left.is_zero()).await);
+            passes.finish(
+                self.report(&found, &rollout.release, time_left.is_zero())
+                    .await,
+            );
         }
     }
 
     /// Nodes change all the time, and only their kubelets' versions matter here.
     fn wake_at_new_kubelets(&self) {
         let wake = self.wake.clone();
-        self.context.informer::<Node>().on_change(move |old: Option<&Arc<Node>>, new: Option<&Arc<Node>>| {
-            if old.map(|node| skew::reported(node)) != new.map(|node| skew::reported(node)) {
-                wake.send_replace(true);
-            }
-        });
+        self.context.informer::<Node>().on_change(
+            move |old: Option<&Arc<Node>>, new: Option<&Arc<Node>>| {
+                if old.map(|node| skew::reported(node)) != new.map(|node| skew::reported(node)) {
+                    wake.send_replace(true);
+                }
+            },
+        );
     }
 
-    async fn report(&self, found: &ClusterOperator, release: &Release, has_arrived: bool) -> ApiResult {
+    async fn report(
+        &self,
+        found: &ClusterOperator,
+        release: &Release,
+        has_arrived: bool,
+    ) -> ApiResult {
         let mut own = vec![
             Condition::new("OperatorAvailable", true),
             Condition::new("OperatorDegraded", false),
@@ -165,7 +192,10 @@ impl Podless {
             own.push(self.feature_set_gate());
         }
         if self.kind == Kind::ApiServer {
-            own.push(skew::condition(&self.context.informer::<Node>().list(), release));
+            own.push(skew::condition(
+                &self.context.informer::<Node>().list(),
+                release,
+            ));
         }
         let now = self.context.clock.now();
         let (conditions, _) = union::cluster_operator(&own, now);
@@ -180,14 +210,22 @@ impl Podless {
         if has_arrived {
             self.set_versions(status, release);
         }
-        if updated == *found { Ok(()) } else { self.api.update_status(&updated).await.map(drop) }
+        if updated == *found {
+            Ok(())
+        } else {
+            self.api.update_status(&updated).await.map(drop)
+        }
     }
 
     /// Whether the fake's condition replaces the one that is shown. In a dump it mostly does not,
     /// because the real operator knew of troubles that the fake cannot see.
     fn replaces(&self, own: &Condition, found: Option<&Condition>) -> bool {
-        let Some((baseline, found)) = self.context.baseline().zip(found) else { return true };
-        let is_modelled = ["FeatureGates", "KubeletMinorVersion"].iter().any(|cause| found.reason.starts_with(cause));
+        let Some((baseline, found)) = self.context.baseline().zip(found) else {
+            return true;
+        };
+        let is_modelled = ["FeatureGates", "KubeletMinorVersion"]
+            .iter()
+            .any(|cause| found.reason.starts_with(cause));
         let is_own_to_say = match own.type_.as_str() {
             "Progressing" => true,
             "Upgradeable" => is_modelled || own.status == ConditionStatus::False,
@@ -200,7 +238,10 @@ impl Podless {
         status.set_version("operator", release.version());
         if self.kind == Kind::ApiServer {
             status.set_version("raw-internal", release.version());
-            status.set_version("kube-apiserver", release.kubernetes_version().trim_start_matches('v'));
+            status.set_version(
+                "kube-apiserver",
+                release.kubernetes_version().trim_start_matches('v'),
+            );
         }
     }
 

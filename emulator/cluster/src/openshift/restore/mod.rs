@@ -20,7 +20,9 @@ use kubestage_kubernetes::restore::{GroupKind, Objects, Remarks, Restored};
 use kubestage_openshift::config::{
     ClusterOperator, ClusterVersion, FeatureGate, Infrastructure, NodeConfig, Scheduler,
 };
-use kubestage_openshift::machineconfig::{ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool};
+use kubestage_openshift::machineconfig::{
+    ContainerRuntimeConfig, KubeletConfig, MachineConfig, MachineConfigPool,
+};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -48,7 +50,12 @@ pub(crate) struct Origin {
 
 /// The kind that a CRD defines.
 pub(crate) fn defined_by(definition: &Value) -> GroupKind {
-    let text = |pointer| definition.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let text = |pointer| {
+        definition
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    };
     GroupKind::new(text("/spec/group"), text("/spec/names/kind"))
 }
 
@@ -57,10 +64,17 @@ pub(crate) fn defined_by(definition: &Value) -> GroupKind {
 pub(crate) fn tidy(objects: &mut Objects, remarks: &mut Remarks) {
     mco::fill_redacted(objects, remarks);
     // Restored objects do not pass through their CRD's defaults, and our type needs a spec.
-    for operator in objects.raw_mut::<ClusterOperator>().values_mut().filter(|it| it["spec"].is_null()) {
+    for operator in objects
+        .raw_mut::<ClusterOperator>()
+        .values_mut()
+        .filter(|it| it["spec"].is_null())
+    {
         operator["spec"] = serde_json::json!({});
     }
-    objects.raw_mut::<ClusterVersion>().values_mut().for_each(version::fill_required);
+    objects
+        .raw_mut::<ClusterVersion>()
+        .values_mut()
+        .for_each(version::fill_required);
     objects.keep_readable::<ClusterOperator>(remarks);
     objects.keep_readable::<ClusterVersion>(remarks);
     objects.keep_readable::<ContainerRuntimeConfig>(remarks);
@@ -80,16 +94,31 @@ pub(crate) fn complete(
     taken_at: Timestamp,
     remarks: &mut Remarks,
 ) -> Result<Origin, ReleaseError> {
-    let definitions = objects.raw_mut::<CustomResourceDefinition>().keys().map(|key| key.name().to_owned()).collect();
+    let definitions = objects
+        .raw_mut::<CustomResourceDefinition>()
+        .keys()
+        .map(|key| key.name().to_owned())
+        .collect();
     settings::add_missing(objects, release, remarks);
     let target = version::target(objects, release)?;
     let operators = operators::judge(objects, &target, taken_at, remarks);
     let configs = mco::Configs::complete(objects, release, remarks);
-    Ok(Origin { release: release.clone(), target, operators, definitions, configs })
+    Ok(Origin {
+        release: release.clone(),
+        target,
+        operators,
+        definitions,
+        configs,
+    })
 }
 
 /// Corrects what Kubernetes' own `restore` has made of the pods.
-pub(crate) fn adjust(objects: &mut Objects, restored: &mut Restored, release: &Release, remarks: &mut Remarks) {
+pub(crate) fn adjust(
+    objects: &mut Objects,
+    restored: &mut Restored,
+    release: &Release,
+    remarks: &mut Remarks,
+) {
     pods::alias_operators(objects, restored, release);
     pods::keep_guards(objects, restored, remarks);
     pods::leave_certificates_to_the_service_ca(objects);
@@ -104,7 +133,11 @@ pub(super) async fn resume(context: Context, progress: Progress) -> Result<(), B
     nodes.synced().await;
     let machines = context.machines.all();
     mco::resume_machines(&context, &machines).await?;
-    if let [only] = machines.iter().filter(|machine| machine.role == Role::Master).collect::<Vec<_>>()[..] {
+    if let [only] = machines
+        .iter()
+        .filter(|machine| machine.role == Role::Master)
+        .collect::<Vec<_>>()[..]
+    {
         single_node::follow(&context, only);
     }
     installer::start_stock_fakes(&context, false);
@@ -112,7 +145,11 @@ pub(super) async fn resume(context: Context, progress: Progress) -> Result<(), B
     context.spawn("cvo", cvo::take_over(context.clone(), has_taken_over));
     if timeout(TAKE_OVER, taken_over).await.is_err() {
         let troubles = installer::troubles(&context, &machines);
-        return Err(installer::explain("the operators did not start on the dump's nodes", &troubles).into());
+        return Err(installer::explain(
+            "the operators did not start on the dump's nodes",
+            &troubles,
+        )
+        .into());
     }
     progress.update(|state| state.bootstrap_complete = true);
     Ok(())

@@ -22,7 +22,12 @@ pub(crate) struct Operators {
     pub recovering: BTreeSet<String>,
 }
 
-pub(super) fn judge(objects: &Objects, target: &Target, taken_at: Timestamp, remarks: &mut Remarks) -> Operators {
+pub(super) fn judge(
+    objects: &Objects,
+    target: &Target,
+    taken_at: Timestamp,
+    remarks: &mut Remarks,
+) -> Operators {
     let is_recent = |trouble: &&Condition| {
         let since = trouble.last_transition_time.as_ref();
         since.is_some_and(|since| restore::is_recent(since, taken_at))
@@ -32,7 +37,9 @@ pub(super) fn judge(objects: &Objects, target: &Target, taken_at: Timestamp, rem
     for operator in objects.list::<ClusterOperator>() {
         let name = operator.name_str().to_owned();
         let conditions = operator.status.iter().flat_map(|status| &status.conditions);
-        let troubles: Vec<&Condition> = conditions.filter(|condition| is_trouble(condition)).collect();
+        let troubles: Vec<&Condition> = conditions
+            .filter(|condition| is_trouble(condition))
+            .collect();
         if !target.is_reached && troubles.iter().all(is_recent) {
             operators.recovering.insert(name.clone());
         } else if !troubles.is_empty() {
@@ -40,7 +47,10 @@ pub(super) fn judge(objects: &Objects, target: &Target, taken_at: Timestamp, rem
         }
         operators.all.push(name);
     }
-    remarks.assume("operators that are degraded or unavailable stay so, unless the cause is modelled", troubled);
+    remarks.assume(
+        "operators that are degraded or unavailable stay so, unless the cause is modelled",
+        troubled,
+    );
     operators
 }
 

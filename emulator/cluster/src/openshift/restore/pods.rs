@@ -11,7 +11,9 @@ use k8s_openapi::api::core::v1::{Namespace, Node, Pod, PodSpec, Secret, Service}
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::machinery::{Key, Optional};
 use kubestage_kubernetes::pod::PodExt;
-use kubestage_kubernetes::restore::{Alias, KeptPod, Objects, Remarks, Restored, STAND_IN, role_of};
+use kubestage_kubernetes::restore::{
+    Alias, KeptPod, Objects, Remarks, Restored, STAND_IN, role_of,
+};
 
 use crate::openshift::{mco, multus};
 use crate::{Release, Role};
@@ -31,18 +33,41 @@ pub(in crate::openshift) struct Faked {
 /// such a workload, the CVO or the operator creates it.
 pub(super) fn alias_operators(objects: &Objects, restored: &mut Restored, release: &Release) {
     let pods = objects.list::<Pod>();
-    for Faked { workload, container, image } in mco::faked(release).into_iter().chain([multus::faked()]) {
-        let of_deployment = objects.get::<Deployment>(&workload).and_then(|it| it.spec.given()?.template.spec.clone());
-        let of_daemon_set = objects.get::<DaemonSet>(&workload).and_then(|it| it.spec.given()?.template.spec.clone());
-        let Some(template) = of_deployment.or(of_daemon_set) else { continue };
-        let neighbours = pods.iter().filter(|pod| pod.namespace_str() == workload.namespace());
+    for Faked {
+        workload,
+        container,
+        image,
+    } in mco::faked(release).into_iter().chain([multus::faked()])
+    {
+        let of_deployment = objects
+            .get::<Deployment>(&workload)
+            .and_then(|it| it.spec.given()?.template.spec.clone());
+        let of_daemon_set = objects
+            .get::<DaemonSet>(&workload)
+            .and_then(|it| it.spec.given()?.template.spec.clone());
+        let Some(template) = of_deployment.or(of_daemon_set) else {
+            continue;
+        };
+        let neighbours = pods
+            .iter()
+            .filter(|pod| pod.namespace_str() == workload.namespace());
         let specs = neighbours.map(PodExt::pod_spec).chain([&template]);
-        let containers = specs.flat_map(|spec: &PodSpec| &spec.containers).filter(|its| its.name == container);
+        let containers = specs
+            .flat_map(|spec: &PodSpec| &spec.containers)
+            .filter(|its| its.name == container);
         // The dump of an emulated cluster has the fakes' own images, which name their releases.
-        let repository = image.rsplit_once(':').map_or("", |(repository, _)| repository);
-        let real_images = containers.filter_map(|its| its.image.clone()).filter(|its| !its.starts_with(repository));
+        let repository = image
+            .rsplit_once(':')
+            .map_or("", |(repository, _)| repository);
+        let real_images = containers
+            .filter_map(|its| its.image.clone())
+            .filter(|its| !its.starts_with(repository));
         for real in real_images.collect::<BTreeSet<_>>() {
-            restored.aliases.push(Alias { container: container.to_owned(), image: real, stands_for: image.clone() });
+            restored.aliases.push(Alias {
+                container: container.to_owned(),
+                image: real,
+                stands_for: image.clone(),
+            });
         }
     }
 }
@@ -58,18 +83,33 @@ pub(super) fn keep_guards(objects: &Objects, restored: &mut Restored, remarks: &
     let mut namespaces = BTreeSet::new();
     for guard in objects.list::<Pod>().into_iter().filter(is_guard) {
         // A master that is being drained has no guard pod in the dump, so make one from this pod.
-        if let Some(stem) = guard.node_name().and_then(|node| guard.name_str().strip_suffix(node)) {
+        if let Some(stem) = guard
+            .node_name()
+            .and_then(|node| guard.name_str().strip_suffix(node))
+        {
             for master in masters.iter().map(Meta::name_str) {
                 let mut pod = guard.clone();
                 pod.metadata.name = Some(format!("{stem}{master}"));
                 pod.spec.get_or_insert_default().node_name = Some(master.to_owned());
-                restored.kept_pods.entry(pod.key()).or_insert(KeptPod { pod, is_pinned: true });
+                restored.kept_pods.entry(pod.key()).or_insert(KeptPod {
+                    pod,
+                    is_pinned: true,
+                });
             }
         }
         namespaces.insert(guard.namespace_str().to_owned());
-        restored.kept_pods.insert(guard.key(), KeptPod { pod: guard, is_pinned: true });
+        restored.kept_pods.insert(
+            guard.key(),
+            KeptPod {
+                pod: guard,
+                is_pinned: true,
+            },
+        );
     }
-    remarks.assume("guard pods are ready as soon as their master is uncordoned", namespaces);
+    remarks.assume(
+        "guard pods are ready as soon as their master is uncordoned",
+        namespaces,
+    );
 }
 
 fn is_guard(pod: &Pod) -> bool {
@@ -83,7 +123,10 @@ pub(super) fn leave_certificates_to_the_service_ca(objects: &mut Objects) {
         let annotations = service.metadata.annotations.iter().flatten();
         for (_, name) in annotations.filter(|(key, _)| key.ends_with(SERVING_SECRET)) {
             let key = Key::new(service.namespace_str(), name);
-            if objects.get::<Secret>(&key).is_some_and(|secret| secret.annotation(STAND_IN).is_some()) {
+            if objects
+                .get::<Secret>(&key)
+                .is_some_and(|secret| secret.annotation(STAND_IN).is_some())
+            {
                 objects.raw_mut::<Secret>().remove(&key);
             }
         }
@@ -96,15 +139,27 @@ pub(super) fn leave_certificates_to_the_service_ca(objects: &mut Objects) {
 /// constraints here, so a template that is fine on the real cluster would be refused.
 pub(super) fn lift_pod_security(objects: &mut Objects, remarks: &mut Remarks) {
     let pods = objects.list::<Pod>();
-    let constrained = pods.iter().filter(|pod| pod.annotation("openshift.io/scc").is_some());
+    let constrained = pods
+        .iter()
+        .filter(|pod| pod.annotation("openshift.io/scc").is_some());
     let mut lifted = Vec::new();
-    for key in constrained.map(|pod| Key::cluster(pod.namespace_str())).collect::<BTreeSet<_>>() {
-        let Some(namespace) = objects.raw_mut::<Namespace>().get_mut(&key) else { continue };
-        let level = namespace.pointer_mut("/metadata/labels").and_then(|labels| labels.get_mut(ENFORCE));
+    for key in constrained
+        .map(|pod| Key::cluster(pod.namespace_str()))
+        .collect::<BTreeSet<_>>()
+    {
+        let Some(namespace) = objects.raw_mut::<Namespace>().get_mut(&key) else {
+            continue;
+        };
+        let level = namespace
+            .pointer_mut("/metadata/labels")
+            .and_then(|labels| labels.get_mut(ENFORCE));
         if let Some(level) = level.filter(|level| **level != "privileged") {
             *level = "privileged".into();
             lifted.push(key);
         }
     }
-    remarks.assume("Pod Security is not enforced where security context constraints complete the pods", lifted);
+    remarks.assume(
+        "Pod Security is not enforced where security context constraints complete the pods",
+        lifted,
+    );
 }

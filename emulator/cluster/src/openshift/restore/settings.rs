@@ -20,31 +20,52 @@ use crate::openshift::installer::{self, Shape};
 use crate::{Release, Role};
 
 /// The settings that a fake acts on. The user is told when one of these has to be assumed.
-const ACTED_ON: [&str; 5] = ["ClusterVersion", "FeatureGate", "Image", "Infrastructure", "Scheduler"];
+const ACTED_ON: [&str; 5] = [
+    "ClusterVersion",
+    "FeatureGate",
+    "Image",
+    "Infrastructure",
+    "Scheduler",
+];
 
 pub(super) fn add_missing(objects: &mut Objects, release: &Release, remarks: &mut Remarks) {
     let nodes = objects.list::<Node>();
-    let (masters, workers): (Vec<&Node>, Vec<&Node>) = nodes.iter().partition(|node| role_of(node) == Role::Master);
-    let shape =
-        Shape { release: release.clone(), masters: masters.len(), workers: workers.len(), seed: Seed::default() };
-    let defined: BTreeSet<GroupKind> = objects.raw_mut::<CustomResourceDefinition>().values().map(defined_by).collect();
+    let (masters, workers): (Vec<&Node>, Vec<&Node>) =
+        nodes.iter().partition(|node| role_of(node) == Role::Master);
+    let shape = Shape {
+        release: release.clone(),
+        masters: masters.len(),
+        workers: workers.len(),
+        seed: Seed::default(),
+    };
+    let defined: BTreeSet<GroupKind> = objects
+        .raw_mut::<CustomResourceDefinition>()
+        .values()
+        .map(defined_by)
+        .collect();
     let mut assumed = Vec::new();
     for mut object in installer::stock_objects(&shape) {
         let kind = object["kind"].as_str().unwrap_or_default().to_owned();
         match kind.as_str() {
             "CustomResourceDefinition" if defined.contains(&defined_by(&object)) => continue,
             "Namespace" => {
-                object["metadata"]["labels"]["kubernetes.io/metadata.name"] = object["metadata"]["name"].clone();
+                object["metadata"]["labels"]["kubernetes.io/metadata.name"] =
+                    object["metadata"]["name"].clone();
                 object["spec"] = json!({"finalizers": ["kubernetes"]});
                 object["status"] = json!({"phase": "Active"});
             }
             // Match the masters' labels, or the node controller would relabel them.
             "Scheduler" => {
-                let are_workers = masters.iter().any(|master| master.label(names::WORKER_ROLE).is_some());
+                let are_workers = masters
+                    .iter()
+                    .any(|master| master.label(names::WORKER_ROLE).is_some());
                 object["spec"]["mastersSchedulable"] = are_workers.into();
             }
             "Infrastructure" => {
-                if let Some(topology) = nodes.iter().find_map(|node| node.annotation(names::CONTROL_PLANE_TOPOLOGY)) {
+                if let Some(topology) = nodes
+                    .iter()
+                    .find_map(|node| node.annotation(names::CONTROL_PLANE_TOPOLOGY))
+                {
                     object["status"]["controlPlaneTopology"] = topology.into();
                 }
             }

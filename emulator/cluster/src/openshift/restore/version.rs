@@ -7,7 +7,9 @@
 use kubestage_kubernetes::machinery::Key;
 use kubestage_kubernetes::machinery::meta::Meta;
 use kubestage_kubernetes::restore::Objects;
-use kubestage_openshift::config::{ClusterOperator, ClusterVersion, ClusterVersionStatus, UpdateState};
+use kubestage_openshift::config::{
+    ClusterOperator, ClusterVersion, ClusterVersionStatus, UpdateState,
+};
 use kubestage_openshift::machineconfig::{MachineConfig, MachineConfigPool};
 use kubestage_openshift::names;
 use serde_json::{Value, json};
@@ -29,28 +31,52 @@ pub(crate) struct Target {
 pub(super) fn fill_required(version: &mut Value) {
     let fill = |part: &mut Value, defaults: Value| {
         let Value::Object(fields) = part else { return };
-        let Value::Object(defaults) = defaults else { return };
+        let Value::Object(defaults) = defaults else {
+            return;
+        };
         for (name, value) in defaults {
             fields.entry(name).or_insert(value);
         }
     };
     fill(version, json!({"spec": {}}));
-    fill(&mut version["spec"], json!({"clusterID": "00000000-0000-4000-8000-000000000000"}));
-    fill(&mut version["status"], json!({"desired": {}, "observedGeneration": 0, "versionHash": ""}));
-    for entry in version.pointer_mut("/status/history").and_then(Value::as_array_mut).into_iter().flatten() {
-        fill(entry, json!({"image": "", "startedTime": "1970-01-01T00:00:00Z", "verified": false}));
+    fill(
+        &mut version["spec"],
+        json!({"clusterID": "00000000-0000-4000-8000-000000000000"}),
+    );
+    fill(
+        &mut version["status"],
+        json!({"desired": {}, "observedGeneration": 0, "versionHash": ""}),
+    );
+    for entry in version
+        .pointer_mut("/status/history")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
+        fill(
+            entry,
+            json!({"image": "", "startedTime": "1970-01-01T00:00:00Z", "verified": false}),
+        );
     }
 }
 
 fn status(objects: &Objects) -> Option<ClusterVersionStatus> {
-    objects.get::<ClusterVersion>(&Key::cluster(names::VERSION))?.status
+    objects
+        .get::<ClusterVersion>(&Key::cluster(names::VERSION))?
+        .status
 }
 
 /// The version of the Machine Config Operator, which is the last to be updated.
 pub(crate) fn version(objects: &Objects) -> Option<String> {
     let status = status(objects).unwrap_or_default();
-    let newest = status.history.first().map_or(&status.desired.version, |entry| &entry.version);
-    let completed = status.history.iter().find(|entry| entry.state == UpdateState::Completed);
+    let newest = status
+        .history
+        .first()
+        .map_or(&status.desired.version, |entry| &entry.version);
+    let completed = status
+        .history
+        .iter()
+        .find(|entry| entry.state == UpdateState::Completed);
     let rendered = rendered_by(objects);
     // In order of trust. The newest release runs already if it has rendered the masters' target.
     let candidates = [
@@ -60,20 +86,31 @@ pub(crate) fn version(objects: &Objects) -> Option<String> {
         rendered,
         reported_by_operators(objects),
     ];
-    candidates.into_iter().flatten().find(|version| !version.is_empty())
+    candidates
+        .into_iter()
+        .flatten()
+        .find(|version| !version.is_empty())
 }
 
 /// The release that has rendered the masters' target.
 fn rendered_by(objects: &Objects) -> Option<String> {
     let pool = objects.get::<MachineConfigPool>(&Key::cluster("master"))?;
     let config = objects.get::<MachineConfig>(&Key::cluster(&pool.spec.configuration.name))?;
-    config.annotation(names::RELEASE_IMAGE_VERSION).map(str::to_owned)
+    config
+        .annotation(names::RELEASE_IMAGE_VERSION)
+        .map(str::to_owned)
 }
 
 fn reported_by_operators(objects: &Objects) -> Option<String> {
     let mut operators = objects.list::<ClusterOperator>();
     operators.sort_by_key(|operator| operator.name_str() != "machine-config");
-    operators.iter().find_map(|operator| operator.status.as_ref()?.version("operator").map(str::to_owned))
+    operators.iter().find_map(|operator| {
+        operator
+            .status
+            .as_ref()?
+            .version("operator")
+            .map(str::to_owned)
+    })
 }
 
 /// The release that the cluster has reached or is moving to. A ClusterVersion without a history
@@ -93,7 +130,11 @@ pub(super) fn target(objects: &mut Objects, running: &Release) -> Result<Target,
     }
     let version = running.version();
     let image = running.image();
-    let time = objects.newest_time().unwrap_or_default().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let time = objects
+        .newest_time()
+        .unwrap_or_default()
+        .strftime("%Y-%m-%dT%H:%M:%SZ")
+        .to_string();
     let entry = json!({
         "state": "Completed", "version": version, "image": image, "verified": false,
         "startedTime": time, "completionTime": time,
@@ -104,5 +145,11 @@ pub(super) fn target(objects: &mut Objects, running: &Release) -> Result<Target,
             "observedGeneration": 1, "versionHash": "", "availableUpdates": null,
         });
     }
-    Ok(Target { release: running.clone(), image, verified: false, accepted_risks: String::new(), is_reached: true })
+    Ok(Target {
+        release: running.clone(),
+        image,
+        verified: false,
+        accepted_risks: String::new(),
+        is_reached: true,
+    })
 }

@@ -14,7 +14,9 @@
 use std::sync::Arc;
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
@@ -59,20 +61,41 @@ struct Injector {
 }
 
 pub(super) fn start(context: &Context, relayed_webhooks: bool) {
-    let mut kinds =
-        vec![(Resource::of::<ConfigMap>(), BundleField::Data), (Resource::of::<APIService>(), BundleField::Spec)];
+    let mut kinds = vec![
+        (Resource::of::<ConfigMap>(), BundleField::Data),
+        (Resource::of::<APIService>(), BundleField::Spec),
+    ];
     if !relayed_webhooks {
-        kinds.push((Resource::of::<MutatingWebhookConfiguration>(), BundleField::Webhooks));
-        kinds.push((Resource::of::<ValidatingWebhookConfiguration>(), BundleField::Webhooks));
-        kinds.push((Resource::of::<CustomResourceDefinition>(), BundleField::Conversion));
+        kinds.push((
+            Resource::of::<MutatingWebhookConfiguration>(),
+            BundleField::Webhooks,
+        ));
+        kinds.push((
+            Resource::of::<ValidatingWebhookConfiguration>(),
+            BundleField::Webhooks,
+        ));
+        kinds.push((
+            Resource::of::<CustomResourceDefinition>(),
+            BundleField::Conversion,
+        ));
     }
     let api = super::api(context);
     for (resource, field) in kinds {
         let feed = context.informers().feed(resource.clone());
-        let injector =
-            Arc::new(Injector { context: context.clone(), api: api.clone(), resource, field, queue: Queue::new() });
+        let injector = Arc::new(Injector {
+            context: context.clone(),
+            api: api.clone(),
+            resource,
+            field,
+            queue: Queue::new(),
+        });
         feed.attach(injector.clone());
-        context.spawn(super::NAME, async move { injector.queue.run(super::WORKERS, |key| injector.sync(key)).await });
+        context.spawn(super::NAME, async move {
+            injector
+                .queue
+                .run(super::WORKERS, |key| injector.sync(key))
+                .await
+        });
     }
 }
 
@@ -92,10 +115,17 @@ impl Sink for Injector {
 
 impl Injector {
     async fn sync(&self, key: Key) -> ApiResult {
-        let Some(found) = self.api.get_raw(&self.resource, &key).await? else { return Ok(()) };
-        let Some(patch) = self.patch_for(&found.header()?) else { return Ok(()) };
+        let Some(found) = self.api.get_raw(&self.resource, &key).await? else {
+            return Ok(());
+        };
+        let Some(patch) = self.patch_for(&found.header()?) else {
+            return Ok(());
+        };
         tracing::debug!(resource = %self.resource.plural, object = %key, "injecting a CA bundle");
-        self.api.patch_raw(self.resource.clone(), &key, "", &patch).await.map(drop)
+        self.api
+            .patch_raw(self.resource.clone(), &key, "", &patch)
+            .await
+            .map(drop)
     }
 
     /// The merge patch that gives `object` the bundle that it asks for, unless it has it.
@@ -110,9 +140,8 @@ impl Injector {
             BundleField::Data => data_patch(&found, key, pem),
             BundleField::Webhooks => webhooks_patch(&found, &encoded()),
             BundleField::Conversion => conversion_patch(&found, &encoded()),
-            BundleField::Spec => {
-                (found["spec"]["caBundle"] != encoded()).then(|| json!({"spec": {"caBundle": encoded()}}))
-            }
+            BundleField::Spec => (found["spec"]["caBundle"] != encoded())
+                .then(|| json!({"spec": {"caBundle": encoded()}})),
         }?;
         // A patch replaces whole lists, so it must not overwrite a later change.
         patch["metadata"] = json!({"resourceVersion": object.metadata.resource_version});
@@ -120,13 +149,17 @@ impl Injector {
     }
 
     fn asked_for(&self, object: &Header<'_>) -> Option<Bundle> {
-        let is_true = |key| object.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let is_true = |key| {
+            object
+                .annotation(key)
+                .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        };
         let knows_alpha = matches!(self.field, BundleField::Data | BundleField::Spec);
         if is_true(INJECT) || (knows_alpha && is_true(INJECT_ALPHA)) {
             return Some(Bundle::Service);
         }
-        let wants_trusted =
-            matches!(self.field, BundleField::Data) && object.label(INJECT_TRUSTED).as_deref() == Some("true");
+        let wants_trusted = matches!(self.field, BundleField::Data)
+            && object.label(INJECT_TRUSTED).as_deref() == Some("true");
         wants_trusted.then_some(Bundle::Trusted)
     }
 }
@@ -135,7 +168,10 @@ fn data_patch(config_map: &Value, key: &str, pem: &str) -> Option<Value> {
     if config_map["data"] == json!({key: pem}) {
         return None;
     }
-    let present = config_map["data"].as_object().into_iter().flat_map(Map::keys);
+    let present = config_map["data"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys);
     let mut data: Map<String, Value> = present.map(|other| (other.clone(), Value::Null)).collect();
     data.insert(key.to_owned(), pem.into());
     Some(json!({"data": data}))
@@ -159,5 +195,7 @@ fn webhooks_patch(configuration: &Value, bundle: &Value) -> Option<Value> {
 fn conversion_patch(definition: &Value, bundle: &Value) -> Option<Value> {
     let webhook = &definition["spec"]["conversion"]["webhook"];
     let lacks_it = calls_service(webhook) && webhook["clientConfig"]["caBundle"] != *bundle;
-    lacks_it.then(|| json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": bundle}}}}}))
+    lacks_it.then(
+        || json!({"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": bundle}}}}}),
+    )
 }

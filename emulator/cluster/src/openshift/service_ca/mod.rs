@@ -40,7 +40,11 @@ pub(crate) fn start(context: &Context, relayed_webhooks: bool) {
         name: "openshift-service-ca.crt",
         namespace: None,
         annotations: [(bundles::INJECT.to_owned(), "true".to_owned())].into(),
-        data: [(bundles::SERVICE_KEY.to_owned(), context.service_authority().pem().to_owned())].into(),
+        data: [(
+            bundles::SERVICE_KEY.to_owned(),
+            context.service_authority().pem().to_owned(),
+        )]
+        .into(),
     };
     in_every_namespace.start(context);
 }

@@ -65,7 +65,11 @@ struct Signer {
 }
 
 pub(super) fn start(context: &Context) {
-    let signer = Signer { context: context.clone(), api: super::api(context), renewals: Arc::default() };
+    let signer = Signer {
+        context: context.clone(),
+        api: super::api(context),
+        renewals: Arc::default(),
+    };
     let queue = Queue::new();
 
     let services = queue.clone();
@@ -78,7 +82,9 @@ pub(super) fn start(context: &Context) {
     let renewals = signer.renewals.clone();
     context.informer::<Secret>().on_change(move |old, new| {
         let Some(secret) = new.or(old) else { return };
-        let Some(service) = annotation(&**secret, SERVICE_NAME) else { return };
+        let Some(service) = annotation(&**secret, SERVICE_NAME) else {
+            return;
+        };
         if new.is_none() {
             *renewals.lock().entry(secret.key()).or_default() += 1;
         }
@@ -92,16 +98,30 @@ pub(super) fn start(context: &Context) {
 
 impl Signer {
     async fn sync(&self, key: Key) -> Result<(), Error> {
-        let Some(service) = self.context.informer::<Service>().get(&key) else { return Ok(()) };
-        let Some(secret_name) = annotation(&*service, SECRET_NAME) else { return Ok(()) };
-        let failures: u32 = annotation(&*service, ERROR_COUNT).and_then(|count| count.parse().ok()).unwrap_or(0);
+        let Some(service) = self.context.informer::<Service>().get(&key) else {
+            return Ok(());
+        };
+        let Some(secret_name) = annotation(&*service, SECRET_NAME) else {
+            return Ok(());
+        };
+        let failures: u32 = annotation(&*service, ERROR_COUNT)
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(0);
         if failures >= MAX_FAILURES || service.is_deleting() {
             return Ok(());
         }
         match self.keep_secret(&service, secret_name).await {
             Ok(()) => {
                 let signer = self.context.service_authority().name();
-                self.annotate(&service, &[(SIGNED_BY, Some(signer)), (ERROR, None), (ERROR_COUNT, None)]).await
+                self.annotate(
+                    &service,
+                    &[
+                        (SIGNED_BY, Some(signer)),
+                        (ERROR, None),
+                        (ERROR_COUNT, None),
+                    ],
+                )
+                .await
             }
             // The write brings the Service back into the queue, for the next attempt.
             Err(error) if error.is_lasting() => {
@@ -113,7 +133,11 @@ impl Signer {
                 );
                 let message = error.to_string();
                 let count = (failures + 1).to_string();
-                self.annotate(&service, &[(ERROR, Some(&message)), (ERROR_COUNT, Some(&count))]).await
+                self.annotate(
+                    &service,
+                    &[(ERROR, Some(&message)), (ERROR_COUNT, Some(&count))],
+                )
+                .await
             }
             Err(error) => Err(error),
         }
@@ -133,7 +157,10 @@ impl Signer {
             return Ok(());
         };
         if annotation(&*found, SERVICE_UID) != Some(service.uid_str()) {
-            return Err(Error::ForeignSecret { secret: key, service_uid: service.uid_str().to_owned() });
+            return Err(Error::ForeignSecret {
+                secret: key,
+                service_uid: service.uid_str().to_owned(),
+            });
         }
         let mut wanted = Secret::clone(&found);
         self.fill(&mut wanted, service);
@@ -151,16 +178,33 @@ impl Signer {
     /// Gives `secret` its certificate, its key and its owner.
     fn fill(&self, secret: &mut Secret, service: &Service) {
         let authority = self.context.service_authority();
-        let renewals = self.renewals.lock().get(&secret.key()).copied().unwrap_or(0);
+        let renewals = self
+            .renewals
+            .lock()
+            .get(&secret.key())
+            .copied()
+            .unwrap_or(0);
         let issued = authority.renew(&host_names(service), renewals);
         // The authority's certificate follows the server's, and some clients use the file as their
         // bundle.
         let chain = issued.certificate + authority.pem();
         let data = [("tls.crt", chain), ("tls.key", issued.key)];
-        secret.data = Some(data.map(|(key, pem)| (key.to_owned(), ByteString(pem.into_bytes()))).into());
+        secret.data = Some(
+            data.map(|(key, pem)| (key.to_owned(), ByteString(pem.into_bytes())))
+                .into(),
+        );
 
-        let expiry = PREFIXES.map(|prefix| (format!("{prefix}{EXPIRY}"), format!("{EXPIRY_YEAR}-01-01T00:00:00Z")));
-        secret.metadata.annotations.get_or_insert_default().extend(expiry);
+        let expiry = PREFIXES.map(|prefix| {
+            (
+                format!("{prefix}{EXPIRY}"),
+                format!("{EXPIRY_YEAR}-01-01T00:00:00Z"),
+            )
+        });
+        secret
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .extend(expiry);
         let owners = secret.metadata.owner_references.get_or_insert_default();
         if owners.iter().all(|owner| owner.uid != service.uid_str()) {
             owners.push(OwnerReference {
@@ -172,7 +216,11 @@ impl Signer {
     }
 
     /// Sets annotations under both prefixes, unless they are set already. `None` removes one.
-    async fn annotate(&self, service: &Service, wanted: &[(&str, Option<&str>)]) -> Result<(), Error> {
+    async fn annotate(
+        &self,
+        service: &Service,
+        wanted: &[(&str, Option<&str>)],
+    ) -> Result<(), Error> {
         let mut changes = Map::new();
         for prefix in PREFIXES {
             for (name, value) in wanted {
@@ -192,25 +240,49 @@ impl Signer {
 
 fn annotation<'a>(object: &'a impl Meta, name: &str) -> Option<&'a str> {
     let annotations = object.meta().annotations.as_ref()?;
-    let mut values = PREFIXES.iter().filter_map(|prefix| annotations.get(&format!("{prefix}{name}")));
+    let mut values = PREFIXES
+        .iter()
+        .filter_map(|prefix| annotations.get(&format!("{prefix}{name}")));
     values.find(|value| !value.is_empty()).map(String::as_str)
 }
 
 /// An empty Secret that names its Service, under the prefix that the Service asked with.
 fn new_secret(service: &Service, name: &str) -> Secret {
     let [beta, alpha] = PREFIXES;
-    let prefix = if service.annotation(&format!("{beta}{SECRET_NAME}")).is_some() { beta } else { alpha };
-    let origin = [(SERVICE_NAME, service.name_str()), (SERVICE_UID, service.uid_str())];
+    let prefix = if service
+        .annotation(&format!("{beta}{SECRET_NAME}"))
+        .is_some()
+    {
+        beta
+    } else {
+        alpha
+    };
+    let origin = [
+        (SERVICE_NAME, service.name_str()),
+        (SERVICE_UID, service.uid_str()),
+    ];
     let mut metadata = meta::named(service.namespace_str(), name);
-    metadata.annotations = Some(origin.map(|(key, value)| (format!("{prefix}{key}"), value.to_owned())).into());
-    Secret { metadata, type_: Some("kubernetes.io/tls".to_owned()), ..Secret::default() }
+    metadata.annotations = Some(
+        origin
+            .map(|(key, value)| (format!("{prefix}{key}"), value.to_owned()))
+            .into(),
+    );
+    Secret {
+        metadata,
+        type_: Some("kubernetes.io/tls".to_owned()),
+        ..Secret::default()
+    }
 }
 
 /// The Service's own names and, if it is headless, those of its pods.
 fn host_names(service: &Service) -> Vec<String> {
     let host = format!("{}.{}.svc", service.name_str(), service.namespace_str());
     let mut names = vec![host.clone(), format!("{host}.cluster.local")];
-    if service.spec.as_ref().is_some_and(|spec| spec.cluster_ip.as_deref() == Some("None")) {
+    if service
+        .spec
+        .as_ref()
+        .is_some_and(|spec| spec.cluster_ip.as_deref() == Some("None"))
+    {
         names.extend([format!("*.{host}"), format!("*.{host}.cluster.local")]);
     }
     names
@@ -227,6 +299,9 @@ mod tests {
             host_names(&serde_json::from_value(service).unwrap()).join(" ")
         };
         assert_eq!(names("10.0.0.7"), "db.shop.svc db.shop.svc.cluster.local");
-        assert_eq!(names("None"), "db.shop.svc db.shop.svc.cluster.local *.db.shop.svc *.db.shop.svc.cluster.local");
+        assert_eq!(
+            names("None"),
+            "db.shop.svc db.shop.svc.cluster.local *.db.shop.svc *.db.shop.svc.cluster.local"
+        );
     }
 }

@@ -20,12 +20,18 @@ fn an_annotated_service_gets_a_certificate_and_deleting_that_brings_a_new_key() 
     run("4.20", async |cluster, context| {
         super::start(context, false);
         cluster.create(SERVICE).await;
-        let first = cluster.wait_for("default/web-tls", seconds(1), |_: &Secret| true).await;
+        let first = cluster
+            .wait_for("default/web-tls", seconds(1), |_: &Secret| true)
+            .await;
         let chain = &first.data.as_ref().unwrap()["tls.crt"].0;
         assert!(chain.ends_with(context.service_authority().pem().as_bytes()));
 
         cluster.delete::<Secret>("default/web-tls").await;
-        cluster.wait_for("default/web-tls", seconds(1), |secret| private_key(secret) != private_key(&first)).await;
+        cluster
+            .wait_for("default/web-tls", seconds(1), |secret| {
+                private_key(secret) != private_key(&first)
+            })
+            .await;
     });
 }
 
@@ -37,10 +43,20 @@ fn a_secret_that_belongs_to_someone_else_is_left_alone_and_the_service_says_why(
         cluster.create("{apiVersion: v1, kind: Secret, metadata: {name: web-tls}, stringData: {tls.key: mine}}").await;
         cluster.create(SERVICE).await;
 
-        let service = cluster.wait_for("default/web", seconds(1), |it: &Service| it.annotation(ERROR).is_some()).await;
+        let service = cluster
+            .wait_for("default/web", seconds(1), |it: &Service| {
+                it.annotation(ERROR).is_some()
+            })
+            .await;
         let error = service.annotation(ERROR).unwrap();
-        assert!(error.starts_with("secret default/web-tls does not have corresponding service UID"), "{error}");
-        assert_eq!(private_key(&cluster.get("default/web-tls").await.unwrap()), b"mine");
+        assert!(
+            error.starts_with("secret default/web-tls does not have corresponding service UID"),
+            "{error}"
+        );
+        assert_eq!(
+            private_key(&cluster.get("default/web-tls").await.unwrap()),
+            b"mine"
+        );
     });
 }
 
@@ -53,10 +69,18 @@ fn an_annotated_config_map_gets_the_bundle_and_gets_it_back_after_an_edit() {
         };
         super::start(context, false);
         let metadata = json!({"name": "trust", "annotations": {INJECT: "true"}});
-        cluster.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string()).await;
-        cluster.wait_for("default/trust", seconds(1), has_bundle).await;
+        cluster
+            .create(
+                &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string(),
+            )
+            .await;
+        cluster
+            .wait_for("default/trust", seconds(1), has_bundle)
+            .await;
 
-        cluster.patch::<ConfigMap>("default/trust", json!({"data": {SERVICE_KEY: "edited"}})).await;
+        cluster
+            .patch::<ConfigMap>("default/trust", json!({"data": {SERVICE_KEY: "edited"}}))
+            .await;
         cluster.sleep(seconds(1)).await;
         assert!(has_bundle(&cluster.get("default/trust").await.unwrap()));
     });

@@ -77,7 +77,9 @@ enum Failure {
     Exit(String),
     #[error("Service has no ExecStart= setting. Refusing.")]
     NoCommand,
-    #[error("Service has more than one ExecStart= setting, which is only allowed for Type=oneshot services. Refusing.")]
+    #[error(
+        "Service has more than one ExecStart= setting, which is only allowed for Type=oneshot services. Refusing."
+    )]
     SeveralCommands,
     #[error("it runs {0} in place of its daemon")]
     NoDaemon(String),
@@ -86,8 +88,16 @@ enum Failure {
 }
 /// Starts the enabled units and the kubelet's. A failed unit does not stop the boot.
 pub(super) fn start(system: &mut System, disk: BootDisk<'_>) {
-    let mut boot = Boot { system, disk, tried: BTreeSet::new() };
-    let mut own: Vec<_> = disk.enabled_units.iter().filter(|name| !KUBELET_UNITS.contains(&name.as_str())).collect();
+    let mut boot = Boot {
+        system,
+        disk,
+        tried: BTreeSet::new(),
+    };
+    let mut own: Vec<_> = disk
+        .enabled_units
+        .iter()
+        .filter(|name| !KUBELET_UNITS.contains(&name.as_str()))
+        .collect();
     own.sort_by_cached_key(|name| boot.script_of(&Unit::load(name, disk)));
     for name in own {
         let unit = Unit::load(name, disk);
@@ -102,7 +112,9 @@ pub(super) fn start(system: &mut System, disk: BootDisk<'_>) {
     }
     boot.system.unmodelled_units.sort();
     if disk.disabled_units.contains(KUBELET_UNIT) {
-        boot.system.failed_units.insert(KUBELET_UNIT.to_owned(), "it is disabled".to_owned());
+        boot.system
+            .failed_units
+            .insert(KUBELET_UNIT.to_owned(), "it is disabled".to_owned());
     } else {
         boot.start(KUBELET_UNIT);
     }
@@ -121,7 +133,9 @@ impl Boot<'_> {
         let is_first_try = self.tried.insert(name.to_owned());
         if is_first_try && let Err(cause) = self.attempt(name) {
             tracing::debug!(unit = name, %cause, "a systemd unit failed");
-            self.system.failed_units.insert(name.to_owned(), cause.to_string());
+            self.system
+                .failed_units
+                .insert(name.to_owned(), cause.to_string());
         }
         !self.system.failed_units.contains_key(name)
     }
@@ -166,17 +180,25 @@ impl Boot<'_> {
             required.extend(KUBELET_REQUIRES.map(str::to_owned));
         }
         // A specifier such as `%i` is not expanded.
-        let own = unit.names("Unit", "Requires").filter(|required| !required.contains('%'));
+        let own = unit
+            .names("Unit", "Requires")
+            .filter(|required| !required.contains('%'));
         required.extend(own.map(str::to_owned));
-        let is_required =
-            |other: &&String| Unit::load(other, self.disk).names("Install", "RequiredBy").any(|by| by == name);
+        let is_required = |other: &&String| {
+            Unit::load(other, self.disk)
+                .names("Install", "RequiredBy")
+                .any(|by| by == name)
+        };
         required.extend(self.disk.enabled_units.iter().filter(is_required).cloned());
         required
     }
 
     fn run(&mut self, unit: &Unit, command: &Command<'_>) -> Result<(), Failure> {
         let program = command.program();
-        let is_local = LOCAL_FOLDERS.iter().any(|folder| program.starts_with(folder)) && !program.contains(['%', '$']);
+        let is_local = LOCAL_FOLDERS
+            .iter()
+            .any(|folder| program.starts_with(folder))
+            && !program.contains(['%', '$']);
         match self.file(program) {
             Some(file) if file.mode & 0o111 == 0 => {
                 return Err(Failure::NotExecutable(program.to_owned()));
@@ -198,7 +220,11 @@ impl Boot<'_> {
 
     /// `/usr/local` is a link to `/var/usrlocal`, and a config may write through either.
     fn file(&self, path: &str) -> Option<&File> {
-        self.disk.files.get(path).or_else(|| self.disk.files.get(&path.replacen("/usr/local/", "/var/usrlocal/", 1)))
+        self.disk.files.get(path).or_else(|| {
+            self.disk
+                .files
+                .get(&path.replacen("/usr/local/", "/var/usrlocal/", 1))
+        })
     }
 
     fn script(&self, command: &Command<'_>) -> Option<Script> {
@@ -207,7 +233,9 @@ impl Boot<'_> {
     }
 
     fn script_of(&self, unit: &Unit) -> Option<Script> {
-        unit.commands("ExecStart").iter().find_map(|command| self.script(command))
+        unit.commands("ExecStart")
+            .iter()
+            .find_map(|command| self.script(command))
     }
 }
 
@@ -229,8 +257,11 @@ fn check_daemon(unit: &Unit, commands: &[Command<'_>]) -> Result<(), Failure> {
 /// Whether `unit` is ordered after the unit that it requires, since only then does that one's
 /// failure stop it. A target is ordered so by default.
 fn waits_for(name: &str, unit: &Unit, required: &str, other: &Unit) -> bool {
-    let is_stock_order = name.ends_with(".target") || name == KUBELET_UNIT && KUBELET_REQUIRES.contains(&required);
+    let is_stock_order =
+        name.ends_with(".target") || name == KUBELET_UNIT && KUBELET_REQUIRES.contains(&required);
     is_stock_order
-        || unit.names("Unit", "After").any(|earlier| earlier == required)
+        || unit
+            .names("Unit", "After")
+            .any(|earlier| earlier == required)
         || other.names("Unit", "Before").any(|later| later == name)
 }

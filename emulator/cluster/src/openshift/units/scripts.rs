@@ -22,11 +22,19 @@ pub(super) enum Error {
     #[error("there is no NUMA node {0}")]
     NoSuchNumaNode(usize),
     #[error("NUMA node {node} gave {given} of {wanted} hugepages of {kibibytes} kB")]
-    TooFewPages { node: usize, given: i64, wanted: i64, kibibytes: i64 },
+    TooFewPages {
+        node: usize,
+        given: i64,
+        wanted: i64,
+        kibibytes: i64,
+    },
     #[error("CPU {0} cannot be taken offline")]
     CpuStaysOnline(u32),
     #[error("{slice}: {cause}")]
-    Cpuset { slice: &'static str, cause: BoxError },
+    Cpuset {
+        slice: &'static str,
+        cause: BoxError,
+    },
 }
 
 /// The known scripts, in the order in which they take effect: the cpusets are cut from the CPUs
@@ -62,22 +70,35 @@ fn allocate_hugepages(system: &mut System, unit: &Unit) -> Result<(), Error> {
     let count: i64 = unit.variable("HUGEPAGES_COUNT")?;
     let kibibytes: i64 = unit.variable("HUGEPAGES_SIZE")?;
     let id: usize = unit.variable("NUMA_NODE")?;
-    let size = system.hugepage_sizes().find(|(.., bytes)| bytes >> 10 == kibibytes);
+    let size = system
+        .hugepage_sizes()
+        .find(|(.., bytes)| bytes >> 10 == kibibytes);
     let (size, ..) = size.ok_or(Error::NoSuchPageSize(kibibytes))?;
     let node = system.memory.get_mut(id).ok_or(Error::NoSuchNumaNode(id))?;
     if node.set_pages(size, count) {
         Ok(())
     } else {
-        Err(Error::TooFewPages { node: id, given: node.pages[size], wanted: count, kibibytes })
+        Err(Error::TooFewPages {
+            node: id,
+            given: node.pages[size],
+            wanted: count,
+            kibibytes,
+        })
     }
 }
 
 fn set_cpus_offline(system: &mut System, cpus: &CpuSet) -> Result<(), Error> {
     // CPU 0 has no `online` file on x86, and the script stops at the first CPU that it cannot
     // switch.
-    let stuck = cpus.iter().find(|cpu| *cpu == 0 || !system.online.contains(*cpu));
+    let stuck = cpus
+        .iter()
+        .find(|cpu| *cpu == 0 || !system.online.contains(*cpu));
     let switched: CpuSet = cpus.iter().take_while(|cpu| Some(*cpu) != stuck).collect();
-    let sets = [&mut system.online, &mut system.isolated, &mut system.init_affinity];
+    let sets = [
+        &mut system.online,
+        &mut system.isolated,
+        &mut system.init_affinity,
+    ];
     for set in sets.into_iter().chain(system.cpusets.groups.values_mut()) {
         *set = set.difference(&switched);
     }
@@ -94,7 +115,10 @@ fn configure_cpusets(system: &mut System) -> Result<(), Error> {
         system
             .cpusets
             .write(slice, &system.init_affinity)
-            .map_err(|cause| Error::Cpuset { slice, cause: cause.into() })?;
+            .map_err(|cause| Error::Cpuset {
+                slice,
+                cause: cause.into(),
+            })?;
     }
     system.cpusets.init = "/system.slice".to_owned();
     Ok(())

@@ -145,8 +145,18 @@ mod tests {
 
     #[test]
     fn common_units_and_instances_of_templates_are_stock() {
-        let stock = ["kdump.service", "chronyd.service", "fstrim.timer", "serial-getty@ttyS0.service", "crio.service"];
+        let stock = [
+            "kdump.service",
+            "chronyd.service",
+            "fstrim.timer",
+            "serial-getty@ttyS0.service",
+            "crio.service",
+        ];
         assert!(stock.into_iter().all(is_stock));
-        assert!(!["missing.service", "site@a.service", "kdump-site.service"].into_iter().any(is_stock));
+        assert!(
+            !["missing.service", "site@a.service", "kdump-site.service"]
+                .into_iter()
+                .any(is_stock)
+        );
     }
 }

@@ -37,7 +37,12 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Setting>, SyntaxError> {
     let mut section: Option<&str> = None;
     let mut rest = text;
     while let Some(next) = rest.chars().next() {
-        if rest.bytes().take_while(|byte| !b"\r\n".contains(byte)).nth(LINE_MAX - 1).is_some() {
+        if rest
+            .bytes()
+            .take_while(|byte| !b"\r\n".contains(byte))
+            .nth(LINE_MAX - 1)
+            .is_some()
+        {
             return Err(SyntaxError::LineTooLong);
         }
         match (next, section) {
@@ -49,7 +54,11 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Setting>, SyntaxError> {
             (_, Some(section)) if !next.is_whitespace() => {
                 let key = take_key(&mut rest)?.to_owned();
                 let value = take_continued(&mut rest);
-                settings.push(Setting { section: section.to_owned(), key, value });
+                settings.push(Setting {
+                    section: section.to_owned(),
+                    key,
+                    value,
+                });
             }
             _ => rest = &rest[next.len_utf8()..],
         }
@@ -80,16 +89,23 @@ fn take_continued(rest: &mut &str) -> String {
 /// A section's name may run over several lines, so a missing bracket often shows as garbage after a
 /// later one.
 fn take_section<'a>(rest: &mut &'a str) -> Result<&'a str, SyntaxError> {
-    let (section, after) = rest[1..].split_once(']').ok_or(SyntaxError::UnclosedSection)?;
+    let (section, after) = rest[1..]
+        .split_once(']')
+        .ok_or(SyntaxError::UnclosedSection)?;
     *rest = after;
     match take_line(rest).trim() {
         "" => Ok(section),
-        garbage => Err(SyntaxError::GarbageAfterSection { section: section.to_owned(), garbage: garbage.to_owned() }),
+        garbage => Err(SyntaxError::GarbageAfterSection {
+            section: section.to_owned(),
+            garbage: garbage.to_owned(),
+        }),
     }
 }
 
 fn take_key<'a>(rest: &mut &'a str) -> Result<&'a str, SyntaxError> {
-    let end = rest.find(['=', '\r', '\n']).ok_or(SyntaxError::NoValueAtEnd)?;
+    let end = rest
+        .find(['=', '\r', '\n'])
+        .ok_or(SyntaxError::NoValueAtEnd)?;
     let (key, after) = rest.split_at(end);
     *rest = after.strip_prefix('=').ok_or(SyntaxError::NoValue)?;
     Ok(key.trim())
@@ -103,8 +119,17 @@ mod tests {
     fn comments_continued_lines_and_a_preamble_are_read() {
         let text = "stray\n# [not a section \\\nnor this\n[Service]\r\n; note\n ExecStart = /bin/a \\\n b=c\nEmpty=\n";
         let settings = parse(text).unwrap();
-        let found: Vec<_> = settings.iter().map(|it| (&*it.section, &*it.key, &*it.value)).collect();
-        assert_eq!(found, [("Service", "ExecStart", "/bin/a   b=c"), ("Service", "Empty", "")]);
+        let found: Vec<_> = settings
+            .iter()
+            .map(|it| (&*it.section, &*it.key, &*it.value))
+            .collect();
+        assert_eq!(
+            found,
+            [
+                ("Service", "ExecStart", "/bin/a   b=c"),
+                ("Service", "Empty", "")
+            ]
+        );
     }
 
     #[test]
@@ -112,8 +137,14 @@ mod tests {
         let long = format!("[Unit]\nA={}\n", "a".repeat(LINE_MAX));
         for (text, error) in [
             ("[Unit\nDescription", "unable to find end of section"),
-            ("[Unit] x\n", r#"found garbage after section name Unit: "x""#),
-            ("[Unit]\nDescription\n", "unexpected newline encountered while parsing option name"),
+            (
+                "[Unit] x\n",
+                r#"found garbage after section name Unit: "x""#,
+            ),
+            (
+                "[Unit]\nDescription\n",
+                "unexpected newline encountered while parsing option name",
+            ),
             ("[Unit]\nDescription", "EOF"),
             (&long, "line too long (max 2048 bytes)"),
         ] {

@@ -37,32 +37,48 @@ pub(super) struct Command<'a> {
 
 impl Unit {
     pub fn load(name: &str, disk: BootDisk<'_>) -> Self {
-        let template =
-            name.split_once('@').zip(name.rsplit_once('.')).map(|((stem, _), (_, kind))| format!("{stem}@.{kind}"));
+        let template = name
+            .split_once('@')
+            .zip(name.rsplit_once('.'))
+            .map(|((stem, _), (_, kind))| format!("{stem}@.{kind}"));
         let file_of = |name: &str| disk.files.get(&format!("{UNIT_DIRECTORY}/{name}"));
         let file = file_of(name).or_else(|| file_of(&template?));
         let folder = format!("{UNIT_DIRECTORY}/{name}.d/");
-        let in_folder = disk.files.range(folder.clone()..).take_while(|(path, _)| path.starts_with(&folder));
-        let dropins = in_folder.filter(|(path, _)| path.ends_with(".conf")).map(|(_, file)| file);
+        let in_folder = disk
+            .files
+            .range(folder.clone()..)
+            .take_while(|(path, _)| path.starts_with(&folder));
+        let dropins = in_folder
+            .filter(|(path, _)| path.ends_with(".conf"))
+            .map(|(_, file)| file);
         // The render controller refuses a unit that cannot be parsed. If one reaches a disk anyway,
         // it has no settings.
         let texts = file.into_iter().chain(dropins).map(|file| file.text());
         Self {
             has_file: file.is_some(),
             is_masked: file.is_some_and(|file| file.contents.is_empty()),
-            settings: texts.flat_map(|text| syntax::parse(&text).unwrap_or_default()).collect(),
+            settings: texts
+                .flat_map(|text| syntax::parse(&text).unwrap_or_default())
+                .collect(),
         }
     }
 
     fn assignments(&self, section: &'static str, key: &'static str) -> impl Iterator<Item = &str> {
-        let matching = self.settings.iter().filter(move |setting| setting.section == section && setting.key == key);
+        let matching = self
+            .settings
+            .iter()
+            .filter(move |setting| setting.section == section && setting.key == key);
         matching.map(|setting| setting.value.as_str())
     }
 
     /// The values of a key of `[Service]`. An empty one drops those before it.
     pub fn service(&self, key: &'static str) -> Vec<&str> {
         let values: Vec<_> = self.assignments("Service", key).collect();
-        values.rsplit(|value| value.is_empty()).next().unwrap_or_default().to_vec()
+        values
+            .rsplit(|value| value.is_empty())
+            .next()
+            .unwrap_or_default()
+            .to_vec()
     }
 
     /// Whether a drop-in has dropped the values that the operating system's own file gives to a key
@@ -73,17 +89,23 @@ impl Unit {
 
     /// The units that a key such as `Requires` names.
     pub fn names(&self, section: &'static str, key: &'static str) -> impl Iterator<Item = &str> {
-        self.assignments(section, key).flat_map(str::split_whitespace)
+        self.assignments(section, key)
+            .flat_map(str::split_whitespace)
     }
 
     /// Whether enabling it makes anything start it.
     pub fn is_installable(&self) -> bool {
-        self.names("Install", "WantedBy").chain(self.names("Install", "RequiredBy")).next().is_some()
+        self.names("Install", "WantedBy")
+            .chain(self.names("Install", "RequiredBy"))
+            .next()
+            .is_some()
     }
 
     /// Whether it starts only under a condition, such as that some file exists.
     pub fn is_conditional(&self) -> bool {
-        self.settings.iter().any(|setting| setting.key.starts_with("Condition") || setting.key == "ExecCondition")
+        self.settings
+            .iter()
+            .any(|setting| setting.key.starts_with("Condition") || setting.key == "ExecCondition")
     }
 
     pub fn commands(&self, key: &'static str) -> Vec<Command<'_>> {
@@ -94,15 +116,23 @@ impl Unit {
     pub fn variable<T: std::str::FromStr>(&self, name: &str) -> Result<T, VariableError> {
         let assignments = self.service("Environment").into_iter().flat_map(words);
         let mut values = assignments.filter_map(|word| word.strip_prefix(name)?.strip_prefix('='));
-        let value = values.next_back().ok_or_else(|| VariableError::Unset(name.to_owned()))?;
-        unquoted(value).parse().map_err(|_| VariableError::Invalid { name: name.to_owned(), value: value.to_owned() })
+        let value = values
+            .next_back()
+            .ok_or_else(|| VariableError::Unset(name.to_owned()))?;
+        unquoted(value).parse().map_err(|_| VariableError::Invalid {
+            name: name.to_owned(),
+            value: value.to_owned(),
+        })
     }
 }
 
 impl<'a> Command<'a> {
     fn parse(line: &'a str) -> Self {
         let rest = line.trim_start_matches(['-', '@', ':', '+', '!']);
-        Self { may_fail: line[..line.len() - rest.len()].contains('-'), words: words(rest).collect() }
+        Self {
+            may_fail: line[..line.len() - rest.len()].contains('-'),
+            words: words(rest).collect(),
+        }
     }
 
     pub fn program(&self) -> &'a str {

@@ -38,7 +38,11 @@ const fn until(minor: u32) -> Fact {
 
 /// True of these two minors, and of those between them.
 const fn between(first_minor: u32, last_minor: u32) -> Fact {
-    Fact { first_minor, last_minor, backports: &[] }
+    Fact {
+        first_minor,
+        last_minor,
+        backports: &[],
+    }
 }
 
 impl Fact {
@@ -51,7 +55,10 @@ impl Fact {
 impl Release {
     /// Whether `fact` is true of this release.
     pub(crate) fn is(&self, fact: Fact) -> bool {
-        let is_backported = fact.backports.iter().any(|&(minor, patch)| self.minor == minor && self.patch >= patch);
+        let is_backported = fact
+            .backports
+            .iter()
+            .any(|&(minor, patch)| self.minor == minor && self.patch >= patch);
         is_backported || (fact.first_minor..=fact.last_minor).contains(&self.minor)
     }
 }
@@ -64,7 +71,15 @@ mod tests {
     fn a_backport_starts_at_its_patch_and_stays_in_its_minor() {
         let fact = since(19).backported_to(&[(16, 42)]);
         let is_true_of = |version: &str| version.parse::<Release>().unwrap().is(fact);
-        assert!(["4.16.42", "4.16.50", "4.19.0", "4.20"].into_iter().all(is_true_of));
-        assert!(!["4.15.50", "4.16", "4.16.41", "4.17.50"].into_iter().any(is_true_of));
+        assert!(
+            ["4.16.42", "4.16.50", "4.19.0", "4.20"]
+                .into_iter()
+                .all(is_true_of)
+        );
+        assert!(
+            !["4.15.50", "4.16", "4.16.41", "4.17.50"]
+                .into_iter()
+                .any(is_true_of)
+        );
     }
 }

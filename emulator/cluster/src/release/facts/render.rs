@@ -47,7 +47,8 @@ impl Fact {
     pub const MARKS_OVERRIDDEN_OS_IMAGES: Self = since(12);
     /// A pool is rendered only while its KubeletConfigs and ContainerRuntimeConfigs all have
     /// `Success`. Source: pull request 4727.
-    pub const RENDER_WAITS_FOR_GENERATORS: Self = since(18).backported_to(&[(14, 45), (15, 44), (16, 31), (17, 12)]);
+    pub const RENDER_WAITS_FOR_GENERATORS: Self =
+        since(18).backported_to(&[(14, 45), (15, 44), (16, 31), (17, 12)]);
     /// Of several pools with one name, the bootstrap keeps the user's last. Source: pull
     /// request 5518.
     pub const BOOTSTRAP_KEEPS_ONE_POOL_OF_A_NAME: Self = since(22);
@@ -87,7 +88,8 @@ impl Fact {
     /// Source: `templates/common/_base/files/kubelet-auto-sizing.yaml`.
     pub const RESERVES_CPU_IN_PROPORTION: Self = since(17);
     /// Automatic sizing reserves at least 500 millicores. The source is the same.
-    pub const RESERVES_HALF_A_CPU_AT_LEAST: Self = since(20).backported_to(&[(16, 44), (17, 36), (18, 20), (19, 3)]);
+    pub const RESERVES_HALF_A_CPU_AT_LEAST: Self =
+        since(20).backported_to(&[(16, 44), (17, 36), (18, 20), (19, 3)]);
     /// Automatic sizing is on for workers by default, and reserves less of their first 16 GiB. The
     /// source is the same.
     pub const SIZES_WORKERS_AUTOMATICALLY: Self = since(21);

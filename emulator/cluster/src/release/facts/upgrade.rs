@@ -66,13 +66,41 @@ impl Fact {
 impl Fact {
     /// Each is the name of a gate, and the version of Kubernetes whose removed APIs it is about.
     pub const ADMIN_GATES: [(Self, &'static str, &'static str); 7] = [
-        (only_in(&[(8, 14)]), "ack-4.8-kube-1.22-api-removals-in-4.9", "1.22"),
-        (only_in(&[(11, 6)]), "ack-4.11-kube-1.25-api-removals-in-4.12", "1.25"),
-        (only_in(&[(12, 8)]), "ack-4.12-kube-1.26-api-removals-in-4.13", "1.26"),
-        (only_in(&[(13, 6)]), "ack-4.13-kube-1.27-api-removals-in-4.14", "1.27"),
-        (only_in(&[(15, 17)]), "ack-4.15-kube-1.29-api-removals-in-4.16", "1.29"),
-        (only_in(&[(18, 13)]), "ack-4.18-kube-1.32-api-removals-in-4.19", "1.32"),
-        (only_in(&[(19, 15)]), "ack-4.19-admissionregistration-v1beta1-api-removals-in-4.20", "1.33"),
+        (
+            only_in(&[(8, 14)]),
+            "ack-4.8-kube-1.22-api-removals-in-4.9",
+            "1.22",
+        ),
+        (
+            only_in(&[(11, 6)]),
+            "ack-4.11-kube-1.25-api-removals-in-4.12",
+            "1.25",
+        ),
+        (
+            only_in(&[(12, 8)]),
+            "ack-4.12-kube-1.26-api-removals-in-4.13",
+            "1.26",
+        ),
+        (
+            only_in(&[(13, 6)]),
+            "ack-4.13-kube-1.27-api-removals-in-4.14",
+            "1.27",
+        ),
+        (
+            only_in(&[(15, 17)]),
+            "ack-4.15-kube-1.29-api-removals-in-4.16",
+            "1.29",
+        ),
+        (
+            only_in(&[(18, 13)]),
+            "ack-4.18-kube-1.32-api-removals-in-4.19",
+            "1.32",
+        ),
+        (
+            only_in(&[(19, 15)]),
+            "ack-4.19-admissionregistration-v1beta1-api-removals-in-4.20",
+            "1.33",
+        ),
     ];
 }
 
@@ -87,7 +115,8 @@ impl Fact {
     /// Source: `pkg/payload/task.go`.
     pub const SAYS_NOT_AVAILABLE: Self = since(12);
     /// An operator that takes long to update gives `Failing=Unknown`. Source: `pkg/cvo/status.go`.
-    pub const REPORTS_SLOW_OPERATORS: Self = since(19).backported_to(&[(16, 48), (17, 39), (18, 23)]);
+    pub const REPORTS_SLOW_OPERATORS: Self =
+        since(19).backported_to(&[(16, 48), (17, 39), (18, 23)]);
     /// The capability `Ingress` cannot be left out. Source: `--always-enable-capabilities` in
     /// `install/`.
     pub const ALWAYS_ENABLES_INGRESS: Self = since(16);
@@ -138,7 +167,8 @@ impl Fact {
     pub const FAILS_ON_PAUSED_MASTERS: Self = since(11);
     /// An updating pool does not block an update. Source: `syncUpgradeableStatus` in
     /// `pkg/operator/status.go`.
-    pub const IGNORES_UPDATING_POOLS: Self = since(19).backported_to(&[(16, 51), (17, 34), (18, 17)]);
+    pub const IGNORES_UPDATING_POOLS: Self =
+        since(19).backported_to(&[(16, 51), (17, 34), (18, 17)]);
     /// cgroup v1 blocks an update. The source is the same.
     pub const GATES_ON_CGROUP_V1: Self = between(19, 19).backported_to(&[(18, 6)]);
     /// A node that runs RHEL blocks an update. The source is the same.
@@ -166,7 +196,9 @@ impl Fact {
     /// A pool's `Degraded` repeats the message of its `NodeDegraded`.
     pub const REPEATS_NODE_DEGRADED: Self = since(19);
     /// The quirk `updates-cordoned-nodes` is fixed. Source: pull request 4475.
-    pub const SPARES_CORDONED_NODES: Self = since(17).backported_to(&[(13, 47), (14, 35), (15, 25), (16, 6)]);
+    pub const SPARES_CORDONED_NODES: Self =
+        since(17).backported_to(&[(13, 47), (14, 35), (15, 25), (16, 6)]);
     /// The quirk `no-control-plane-label` is fixed. Source: pull request 5147.
-    pub const ADDS_CONTROL_PLANE_LABEL: Self = since(20).backported_to(&[(16, 52), (17, 43), (18, 26), (19, 4)]);
+    pub const ADDS_CONTROL_PLANE_LABEL: Self =
+        since(20).backported_to(&[(16, 52), (17, 43), (18, 26), (19, 4)]);
 }

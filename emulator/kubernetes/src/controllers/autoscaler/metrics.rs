@@ -13,8 +13,7 @@ use k8s_openapi::api::autoscaling::v2::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 const NOT_FOUND: &str = "the server could not find the requested resource";
-const NO_CUSTOM_API: &str =
-    "unable to fetch metrics from custom metrics API: no custom metrics API (custom.metrics.k8s.io) registered";
+const NO_CUSTOM_API: &str = "unable to fetch metrics from custom metrics API: no custom metrics API (custom.metrics.k8s.io) registered";
 
 pub(super) struct Failure {
     pub reason: &'static str,
@@ -38,13 +37,23 @@ pub(super) fn failure(metric: &MetricSpec, namespace: &str) -> Option<Failure> {
             context: format!("failed to get {} container metric value", source.container),
         }),
         "Pods" => metric.pods.as_ref().map(of_pods),
-        "Object" => metric.object.as_ref().map(|source| of_object(source, namespace)),
-        _ => metric.external.as_ref().map(|source| of_external(source, namespace)),
+        "Object" => metric
+            .object
+            .as_ref()
+            .map(|source| of_object(source, namespace)),
+        _ => metric
+            .external
+            .as_ref()
+            .map(|source| of_external(source, namespace)),
     }
 }
 
 fn no_resource_metric(resource: &str, target: &MetricTarget) -> String {
-    let measure = if target.average_value.is_some() { "usage" } else { "utilization" };
+    let measure = if target.average_value.is_some() {
+        "usage"
+    } else {
+        "utilization"
+    };
     format!(
         "failed to get {resource} {measure}: unable to get metrics for resource {resource}: \
          unable to fetch metrics from resource metrics API: {NOT_FOUND} (get pods.metrics.k8s.io)"
@@ -54,7 +63,10 @@ fn no_resource_metric(resource: &str, target: &MetricTarget) -> String {
 fn of_pods(source: &PodsMetricSource) -> Failure {
     Failure {
         reason: "FailedGetPodsMetric",
-        cause: format!("unable to get metric {}: {NO_CUSTOM_API}", source.metric.name),
+        cause: format!(
+            "unable to get metric {}: {NO_CUSTOM_API}",
+            source.metric.name
+        ),
         context: "failed to get pods metric value".to_owned(),
     }
 }
@@ -68,14 +80,21 @@ fn of_object(source: &ObjectMetricSource, namespace: &str) -> Failure {
     };
     Failure {
         reason: "FailedGetObjectMetric",
-        cause: format!("unable to get metric {name}: {} on {namespace} {}/{NO_CUSTOM_API}", object.kind, object.name),
+        cause: format!(
+            "unable to get metric {name}: {} on {namespace} {}/{NO_CUSTOM_API}",
+            object.kind, object.name
+        ),
         context: format!("failed to get object metric value{step}"),
     }
 }
 
 fn of_external(source: &ExternalMetricSource, namespace: &str) -> Failure {
     let name = &source.metric.name;
-    let selector = source.metric.selector.as_ref().map_or_else(|| "nil".to_owned(), as_go_prints);
+    let selector = source
+        .metric
+        .selector
+        .as_ref()
+        .map_or_else(|| "nil".to_owned(), as_go_prints);
     let step = match source.target.average_value {
         Some(_) => format!("failed to get {name} external metric"),
         None => format!("failed to get external metric {name}"),
@@ -92,10 +111,17 @@ fn of_external(source: &ExternalMetricSource, namespace: &str) -> Failure {
 
 /// The selector as Go's generated `String` method prints it.
 fn as_go_prints(selector: &LabelSelector) -> String {
-    let labels = selector.match_labels.iter().flatten().map(|(key, value)| format!("{key}: {value},"));
+    let labels = selector
+        .match_labels
+        .iter()
+        .flatten()
+        .map(|(key, value)| format!("{key}: {value},"));
     let terms = selector.match_expressions.iter().flatten().map(|term| {
         let values = term.values.as_deref().unwrap_or_default().join(" ");
-        format!("LabelSelectorRequirement{{Key:{},Operator:{},Values:[{values}],}},", term.key, term.operator)
+        format!(
+            "LabelSelectorRequirement{{Key:{},Operator:{},Values:[{values}],}},",
+            term.key, term.operator
+        )
     });
     format!(
         "&LabelSelector{{MatchLabels:map[string]string{{{}}},MatchExpressions:[]LabelSelectorRequirement{{{}}},}}",

@@ -44,31 +44,55 @@ struct Autoscalers {
 
 pub(super) fn start(context: &Context, discovery: &Discovery) {
     let controller = Controller::new(context, "horizontal-pod-autoscaler");
-    let autoscalers = Arc::new(Autoscalers { discovery: discovery.clone(), selectors: Mutex::default() });
+    let autoscalers = Arc::new(Autoscalers {
+        discovery: discovery.clone(),
+        selectors: Mutex::default(),
+    });
     let queue = controller.queue.clone();
     let known = autoscalers.clone();
-    controller.context.informer::<HorizontalPodAutoscaler>().on_change(move |old, new| match (old, new) {
-        (_, Some(autoscaler)) => queue.add_after(autoscaler.key(), PERIOD),
-        (Some(gone), None) => drop(known.selectors.lock().remove(&gone.key())),
-        (None, None) => {}
-    });
+    controller
+        .context
+        .informer::<HorizontalPodAutoscaler>()
+        .on_change(move |old, new| match (old, new) {
+            (_, Some(autoscaler)) => queue.add_after(autoscaler.key(), PERIOD),
+            (Some(gone), None) => drop(known.selectors.lock().remove(&gone.key())),
+            (None, None) => {}
+        });
     controller.run(move |controller, key| sync(controller, autoscalers.clone(), key).boxed());
 }
 
 async fn sync(controller: &Controller, all: Arc<Autoscalers>, key: Key) -> ApiResult {
-    let Some(autoscaler) = controller.cache::<HorizontalPodAutoscaler>().await.get(&key) else { return Ok(()) };
-    let Some(spec) = autoscaler.spec.given() else { return Ok(()) };
+    let Some(autoscaler) = controller
+        .cache::<HorizontalPodAutoscaler>()
+        .await
+        .get(&key)
+    else {
+        return Ok(());
+    };
+    let Some(spec) = autoscaler.spec.given() else {
+        return Ok(());
+    };
     controller.queue.add_after(key, PERIOD);
     let status = autoscaler.status.clone().unwrap_or_default();
-    let mut run = AutoscalerSync { controller, all: &all, autoscaler: &autoscaler, spec, status };
+    let mut run = AutoscalerSync {
+        controller,
+        all: &all,
+        autoscaler: &autoscaler,
+        spec,
+        status,
+    };
     run.reconcile().await;
     if autoscaler.status.as_ref() != Some(&run.status) {
-        let updated =
-            HorizontalPodAutoscaler { status: Some(run.status), ..HorizontalPodAutoscaler::clone(&autoscaler) };
+        let updated = HorizontalPodAutoscaler {
+            status: Some(run.status),
+            ..HorizontalPodAutoscaler::clone(&autoscaler)
+        };
         // A failed write is left to the next sync. An earlier retry would repeat this sync's
         // events.
         if let Err(error) = controller.api.update_status(&updated).await {
-            controller.recorder.warning(&*autoscaler, "FailedUpdateStatus", error.message());
+            controller
+                .recorder
+                .warning(&*autoscaler, "FailedUpdateStatus", error.message());
         }
     }
     Ok(())
@@ -88,10 +112,17 @@ impl AutoscalerSync<'_> {
         let reference = &self.spec.scale_target_ref;
         let group = discovery::group_of(reference.api_version.as_deref().unwrap_or_default());
         let Some(kind) = self.all.discovery.kind_named(group, &reference.kind) else {
-            return self.miss_target(&format!("no matches for kind {:?} in group {group:?}", reference.kind));
+            return self.miss_target(&format!(
+                "no matches for kind {:?} in group {group:?}",
+                reference.kind
+            ));
         };
         let target = Key::new(self.autoscaler.namespace_str(), &reference.name);
-        let scale = self.controller.api.get_subresource(&kind.resource, &target, "scale").await;
+        let scale = self
+            .controller
+            .api
+            .get_subresource(&kind.resource, &target, "scale")
+            .await;
         let scale: Scale = match scale.and_then(|scale| scale.parse()) {
             Ok(scale) => scale,
             Err(error) => return self.miss_target(&error.message()),
@@ -99,7 +130,11 @@ impl AutoscalerSync<'_> {
         let message = "the HPA controller was able to get the target's current scale";
         self.set_condition(ABLE_TO_SCALE, "True", "SucceededGetScale", message);
 
-        let current = scale.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or_default();
+        let current = scale
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.replicas)
+            .unwrap_or_default();
         let least = self.spec.min_replicas.unwrap_or(1);
         self.status.current_replicas = nonzero(current);
         self.status.current_metrics = None;
@@ -108,11 +143,22 @@ impl AutoscalerSync<'_> {
             self.set_condition(SCALING_ACTIVE, "False", "ScalingDisabled", message);
             self.status.desired_replicas = 0;
         } else if current > self.spec.max_replicas {
-            self.rescale(&kind.resource, &scale, self.spec.max_replicas, "above Spec.MaxReplicas").await;
+            self.rescale(
+                &kind.resource,
+                &scale,
+                self.spec.max_replicas,
+                "above Spec.MaxReplicas",
+            )
+            .await;
         } else if current < least {
-            self.rescale(&kind.resource, &scale, least, "below Spec.MinReplicas").await;
+            self.rescale(&kind.resource, &scale, least, "below Spec.MinReplicas")
+                .await;
         } else {
-            let selector = scale.status.as_ref().and_then(|status| status.selector.as_deref()).unwrap_or_default();
+            let selector = scale
+                .status
+                .as_ref()
+                .and_then(|status| status.selector.as_deref())
+                .unwrap_or_default();
             let cause = match self.check_selector(selector) {
                 Some(problem) => problem,
                 None => self.miss_metrics(),
@@ -122,12 +168,15 @@ impl AutoscalerSync<'_> {
     }
 
     fn warn(&self, reason: &str, message: &str) {
-        self.controller.recorder.warning(self.autoscaler, reason, message);
+        self.controller
+            .recorder
+            .warning(self.autoscaler, reason, message);
     }
 
     fn miss_target(&mut self, cause: &str) {
         self.warn("FailedGetScale", cause);
-        let message = format!("the HPA controller was unable to get the target's current scale: {cause}");
+        let message =
+            format!("the HPA controller was unable to get the target's current scale: {cause}");
         self.set_condition(ABLE_TO_SCALE, "False", "FailedGetScale", &message);
     }
 
@@ -135,19 +184,29 @@ impl AutoscalerSync<'_> {
         tracing::debug!(autoscaler = %self.autoscaler.key(), replicas, "scaling the target, as its replicas are {why}");
         let change = format!("New size: {replicas}; reason: Current number of replicas {why}");
         let version = &scale.metadata.resource_version;
-        let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
-        match self.controller.api.patch_raw(resource.clone(), &scale.key(), "scale", &patch).await {
+        let patch =
+            json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
+        match self
+            .controller
+            .api
+            .patch_raw(resource.clone(), &scale.key(), "scale", &patch)
+            .await
+        {
             Ok(_) => {
-                let message = format!("the HPA controller was able to update the target scale to {replicas}");
+                let message =
+                    format!("the HPA controller was able to update the target scale to {replicas}");
                 self.set_condition(ABLE_TO_SCALE, "True", "SucceededRescale", &message);
-                self.controller.recorder.normal(self.autoscaler, "SuccessfulRescale", change);
+                self.controller
+                    .recorder
+                    .normal(self.autoscaler, "SuccessfulRescale", change);
                 self.status.desired_replicas = replicas;
                 self.status.last_scale_time = Some(meta::time(self.controller.now()));
             }
             Err(error) => {
                 let cause = error.message();
                 self.warn("FailedRescale", &format!("{change}; error: {cause}"));
-                let message = format!("the HPA controller was unable to update the target scale: {cause}");
+                let message =
+                    format!("the HPA controller was unable to update the target scale: {cause}");
                 self.set_condition(ABLE_TO_SCALE, "False", "FailedUpdateScale", &message);
             }
         }
@@ -166,7 +225,10 @@ impl AutoscalerSync<'_> {
         if rivals.len() < 2 {
             return None;
         }
-        let cause = format!("pods by selector {text} are controlled by multiple HPAs: [{}]", rivals.join(" "));
+        let cause = format!(
+            "pods by selector {text} are controlled by multiple HPAs: [{}]",
+            rivals.join(" ")
+        );
         self.warn("AmbiguousSelector", &cause);
         self.set_condition(SCALING_ACTIVE, "False", "AmbiguousSelector", &cause);
         Some(cause)
@@ -180,7 +242,10 @@ impl AutoscalerSync<'_> {
         let mut selectors = self.all.selectors.lock();
         selectors.insert(self.autoscaler.key(), selector);
         let acting = selectors.iter().filter(|(key, selector)| {
-            key.namespace() == namespace && pods.iter().any(|pod| labels::matches(selector, pod.label_map()))
+            key.namespace() == namespace
+                && pods
+                    .iter()
+                    .any(|pod| labels::matches(selector, pod.label_map()))
         });
         acting.map(|(key, _)| key.to_string()).collect()
     }
@@ -189,19 +254,33 @@ impl AutoscalerSync<'_> {
     fn miss_metrics(&mut self) -> String {
         let wanted = self.spec.metrics.as_deref().unwrap_or_default();
         let namespace = self.autoscaler.namespace_str();
-        let failures: Vec<_> = wanted.iter().filter_map(|metric| metrics::failure(metric, namespace)).collect();
+        let failures: Vec<_> = wanted
+            .iter()
+            .filter_map(|metric| metrics::failure(metric, namespace))
+            .collect();
         for failure in &failures {
             self.warn(failure.reason, &failure.cause);
         }
         self.status.current_metrics = Some(vec![MetricStatus::default(); wanted.len()]);
-        let Some(first) = failures.first() else { return "no metrics are given".to_owned() };
-        let message = format!("the HPA was unable to compute the replica count: {}", first.cause);
+        let Some(first) = failures.first() else {
+            return "no metrics are given".to_owned();
+        };
+        let message = format!(
+            "the HPA was unable to compute the replica count: {}",
+            first.cause
+        );
         self.set_condition(SCALING_ACTIVE, "False", first.reason, &message);
         let invalid = format!("{} invalid out of {}", failures.len(), wanted.len());
-        format!("invalid metrics ({invalid}), first error is: {}: {}", first.context, first.cause)
+        format!(
+            "invalid metrics ({invalid}), first error is: {}: {}",
+            first.context, first.cause
+        )
     }
 
-    #[allow(clippy::needless_update, reason = "later versions of k8s-openapi have more fields")]
+    #[allow(
+        clippy::needless_update,
+        reason = "later versions of k8s-openapi have more fields"
+    )]
     fn set_condition(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
         let unchanged = conditions::with_status(&self.status.conditions, kind, status);
         let since = unchanged.and_then(|old| old.last_transition_time.clone());

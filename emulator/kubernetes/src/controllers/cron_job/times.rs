@@ -22,14 +22,27 @@ pub(super) struct Times {
 impl Times {
     /// Looks at the times after `since`. Gives nothing for a schedule that never fires, such as one
     /// for 30 February.
-    pub fn between(schedule: &Schedule, zone: &TimeZone, since: Timestamp, now: Timestamp) -> Option<Self> {
+    pub fn between(
+        schedule: &Schedule,
+        zone: &TimeZone,
+        since: Timestamp,
+        now: Timestamp,
+    ) -> Option<Self> {
         let first = schedule.next_after(since, zone)?;
         if first > now {
-            return Some(Self { due: None, has_missed_many: false, next: Some(first) });
+            return Some(Self {
+                due: None,
+                has_missed_many: false,
+                next: Some(first),
+            });
         }
         // Years may have passed, so the first interval gives an estimate of how many times can be
         // leapt over.
-        let interval = schedule.next_after(first, zone)?.duration_since(first).as_secs().max(1);
+        let interval = schedule
+            .next_after(first, zone)?
+            .duration_since(first)
+            .as_secs()
+            .max(1);
         let missed = now.duration_since(first).as_secs() / interval + 1;
         let leap = SignedDuration::from_secs((missed - 2).max(0) * interval);
         let mut due = leap.is_zero().then_some(first);
@@ -38,7 +51,11 @@ impl Times {
             due = Some(passed);
             next = schedule.next_after(passed, zone);
         }
-        Some(Self { due, has_missed_many: due.is_some() && missed > MANY, next })
+        Some(Self {
+            due,
+            has_missed_many: due.is_some() && missed > MANY,
+            next,
+        })
     }
 }
 
@@ -51,7 +68,12 @@ mod tests {
     }
 
     fn times(schedule: &str, since: &str, now: &str) -> Option<Times> {
-        Times::between(&Schedule::parse(schedule).unwrap(), &TimeZone::UTC, at(since), at(now))
+        Times::between(
+            &Schedule::parse(schedule).unwrap(),
+            &TimeZone::UTC,
+            at(since),
+            at(now),
+        )
     }
 
     #[test]
@@ -63,7 +85,11 @@ mod tests {
             ("05T04:30", Some("05T04:00"), false, "05T05:00"),
             ("05T05:30", Some("05T05:00"), true, "05T06:00"),
         ] {
-            let expected = Times { due: due.map(at), has_missed_many, next: Some(at(next)) };
+            let expected = Times {
+                due: due.map(at),
+                has_missed_many,
+                next: Some(at(next)),
+            };
             assert_eq!(times("@hourly", "01T00:00", now), Some(expected), "{now}");
         }
     }

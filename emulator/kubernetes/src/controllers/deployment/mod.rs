@@ -17,7 +17,9 @@ mod status;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStatus, ReplicaSet, ReplicaSetSpec};
+use k8s_openapi::api::apps::v1::{
+    Deployment, DeploymentSpec, DeploymentStatus, ReplicaSet, ReplicaSetSpec,
+};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
@@ -42,7 +44,9 @@ const MOST: &str = "deployment.kubernetes.io/max-replicas";
 
 impl Workload for Deployment {
     fn selects(&self, labels: &Labels) -> bool {
-        self.spec.given().is_some_and(|spec| labels::matches(&spec.selector, labels))
+        self.spec
+            .given()
+            .is_some_and(|spec| labels::matches(&spec.selector, labels))
     }
 }
 
@@ -57,8 +61,12 @@ pub(super) fn start(context: &Context) {
         if new.is_some_and(|new| !new.has_ended()) {
             return;
         }
-        let Some(owner) = meta::controller(&pod.metadata) else { return };
-        let Some(set) = sets.get(&Key::new(pod.namespace_str(), &owner.name)) else { return };
+        let Some(owner) = meta::controller(&pod.metadata) else {
+            return;
+        };
+        let Some(set) = sets.get(&Key::new(pod.namespace_str(), &owner.name)) else {
+            return;
+        };
         if size(&set).wanted == 0
             && let Some(owner) = meta::controller(&set.metadata)
         {
@@ -72,7 +80,11 @@ fn size(set: &ReplicaSet) -> Size {
     Size {
         wanted: set.spec.given().and_then(|spec| spec.replicas).unwrap_or(1),
         present: set.status.as_ref().map_or(0, |status| status.replicas),
-        available: set.status.as_ref().and_then(|status| status.available_replicas).unwrap_or_default(),
+        available: set
+            .status
+            .as_ref()
+            .and_then(|status| status.available_replicas)
+            .unwrap_or_default(),
     }
 }
 
@@ -121,13 +133,24 @@ struct Rollout<'a> {
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
-    let Some(deployment) = controller.cache::<Deployment>().await.get(&key) else { return Ok(()) };
-    let Some(spec) = deployment.spec.given() else { return Ok(()) };
+    let Some(deployment) = controller.cache::<Deployment>().await.get(&key) else {
+        return Ok(());
+    };
+    let Some(spec) = deployment.spec.given() else {
+        return Ok(());
+    };
     let mut old = controller.claim::<_, ReplicaSet>(&*deployment).await?;
     old.sort_by_key(|set| (set.created(), revision(set)));
     let position = old.iter().position(|set| has_template(set, &spec.template));
     let new = position.map(|position| old.remove(position));
-    let mut rollout = Rollout { controller, deployment: &deployment, spec, limits: Limits::of(spec), new, old };
+    let mut rollout = Rollout {
+        controller,
+        deployment: &deployment,
+        spec,
+        limits: Limits::of(spec),
+        new,
+        old,
+    };
 
     let is_paused = spec.paused == Some(true);
     let mut has_created = false;
@@ -167,11 +190,18 @@ impl Rollout<'_> {
         if deployment.status.as_ref() == Some(&status) && !has_new_revision {
             return Ok(());
         }
-        let mut updated = Deployment { status: Some(status), ..deployment.clone() };
+        let mut updated = Deployment {
+            status: Some(status),
+            ..deployment.clone()
+        };
         // A Deployment's annotations can be written through its status, which leaves its generation
         // alone.
         if let Some(revision) = revision {
-            updated.metadata.annotations.get_or_insert_default().insert(REVISION.to_owned(), revision.to_owned());
+            updated
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(REVISION.to_owned(), revision.to_owned());
         }
         self.controller.api.update_status(&updated).await.map(drop)
     }
@@ -182,14 +212,21 @@ impl Rollout<'_> {
         let old: Vec<_> = self.old.iter().map(|set| size(set)).collect();
         // Without a size, the new ReplicaSet stays as it is, or is not made yet.
         let (new_size, old_sizes) = if self.limits.recreate {
-            let new_size = if self.has_old_pods() { None } else { Some(self.limits.replicas) };
+            let new_size = if self.has_old_pods() {
+                None
+            } else {
+                Some(self.limits.replicas)
+            };
             (new_size, vec![0; old.len()])
         } else {
             let (new_size, old_sizes) = self.limits.roll(new, &old);
             (Some(new_size), old_sizes)
         };
         if let Some(set) = self.new.clone() {
-            self.new = Some(self.resize(&set, new_size.unwrap_or(new.wanted), true).await?);
+            self.new = Some(
+                self.resize(&set, new_size.unwrap_or(new.wanted), true)
+                    .await?,
+            );
         } else if let Some(replicas) = new_size {
             self.new = Some(self.create(replicas).await?);
         }
@@ -204,21 +241,36 @@ impl Rollout<'_> {
     /// Whether an old ReplicaSet still wants a pod, or has one that has not ended.
     fn has_old_pods(&self) -> bool {
         let pods = self.controller.pods.by_controller();
-        self.old.iter().any(|set| size(set).wanted > 0 || pods.get(set.uid_str()).iter().any(|pod| !pod.has_ended()))
+        self.old.iter().any(|set| {
+            size(set).wanted > 0 || pods.get(set.uid_str()).iter().any(|pod| !pod.has_ended())
+        })
     }
 
     /// Shares a changed replica count among the ReplicaSets that have pods, without moving the
     /// rollout on.
     async fn rescale(&mut self) -> ApiResult {
-        let mut sets: Vec<_> = self.all().filter(|set| size(set).wanted > 0).cloned().collect();
+        let mut sets: Vec<_> = self
+            .all()
+            .filter(|set| size(set).wanted > 0)
+            .cloned()
+            .collect();
         if sets.is_empty() {
             sets.extend(self.all().last().cloned());
         }
-        let sizes =
-            self.limits.share(&sets.iter().map(|set| (size(set).wanted, number(set, MOST))).collect::<Vec<_>>());
+        let sizes = self.limits.share(
+            &sets
+                .iter()
+                .map(|set| (size(set).wanted, number(set, MOST)))
+                .collect::<Vec<_>>(),
+        );
         for (set, replicas) in sets.iter().zip(sizes) {
             let resized = self.resize(set, replicas, false).await?;
-            if let Some(known) = self.old.iter_mut().chain(&mut self.new).find(|known| Arc::ptr_eq(known, set)) {
+            if let Some(known) = self
+                .old
+                .iter_mut()
+                .chain(&mut self.new)
+                .find(|known| Arc::ptr_eq(known, set))
+            {
                 *known = resized;
             }
         }
@@ -226,18 +278,31 @@ impl Rollout<'_> {
     }
 
     fn next_revision(&self) -> i64 {
-        self.old.iter().filter_map(|set| revision(set)).max().unwrap_or_default().saturating_add(1)
+        self.old
+            .iter()
+            .filter_map(|set| revision(set))
+            .max()
+            .unwrap_or_default()
+            .saturating_add(1)
     }
 
     /// The annotations that a ReplicaSet should have. The new one also takes the Deployment's own,
     /// and a revision.
     fn annotations(&self, set: Option<&ReplicaSet>, replicas: i32, is_new: bool) -> Labels {
-        let mut annotations = set.and_then(|set| set.metadata.annotations.clone()).unwrap_or_default();
+        let mut annotations = set
+            .and_then(|set| set.metadata.annotations.clone())
+            .unwrap_or_default();
         if is_new {
-            let own = self.deployment.metadata.annotations.iter().flatten().filter(|(key, _)| {
-                !key.starts_with("deployment.kubernetes.io/")
-                    && *key != "kubectl.kubernetes.io/last-applied-configuration"
-            });
+            let own = self
+                .deployment
+                .metadata
+                .annotations
+                .iter()
+                .flatten()
+                .filter(|(key, _)| {
+                    !key.starts_with("deployment.kubernetes.io/")
+                        && *key != "kubectl.kubernetes.io/last-applied-configuration"
+                });
             annotations.extend(own.map(|(key, value)| (key.clone(), value.clone())));
             let next = self.next_revision();
             let earlier = set.and_then(revision);
@@ -245,7 +310,10 @@ impl Rollout<'_> {
                 let history = annotations.entry(HISTORY.to_owned()).or_default();
                 *history = extended_history(history, earlier);
             }
-            annotations.insert(REVISION.to_owned(), next.max(earlier.unwrap_or_default()).to_string());
+            annotations.insert(
+                REVISION.to_owned(),
+                next.max(earlier.unwrap_or_default()).to_string(),
+            );
         }
         // A ReplicaSet that was adopted gets these only when it is first scaled.
         if set.is_none_or(|set| size(set).wanted != replicas || set.annotation(DESIRED).is_some()) {
@@ -257,7 +325,12 @@ impl Rollout<'_> {
 
     /// Brings a ReplicaSet's replicas and annotations up to date, and gives it as it is then
     /// stored.
-    async fn resize(&self, set: &Arc<ReplicaSet>, replicas: i32, is_new: bool) -> ApiResult<Arc<ReplicaSet>> {
+    async fn resize(
+        &self,
+        set: &Arc<ReplicaSet>,
+        replicas: i32,
+        is_new: bool,
+    ) -> ApiResult<Arc<ReplicaSet>> {
         let mut updated = ReplicaSet::clone(set);
         updated.metadata.annotations =
             Some(self.annotations(Some(set), replicas, is_new)).filter(|all| !all.is_empty());
@@ -280,18 +353,31 @@ impl Rollout<'_> {
     async fn create(&self, replicas: i32) -> ApiResult<Arc<ReplicaSet>> {
         let controller = self.controller;
         let deployment = self.deployment;
-        let collisions = deployment.status.as_ref().and_then(|status| status.collision_count);
+        let collisions = deployment
+            .status
+            .as_ref()
+            .and_then(|status| status.collision_count);
         let hash = history::hash(&self.spec.template, collisions);
         let mut template = self.spec.template.clone();
         let mut selector = self.spec.selector.clone();
-        let labels = template.metadata.get_or_insert_default().labels.get_or_insert_default();
+        let labels = template
+            .metadata
+            .get_or_insert_default()
+            .labels
+            .get_or_insert_default();
         labels.insert(HASH_LABEL.to_owned(), hash.clone());
-        selector.match_labels.get_or_insert_default().insert(HASH_LABEL.to_owned(), hash.clone());
+        selector
+            .match_labels
+            .get_or_insert_default()
+            .insert(HASH_LABEL.to_owned(), hash.clone());
         let metadata = ObjectMeta {
             labels: Some(labels.clone()),
             annotations: Some(self.annotations(None, replicas, true)),
             owner_references: Some(vec![meta::controller_reference(deployment)]),
-            ..meta::named(deployment.namespace_str(), &history::revision_name(deployment.name_str(), &hash))
+            ..meta::named(
+                deployment.namespace_str(),
+                &history::revision_name(deployment.name_str(), &hash),
+            )
         };
         let spec = ReplicaSetSpec {
             replicas: Some(replicas),
@@ -299,7 +385,11 @@ impl Rollout<'_> {
             selector,
             template: Some(template),
         };
-        let set = ReplicaSet { metadata, spec: Optional::of(spec), status: None };
+        let set = ReplicaSet {
+            metadata,
+            spec: Optional::of(spec),
+            status: None,
+        };
         match controller.api.create(&set).await {
             Ok(created) => {
                 tracing::debug!(deployment = %deployment.key(), replica_set = set.name_str(), "created a replica set for the present template");
@@ -310,15 +400,27 @@ impl Rollout<'_> {
                 // If the ReplicaSet of that name is this Deployment's own, only the answer to an
                 // earlier try was lost.
                 let holder = controller.api.get::<ReplicaSet>(&set.key()).await?;
-                if holder.is_some_and(|holder| holder.metadata.owner_references != set.metadata.owner_references) {
-                    let patch = json!({"status": {"collisionCount": collisions.unwrap_or_default() + 1}});
-                    controller.api.patch_status::<Deployment>(&deployment.key(), &patch).await?;
+                if holder.is_some_and(|holder| {
+                    holder.metadata.owner_references != set.metadata.owner_references
+                }) {
+                    let patch =
+                        json!({"status": {"collisionCount": collisions.unwrap_or_default() + 1}});
+                    controller
+                        .api
+                        .patch_status::<Deployment>(&deployment.key(), &patch)
+                        .await?;
                 }
                 Err(error)
             }
             Err(error) => {
-                let message = format!("Failed to create new replica set \"{}\": {}", set.name_str(), error.message());
-                controller.recorder.warning(deployment, "ReplicaSetCreateError", message);
+                let message = format!(
+                    "Failed to create new replica set \"{}\": {}",
+                    set.name_str(),
+                    error.message()
+                );
+                controller
+                    .recorder
+                    .warning(deployment, "ReplicaSetCreateError", message);
                 Err(error)
             }
         }
@@ -327,9 +429,13 @@ impl Rollout<'_> {
     fn announce(&self, set: &str, from: i32, to: i32) {
         if from != to {
             tracing::debug!(deployment = %self.deployment.key(), replica_set = set, from, to, "scaled a replica set");
-            let message =
-                format!("Scaled {} replica set {set} from {from} to {to}", if to > from { "up" } else { "down" });
-            self.controller.recorder.normal(self.deployment, "ScalingReplicaSet", message);
+            let message = format!(
+                "Scaled {} replica set {set} from {from} to {to}",
+                if to > from { "up" } else { "down" }
+            );
+            self.controller
+                .recorder
+                .normal(self.deployment, "ScalingReplicaSet", message);
         }
     }
 
@@ -337,11 +443,24 @@ impl Rollout<'_> {
     async fn trim_history(&self) -> ApiResult {
         let mut history: Vec<_> = self.old.iter().filter(|set| !set.is_deleting()).collect();
         history.sort_by_key(|set| revision(set));
-        let limit = self.spec.revision_history_limit.unwrap_or(10).try_into().unwrap_or(0);
+        let limit = self
+            .spec
+            .revision_history_limit
+            .unwrap_or(10)
+            .try_into()
+            .unwrap_or(0);
         for set in &history[..history.len().saturating_sub(limit)] {
-            if size(set).wanted == 0 && set.status.as_ref().is_none_or(|status| status.replicas == 0) {
+            if size(set).wanted == 0
+                && set
+                    .status
+                    .as_ref()
+                    .is_none_or(|status| status.replicas == 0)
+            {
                 tracing::debug!(deployment = %self.deployment.key(), replica_set = set.name_str(), "deleting an old replica set, as the history is full");
-                self.controller.api.delete::<ReplicaSet>(&set.key(), Deletion::of(&***set)).await?;
+                self.controller
+                    .api
+                    .delete::<ReplicaSet>(&set.key(), Deletion::of(&***set))
+                    .await?;
             }
         }
         Ok(())

@@ -32,29 +32,57 @@ pub(super) struct Limits {
 impl Limits {
     pub fn of(spec: &DeploymentSpec) -> Self {
         let replicas = spec.replicas.unwrap_or(1);
-        let Some(rolling) = spec.strategy.as_ref().and_then(|strategy| strategy.rolling_update.as_ref()) else {
-            return Self { replicas, recreate: true, surge: 0, unavailable: 0 };
+        let Some(rolling) = spec
+            .strategy
+            .as_ref()
+            .and_then(|strategy| strategy.rolling_update.as_ref())
+        else {
+            return Self {
+                replicas,
+                recreate: true,
+                surge: 0,
+                unavailable: 0,
+            };
         };
-        let surge = rolling.max_surge.as_ref().map_or(0, |surge| scaled(surge, replicas, Round::Up));
-        let mut unavailable = rolling.max_unavailable.as_ref().map_or(0, |most| scaled(most, replicas, Round::Down));
+        let surge = rolling
+            .max_surge
+            .as_ref()
+            .map_or(0, |surge| scaled(surge, replicas, Round::Up));
+        let mut unavailable = rolling
+            .max_unavailable
+            .as_ref()
+            .map_or(0, |most| scaled(most, replicas, Round::Down));
         // With both rounded to zero, no step could be taken.
         if surge == 0 {
             unavailable = unavailable.max(1);
         }
-        Self { replicas, recreate: false, surge, unavailable: unavailable.min(replicas) }
+        Self {
+            replicas,
+            recreate: false,
+            surge,
+            unavailable: unavailable.min(replicas),
+        }
     }
 
     /// The most replicas that all ReplicaSets may have together.
     pub fn most(&self) -> i32 {
-        if self.replicas == 0 { 0 } else { self.replicas.saturating_add(self.surge) }
+        if self.replicas == 0 {
+            0
+        } else {
+            self.replicas.saturating_add(self.surge)
+        }
     }
 
     /// One step of a rolling update: the new ReplicaSet grows if it can, and otherwise the old ones
     /// shrink.
     pub fn roll(&self, new: Size, old: &[Size]) -> (i32, Vec<i32>) {
         let mut sizes: Vec<_> = old.iter().map(|size| size.wanted).collect();
-        let old_total = sizes.iter().fold(0, |sum: i32, size| sum.saturating_add(*size));
-        let occupied = old.iter().fold(0, |sum: i32, size| sum.saturating_add(size.wanted.max(size.present)));
+        let old_total = sizes
+            .iter()
+            .fold(0, |sum: i32, size| sum.saturating_add(*size));
+        let occupied = old.iter().fold(0, |sum: i32, size| {
+            sum.saturating_add(size.wanted.max(size.present))
+        });
         let grown = (self.most() - occupied).max(new.wanted).min(self.replicas);
         if grown != new.wanted {
             return (grown, sizes);
@@ -70,7 +98,11 @@ impl Limits {
                 allowance -= cut;
             }
             // Then available ones go, as far as enough stay available.
-            let available = old.iter().chain([&new]).map(|size| size.available.min(size.wanted)).sum::<i32>();
+            let available = old
+                .iter()
+                .chain([&new])
+                .map(|size| size.available.min(size.wanted))
+                .sum::<i32>();
             let mut spare = (available - floor).max(0);
             for size in &mut sizes {
                 let cut = spare.min(*size);
@@ -131,7 +163,12 @@ mod tests {
 
     #[test]
     fn scaling_in_the_middle_of_a_rollout_keeps_the_proportions() {
-        let limits = Limits { replicas: 15, recreate: false, surge: 3, unavailable: 2 };
+        let limits = Limits {
+            replicas: 15,
+            recreate: false,
+            surge: 3,
+            unavailable: 2,
+        };
         assert_eq!(limits.share(&[(8, Some(13)), (5, Some(13))]), [11, 7]);
     }
 }

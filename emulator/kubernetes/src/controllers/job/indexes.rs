@@ -30,7 +30,10 @@ const PREFIX_LENGTH: usize = 58;
 
 /// The index of a pod, if it is one that the Job has.
 pub(super) fn index(spec: &JobSpec, pod: &Pod) -> Option<i32> {
-    pod.annotation(INDEX)?.parse().ok().filter(|index| (0..spec.completions.unwrap_or_default()).contains(index))
+    pod.annotation(INDEX)?
+        .parse()
+        .ok()
+        .filter(|index| (0..spec.completions.unwrap_or_default()).contains(index))
 }
 
 /// Takes out of `active` the pods that have no valid index, or the index of a better pod.
@@ -65,7 +68,11 @@ impl Retry {
     fn after(pod: &Arc<Pod>, is_ignored: bool) -> Self {
         // A count that is missing, or that somebody has overwritten with no number, starts again
         // from 0.
-        let earlier = |key| pod.annotation(key).and_then(|text| text.parse::<u32>().ok()).unwrap_or(0);
+        let earlier = |key| {
+            pod.annotation(key)
+                .and_then(|text| text.parse::<u32>().ok())
+                .unwrap_or(0)
+        };
         Self {
             pod: pod.clone(),
             failures: earlier(FAILURES).saturating_add((!is_ignored).into()),
@@ -112,23 +119,38 @@ impl Indexes {
             }
         }
         // An index that has an active pod is being retried already.
-        for index in pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| index(spec, pod)) {
+        for index in pods
+            .iter()
+            .filter(|pod| pod.is_active())
+            .filter_map(|pod| index(spec, pod))
+        {
             indexes.retries.remove(&index);
         }
-        indexes.failed.retain(|index| !indexes.completed.contains(index));
-        indexes.retries.retain(|index, _| !indexes.completed.contains(index) && !indexes.failed.contains(index));
+        indexes
+            .failed
+            .retain(|index| !indexes.completed.contains(index));
+        indexes.retries.retain(|index, _| {
+            !indexes.completed.contains(index) && !indexes.failed.contains(index)
+        });
 
-        status.completed_indexes = Some(format_indexes(&indexes.completed)).filter(|text| !text.is_empty());
-        status.failed_indexes = spec.backoff_limit_per_index.map(|_| format_indexes(&indexes.failed));
+        status.completed_indexes =
+            Some(format_indexes(&indexes.completed)).filter(|text| !text.is_empty());
+        status.failed_indexes = spec
+            .backoff_limit_per_index
+            .map(|_| format_indexes(&indexes.failed));
         indexes
     }
 
     fn add(&mut self, spec: &JobSpec, pod: &Arc<Pod>) {
-        let Some(index) = index(spec, pod) else { return };
+        let Some(index) = index(spec, pod) else {
+            return;
+        };
         if pod.phase() == "Succeeded" {
             self.completed.insert(index);
         }
-        let Some(limit) = spec.backoff_limit_per_index else { return };
+        let Some(limit) = spec.backoff_limit_per_index else {
+            return;
+        };
         if !tally::has_failed(spec, pod) {
             return;
         }
@@ -136,7 +158,11 @@ impl Indexes {
         let retry = Retry::after(pod, action == Some("Ignore"));
         if action == Some("FailIndex") || retry.failures > limit.unsigned_abs() {
             self.failed.insert(index);
-        } else if self.retries.get(&index).is_none_or(|other| other.attempts() < retry.attempts()) {
+        } else if self
+            .retries
+            .get(&index)
+            .is_none_or(|other| other.attempts() < retry.attempts())
+        {
             self.retries.insert(index, retry);
         }
     }
@@ -147,7 +173,9 @@ impl Indexes {
 
     /// Whether `pod` is the last failure of an index whose next pod does not exist yet.
     pub fn awaits_replacement(&self, pod: &Pod) -> bool {
-        let retry = pod.annotation(INDEX).and_then(|index| self.retries.get(&index.parse().ok()?));
+        let retry = pod
+            .annotation(INDEX)
+            .and_then(|index| self.retries.get(&index.parse().ok()?));
         retry.is_some_and(|retry| retry.pod.uid_str() == pod.uid_str())
     }
 
@@ -168,7 +196,9 @@ impl Indexes {
     pub fn met_success_rule(&self, spec: &JobSpec) -> Option<usize> {
         spec.success_policy.as_ref()?.rules.iter().position(|rule| {
             let Some(text) = &rule.succeeded_indexes else {
-                return rule.succeeded_count.is_some_and(|least| count(&self.completed) >= least);
+                return rule
+                    .succeeded_count
+                    .is_some_and(|least| count(&self.completed) >= least);
             };
             let listed = parse_indexes(text);
             let succeeded = count(listed.intersection(&self.completed));
@@ -183,13 +213,23 @@ impl Indexes {
         let suffix = format!("-{index}-");
         let stem = &name[..name.floor_char_boundary(PREFIX_LENGTH - suffix.len())];
         pod.metadata.generate_name = Some(format!("{stem}{suffix}"));
-        pod.metadata.labels.get_or_insert_default().insert(INDEX.to_owned(), index.to_string());
+        pod.metadata
+            .labels
+            .get_or_insert_default()
+            .insert(INDEX.to_owned(), index.to_string());
 
         let annotations = pod.metadata.annotations.get_or_insert_default();
         annotations.insert(INDEX.to_owned(), index.to_string());
-        if job.spec.as_ref().is_some_and(|spec| spec.backoff_limit_per_index.is_some()) {
+        if job
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.backoff_limit_per_index.is_some())
+        {
             let retry = self.retries.get(&index);
-            annotations.insert(FAILURES.to_owned(), retry.map_or(0, |retry| retry.failures).to_string());
+            annotations.insert(
+                FAILURES.to_owned(),
+                retry.map_or(0, |retry| retry.failures).to_string(),
+            );
             if let Some(retry) = retry.filter(|retry| retry.ignored > 0) {
                 annotations.insert(IGNORED_FAILURES.to_owned(), retry.ignored.to_string());
             }
@@ -197,7 +237,12 @@ impl Indexes {
 
         let spec = pod.spec.get_or_insert_default();
         spec.hostname = Some(format!("{name}-{index}"));
-        for container in spec.init_containers.iter_mut().flatten().chain(&mut spec.containers) {
+        for container in spec
+            .init_containers
+            .iter_mut()
+            .flatten()
+            .chain(&mut spec.containers)
+        {
             let variables = container.env.get_or_insert_default();
             if variables.iter().all(|variable| variable.name != VARIABLE) {
                 variables.push(index_variable());
@@ -208,9 +253,19 @@ impl Indexes {
 }
 
 fn index_variable() -> EnvVar {
-    let field = ObjectFieldSelector { api_version: None, field_path: format!("metadata.labels['{INDEX}']") };
-    let source = EnvVarSource { field_ref: Some(field), ..EnvVarSource::default() };
-    EnvVar { name: VARIABLE.to_owned(), value: None, value_from: Some(source) }
+    let field = ObjectFieldSelector {
+        api_version: None,
+        field_path: format!("metadata.labels['{INDEX}']"),
+    };
+    let source = EnvVarSource {
+        field_ref: Some(field),
+        ..EnvVarSource::default()
+    };
+    EnvVar {
+        name: VARIABLE.to_owned(),
+        value: None,
+        value_from: Some(source),
+    }
 }
 
 fn parse_indexes(text: &str) -> BTreeSet<i32> {

@@ -52,12 +52,15 @@ pub(super) fn start(context: &Context) {
     controller.follow_with_children::<Job, Pod>();
     let streaks = Streaks::default();
     let known = streaks.clone();
-    controller.context.informer::<Job>().on_change(move |old, new| {
-        let is_over = new.is_none_or(|job| ending(job).is_some());
-        if is_over && let Some(job) = old {
-            known.lock().remove(job.uid_str());
-        }
-    });
+    controller
+        .context
+        .informer::<Job>()
+        .on_change(move |old, new| {
+            let is_over = new.is_none_or(|job| ending(job).is_some());
+            if is_over && let Some(job) = old {
+                known.lock().remove(job.uid_str());
+            }
+        });
     controller.run(move |controller, key| sync(controller, streaks.clone(), key).boxed());
 
     // Pods whose Job has gone, or has let them go, must lose its finalizer too.
@@ -82,10 +85,17 @@ pub(super) fn start(context: &Context) {
 
 /// Takes the finalizer off a pod that has no controller, or whose Job is gone or going.
 async fn release_stray(controller: &Controller, key: Key) -> ApiResult {
-    let Some(pod) = controller.pods.get(&key).filter(|pod| is_tracked(pod)) else { return Ok(()) };
+    let Some(pod) = controller.pods.get(&key).filter(|pod| is_tracked(pod)) else {
+        return Ok(());
+    };
     if let Some(owner) = meta::controller(&pod.metadata) {
-        let job = controller.cache::<Job>().await.get(&Key::new(key.namespace(), &owner.name));
-        if owner.kind != "Job" || job.is_some_and(|job| job.uid_str() == owner.uid && !job.is_deleting()) {
+        let job = controller
+            .cache::<Job>()
+            .await
+            .get(&Key::new(key.namespace(), &owner.name));
+        if owner.kind != "Job"
+            || job.is_some_and(|job| job.uid_str() == owner.uid && !job.is_deleting())
+        {
             return Ok(());
         }
     }
@@ -94,7 +104,13 @@ async fn release_stray(controller: &Controller, key: Key) -> ApiResult {
 
 /// Takes the tracking finalizer off a pod, so that it can be deleted.
 async fn release(controller: &Controller, pod: &Pod) -> ApiResult {
-    let Some(pod) = controller.pods.get(&pod.key()).filter(|now| now.uid_str() == pod.uid_str()) else { return Ok(()) };
+    let Some(pod) = controller
+        .pods
+        .get(&pod.key())
+        .filter(|now| now.uid_str() == pod.uid_str())
+    else {
+        return Ok(());
+    };
     let patch = meta::without_finalizer(&pod.metadata, FINALIZER);
     match controller.api.patch::<Pod>(&pod.key(), &patch).await {
         Err(error) if !error.is_not_found() => Err(error),
@@ -110,7 +126,9 @@ fn condition<'a>(status: &'a JobStatus, kind: &str) -> Option<&'a JobCondition> 
 /// `Complete` or `Failed`, once the Job has ended.
 pub(super) fn ending(job: &Job) -> Option<&'static str> {
     let status = job.status.as_ref()?;
-    ["Complete", "Failed"].into_iter().find(|kind| condition(status, kind).is_some())
+    ["Complete", "Failed"]
+        .into_iter()
+        .find(|kind| condition(status, kind).is_some())
 }
 
 /// The condition which says how a Job will end, once its pods have stopped.
@@ -127,13 +145,29 @@ struct JobSync<'a> {
 }
 
 async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult {
-    let Some(job) = controller.cache::<Job>().await.get(&key).filter(|job| !job.is_deleting()) else { return Ok(()) };
+    let Some(job) = controller
+        .cache::<Job>()
+        .await
+        .get(&key)
+        .filter(|job| !job.is_deleting())
+    else {
+        return Ok(());
+    };
     let Some(spec) = &job.spec else { return Ok(()) };
-    let mut run = JobSync { controller, job: &job, spec, status: job.status.clone().unwrap_or_default() };
+    let mut run = JobSync {
+        controller,
+        job: &job,
+        spec,
+        status: job.status.clone().unwrap_or_default(),
+    };
     if let Some(end) = condition(&run.status, "Complete").or(condition(&run.status, "Failed")) {
         return run.expire(end).await;
     }
-    if spec.managed_by.as_deref().is_some_and(|manager| manager != "kubernetes.io/job-controller") {
+    if spec
+        .managed_by
+        .as_deref()
+        .is_some_and(|manager| manager != "kubernetes.io/job-controller")
+    {
         return Ok(());
     }
     let pods = controller.claim::<_, Pod>(&*job).await?;
@@ -146,13 +180,20 @@ async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult 
         let streak = streaks.entry(job.uid_str().to_owned()).or_default();
         streak.extend(&tally.to_release);
         // With a limit for each index, each index has its own backoff.
-        if spec.backoff_limit_per_index.is_some() { None } else { streak.backoff_left(controller.now()) }
+        if spec.backoff_limit_per_index.is_some() {
+            None
+        } else {
+            streak.backoff_left(controller.now())
+        }
     };
     let managed = run.manage(&tally, &pods, backoff).await;
 
     let pods = controller.pods.by_controller().get(job.uid_str());
     let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
-    let terminating = count(pods.iter().filter(|pod| pod.is_deleting() && !pod.has_ended()));
+    let terminating = count(
+        pods.iter()
+            .filter(|pod| pod.is_deleting() && !pod.has_ended()),
+    );
     run.status.active = nonzero(count(&active));
     run.status.ready = Some(count(active.iter().filter(|pod| pod.is_ready())));
     run.status.terminating = Some(terminating);
@@ -166,9 +207,16 @@ async fn sync(controller: &Controller, streaks: Streaks, key: Key) -> ApiResult 
     // A pod is written into the status before it loses its finalizer, so that it is counted exactly
     // once.
     if job.status.as_ref() != Some(&run.status) {
-        controller.api.update_status(&Job { status: Some(run.status), ..Job::clone(&job) }).await?;
+        controller
+            .api
+            .update_status(&Job {
+                status: Some(run.status),
+                ..Job::clone(&job)
+            })
+            .await?;
     }
-    futures::future::try_join_all(tally.to_release.iter().map(|pod| release(controller, pod))).await?;
+    futures::future::try_join_all(tally.to_release.iter().map(|pod| release(controller, pod)))
+        .await?;
     managed
 }
 
@@ -192,8 +240,11 @@ impl JobSync<'_> {
         let suspended = self.spec.suspend == Some(true);
         let now = meta::time(self.controller.now());
         if suspended != condition(&self.status, "Suspended").is_some() {
-            let (status, event, message) =
-                if suspended { ("True", "Suspended", "Job suspended") } else { ("False", "Resumed", "Job resumed") };
+            let (status, event, message) = if suspended {
+                ("True", "Suspended", "Job suspended")
+            } else {
+                ("False", "Resumed", "Job resumed")
+            };
             tracing::debug!(job = %self.job.key(), suspended, "the job's suspension has changed");
             self.set_condition("Suspended", status, &format!("Job{event}"), message);
             self.controller.recorder.normal(self.job, event, message);
@@ -212,7 +263,8 @@ impl JobSync<'_> {
             return;
         }
         let time_left = self.time_left();
-        let (kind, (reason, message)) = if let Some(failure) = self.failure(tally, pods, time_left) {
+        let (kind, (reason, message)) = if let Some(failure) = self.failure(tally, pods, time_left)
+        {
             ("FailureTarget", failure)
         } else if let Some(success) = self.success(tally, pods) {
             ("SuccessCriteriaMet", success)
@@ -238,14 +290,25 @@ impl JobSync<'_> {
     }
 
     /// The reason and the message, if the Job has failed.
-    fn failure(&self, tally: &Tally, pods: &[Arc<Pod>], time_left: Option<Duration>) -> Option<(&'static str, String)> {
+    fn failure(
+        &self,
+        tally: &Tally,
+        pods: &[Arc<Pod>],
+        time_left: Option<Duration>,
+    ) -> Option<(&'static str, String)> {
         let limit = self.spec.backoff_limit.unwrap_or(6);
         let (reason, message) = if let Some(message) = &tally.fatal {
             ("PodFailurePolicy", message.as_str())
         } else if tally.failed > limit || self.container_restarts(pods) >= limit.max(1) {
-            ("BackoffLimitExceeded", "Job has reached the specified backoff limit")
+            (
+                "BackoffLimitExceeded",
+                "Job has reached the specified backoff limit",
+            )
         } else if time_left == Some(Duration::ZERO) {
-            ("DeadlineExceeded", "Job was active longer than specified deadline")
+            (
+                "DeadlineExceeded",
+                "Job was active longer than specified deadline",
+            )
         } else {
             tally.indexes.failure(self.spec)?
         };
@@ -255,12 +318,23 @@ impl JobSync<'_> {
     /// Under `restartPolicy: OnFailure` a pod does not fail, so the restarts of its containers
     /// count instead.
     fn container_restarts(&self, pods: &[Arc<Pod>]) -> i32 {
-        let policy = self.spec.template.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
+        let policy = self
+            .spec
+            .template
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.restart_policy.as_deref());
         if policy != Some("OnFailure") {
             return 0;
         }
-        let statuses = pods.iter().filter(|pod| !pod.has_ended()).filter_map(|pod| pod.status.as_ref());
-        statuses.flat_map(pod::container_statuses).map(|container| container.restart_count).sum()
+        let statuses = pods
+            .iter()
+            .filter(|pod| !pod.has_ended())
+            .filter_map(|pod| pod.status.as_ref());
+        statuses
+            .flat_map(pod::container_statuses)
+            .map(|container| container.restart_count)
+            .sum()
     }
 
     /// The reason and the message, if the Job has succeeded.
@@ -270,7 +344,12 @@ impl JobSync<'_> {
         }
         let is_idle = !pods.iter().any(|pod| pod.is_active());
         let is_done = is_idle && tally.succeeded >= self.spec.completions.unwrap_or(1);
-        is_done.then(|| ("CompletionsReached", "Reached expected number of succeeded pods".to_owned()))
+        is_done.then(|| {
+            (
+                "CompletionsReached",
+                "Reached expected number of succeeded pods".to_owned(),
+            )
+        })
     }
 
     /// How many pods should be active, when `active` are.
@@ -289,7 +368,12 @@ impl JobSync<'_> {
 
     /// Deletes the pods that are too many, or else creates those that are missing, unless a
     /// `backoff` is still running.
-    async fn manage(&self, tally: &Tally, pods: &[Arc<Pod>], backoff: Option<Duration>) -> ApiResult {
+    async fn manage(
+        &self,
+        tally: &Tally,
+        pods: &[Arc<Pod>],
+        backoff: Option<Duration>,
+    ) -> ApiResult {
         let controller = self.controller;
         let spec = self.spec;
         let parent = Parent::of(self.job);
@@ -305,11 +389,14 @@ impl JobSync<'_> {
             // Without the finalizer they are not counted. They count as failures only if the Job
             // fails.
             if condition(&self.status, "FailureTarget").is_none() {
-                futures::future::try_join_all(surplus.iter().map(|pod| release(controller, pod))).await?;
+                futures::future::try_join_all(surplus.iter().map(|pod| release(controller, pod)))
+                    .await?;
             }
             return controller.delete_pods(&parent, &surplus).await;
         }
-        let holds_place = |pod: &&Arc<Pod>| pod.is_active() || (!pod.has_ended() && tally::waits_for_termination(spec));
+        let holds_place = |pod: &&Arc<Pod>| {
+            pod.is_active() || (!pod.has_ended() && tally::waits_for_termination(spec))
+        };
         let missing = wanted.saturating_sub(pods.iter().filter(holds_place).count());
         if missing > 0
             && let Some(delay) = backoff
@@ -319,25 +406,46 @@ impl JobSync<'_> {
             return Ok(());
         }
         let mut model = parent.pod(&spec.template);
-        model.metadata.finalizers.get_or_insert_default().push(FINALIZER.to_owned());
+        model
+            .metadata
+            .finalizers
+            .get_or_insert_default()
+            .push(FINALIZER.to_owned());
         if !tally::is_indexed(spec) {
-            return controller.create_pods(&parent, std::iter::repeat_n(model, missing)).await;
+            return controller
+                .create_pods(&parent, std::iter::repeat_n(model, missing))
+                .await;
         }
-        let running: BTreeSet<_> =
-            pods.iter().filter(holds_place).filter_map(|pod| indexes::index(spec, pod)).collect();
+        let running: BTreeSet<_> = pods
+            .iter()
+            .filter(holds_place)
+            .filter_map(|pod| indexes::index(spec, pod))
+            .collect();
         let is_open = |index: &i32| !running.contains(index) && !tally.indexes.is_decided(*index);
         // The indexes are looked at only as the batches need them. One that is backing off queues
         // the Job for when that ends.
         let take_or_requeue = |index: i32| {
-            let Some(delay) = tally.indexes.retries.get(&index).and_then(|retry| retry.backoff_left(controller.now()))
+            let Some(delay) = tally
+                .indexes
+                .retries
+                .get(&index)
+                .and_then(|retry| retry.backoff_left(controller.now()))
             else {
                 return Some(index);
             };
             controller.queue.add_after(self.job.key(), delay);
             None
         };
-        let due = (0..spec.completions.unwrap_or_default()).filter(is_open).filter_map(take_or_requeue).take(missing);
-        controller.create_pods(&parent, due.map(|index| tally.indexes.pod(&model, self.job, index))).await
+        let due = (0..spec.completions.unwrap_or_default())
+            .filter(is_open)
+            .filter_map(take_or_requeue)
+            .take(missing);
+        controller
+            .create_pods(
+                &parent,
+                due.map(|index| tally.indexes.pod(&model, self.job, index)),
+            )
+            .await
     }
 
     /// Turns the verdict `target` into the Job's final condition.
@@ -350,14 +458,20 @@ impl JobSync<'_> {
         } else {
             self.set_condition("Complete", "True", &reason, &message);
             self.status.completion_time = Some(meta::time(self.controller.now()));
-            self.controller.recorder.normal(self.job, "Completed", "Job completed");
+            self.controller
+                .recorder
+                .normal(self.job, "Completed", "Job completed");
         }
     }
 
     /// Deletes the Job if its time to live after the condition `end` is over, or queues it for
     /// then.
     async fn expire(&self, end: &JobCondition) -> ApiResult {
-        let Some((seconds, ended)) = self.spec.ttl_seconds_after_finished.zip(end.last_transition_time.as_ref()) else {
+        let Some((seconds, ended)) = self
+            .spec
+            .ttl_seconds_after_finished
+            .zip(end.last_transition_time.as_ref())
+        else {
             return Ok(());
         };
         if let Some(left) = meta::remaining(self.controller.now(), ended.0, seconds.into()) {
@@ -365,7 +479,13 @@ impl JobSync<'_> {
             return Ok(());
         }
         tracing::debug!(job = %self.job.key(), seconds, "deleting the finished job, as its time to live is over");
-        let options = Deletion { propagation: Some("Foreground"), ..Deletion::of(self.job) };
-        self.controller.api.delete::<Job>(&self.job.key(), options).await
+        let options = Deletion {
+            propagation: Some("Foreground"),
+            ..Deletion::of(self.job)
+        };
+        self.controller
+            .api
+            .delete::<Job>(&self.job.key(), options)
+            .await
     }
 }

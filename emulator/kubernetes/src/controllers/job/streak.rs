@@ -36,18 +36,31 @@ impl Streak {
             if pod.phase() == "Succeeded" {
                 self.last_success = self.last_success.max(Some(ended_at(pod)));
             } else {
-                self.failures.entry(pod.uid_str().to_owned()).or_insert_with(|| ended_at(pod));
+                self.failures
+                    .entry(pod.uid_str().to_owned())
+                    .or_insert_with(|| ended_at(pod));
             }
         }
         self.failures.retain(|_, at| Some(*at) > self.last_success);
     }
 
     pub fn backoff_left(&self, now: Timestamp) -> Option<Duration> {
-        backoff_left(now, count(&self.failures).unsigned_abs(), *self.failures.values().max()?)
+        backoff_left(
+            now,
+            count(&self.failures).unsigned_abs(),
+            *self.failures.values().max()?,
+        )
     }
 }
 
 /// How much longer to wait after `failures` failures in a row, of which the last was at `last`.
 pub(super) fn backoff_left(now: Timestamp, failures: u32, last: Timestamp) -> Option<Duration> {
-    meta::remaining(now, last, BACKOFF.after(failures.saturating_sub(1)).as_secs().cast_signed())
+    meta::remaining(
+        now,
+        last,
+        BACKOFF
+            .after(failures.saturating_sub(1))
+            .as_secs()
+            .cast_signed(),
+    )
 }

@@ -23,7 +23,11 @@ use crate::pod::PodExt;
 pub(super) const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 
 pub(super) fn is_tracked(pod: &Pod) -> bool {
-    pod.metadata.finalizers.iter().flatten().any(|held| held == FINALIZER)
+    pod.metadata
+        .finalizers
+        .iter()
+        .flatten()
+        .any(|held| held == FINALIZER)
 }
 
 pub(super) fn is_indexed(spec: &JobSpec) -> bool {
@@ -36,7 +40,8 @@ pub(super) fn waits_for_termination(spec: &JobSpec) -> bool {
 }
 
 pub(super) fn has_failed(spec: &JobSpec, pod: &Pod) -> bool {
-    pod.phase() == "Failed" || (pod.is_deleting() && !pod.has_ended() && !waits_for_termination(spec))
+    pod.phase() == "Failed"
+        || (pod.is_deleting() && !pod.has_ended() && !waits_for_termination(spec))
 }
 
 /// What a Job's pods have achieved, including those that the status does not count yet.
@@ -57,17 +62,28 @@ impl Tally {
     /// Counts the pods that have lost their finalizer, and notes the newly finished ones, in
     /// `status`.
     pub fn take(spec: &JobSpec, status: &mut JobStatus, pods: &[Arc<Pod>]) -> Self {
-        let mut tally = Self { indexes: Indexes::take(spec, status, pods), ..Self::default() };
+        let mut tally = Self {
+            indexes: Indexes::take(spec, status, pods),
+            ..Self::default()
+        };
         let is_failing = super::condition(status, "FailureTarget").is_some();
         // A pod that a failing Job stops has failed, however it then exits.
         let fails = |pod: &Pod| has_failed(spec, pod) || (is_failing && pod.is_deleting());
-        let tracked: BTreeSet<_> = pods.iter().filter(|pod| is_tracked(pod)).map(|pod| pod.uid_str()).collect();
+        let tracked: BTreeSet<_> = pods
+            .iter()
+            .filter(|pod| is_tracked(pod))
+            .map(|pod| pod.uid_str())
+            .collect();
         let uncounted = status.uncounted_terminated_pods.get_or_insert_default();
-        let mut successes = count_released(&mut uncounted.succeeded, &mut status.succeeded, &tracked);
+        let mut successes =
+            count_released(&mut uncounted.succeeded, &mut status.succeeded, &tracked);
         let mut failures = count_released(&mut uncounted.failed, &mut status.failed, &tracked);
         // The failures of pods that keep their finalizer until their index has its next pod.
         let mut held = 0;
-        for pod in pods.iter().filter(|pod| is_tracked(pod) && (pod.has_ended() || fails(pod))) {
+        for pod in pods
+            .iter()
+            .filter(|pod| is_tracked(pod) && (pod.has_ended() || fails(pod)))
+        {
             let verdict = if fails(pod) { verdict(spec, pod) } else { None };
             let is_ignored = matches!(verdict, Some(("Ignore", _)));
             if let Some(("FailJob", why)) = verdict {
@@ -97,7 +113,8 @@ impl Tally {
         tally.succeeded = status.succeeded.unwrap_or_default() + count(&successes);
         tally.failed = status.failed.unwrap_or_default() + count(&failures) + held;
         tally.is_settled = successes.is_empty() && failures.is_empty();
-        let as_list = |uids: BTreeSet<String>| (!uids.is_empty()).then(|| uids.into_iter().collect());
+        let as_list =
+            |uids: BTreeSet<String>| (!uids.is_empty()).then(|| uids.into_iter().collect());
         uncounted.succeeded = as_list(successes);
         uncounted.failed = as_list(failures);
         tally
@@ -130,10 +147,28 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 /// When the pod's last container ended, or else when the pod was deleted, or else when it was
 /// created.
 pub(super) fn ended_at(pod: &Pod) -> Timestamp {
-    let ends = containers(pod)
-        .filter_map(|container| Some(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()?.0));
-    let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or_default());
-    let deleted = pod.metadata.deletion_timestamp.as_ref().and_then(|deadline| deadline.0.checked_sub(grace).ok());
+    let ends = containers(pod).filter_map(|container| {
+        Some(
+            container
+                .state
+                .as_ref()?
+                .terminated
+                .as_ref()?
+                .finished_at
+                .as_ref()?
+                .0,
+        )
+    });
+    let grace = SignedDuration::from_secs(
+        pod.metadata
+            .deletion_grace_period_seconds
+            .unwrap_or_default(),
+    );
+    let deleted = pod
+        .metadata
+        .deletion_timestamp
+        .as_ref()
+        .and_then(|deadline| deadline.0.checked_sub(grace).ok());
     ends.max().or(deleted).unwrap_or_else(|| pod.created())
 }
 
@@ -142,17 +177,40 @@ pub(super) fn verdict<'a>(spec: &'a JobSpec, pod: &Pod) -> Option<(&'a str, Stri
     let cause = |rule: &PodFailurePolicyRule| match &rule.on_exit_codes {
         Some(codes) => containers(pod).find_map(|container| {
             let code = container.state.as_ref()?.terminated.as_ref()?.exit_code;
-            let named = codes.container_name.as_ref().is_none_or(|name| *name == container.name);
-            (named && code != 0 && codes.values.contains(&code) == (codes.operator == "In"))
-                .then(|| format!("Container {} for pod {} failed with exit code {code}", container.name, pod.key()))
+            let named = codes
+                .container_name
+                .as_ref()
+                .is_none_or(|name| *name == container.name);
+            (named && code != 0 && codes.values.contains(&code) == (codes.operator == "In")).then(
+                || {
+                    format!(
+                        "Container {} for pod {} failed with exit code {code}",
+                        container.name,
+                        pod.key()
+                    )
+                },
+            )
         }),
         None => rule.on_pod_conditions.iter().flatten().find_map(|pattern| {
-            let status = Option::<String>::from(pattern.status.clone()).unwrap_or_else(|| "True".to_owned());
+            let status =
+                Option::<String>::from(pattern.status.clone()).unwrap_or_else(|| "True".to_owned());
             (pod.condition(&pattern.type_)?.status == status)
                 .then(|| format!("Pod {} has condition {}", pod.key(), pattern.type_))
         }),
     };
-    spec.pod_failure_policy.as_ref()?.rules.iter().enumerate().find_map(|(number, rule)| {
-        Some((rule.action.as_str(), format!("{} matching {} rule at index {number}", cause(rule)?, rule.action)))
-    })
+    spec.pod_failure_policy
+        .as_ref()?
+        .rules
+        .iter()
+        .enumerate()
+        .find_map(|(number, rule)| {
+            Some((
+                rule.action.as_str(),
+                format!(
+                    "{} matching {} rule at index {number}",
+                    cause(rule)?,
+                    rule.action
+                ),
+            ))
+        })
 }

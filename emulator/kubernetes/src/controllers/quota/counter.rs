@@ -27,15 +27,28 @@ pub(super) struct ObjectCounter {
 
 impl ObjectCounter {
     pub fn new(queues: QuotaQueues) -> Self {
-        Self { objects: Mutex::default(), is_listed: watch::Sender::new(false), queues }
+        Self {
+            objects: Mutex::default(),
+            is_listed: watch::Sender::new(false),
+            queues,
+        }
     }
 
     /// How many objects `namespace` has, or `None` if the kind could not be listed in time.
     pub async fn count(&self, namespace: &str) -> Option<usize> {
         let mut is_listed = self.is_listed.subscribe();
-        drop(tokio::time::timeout(PATIENCE, is_listed.wait_for(|is_listed| *is_listed)).await.ok()?);
+        drop(
+            tokio::time::timeout(PATIENCE, is_listed.wait_for(|is_listed| *is_listed))
+                .await
+                .ok()?,
+        );
         let objects = self.objects.lock();
-        Some(objects.range(Key::new(namespace, "")..).take_while(|key| key.namespace() == namespace).count())
+        Some(
+            objects
+                .range(Key::new(namespace, "")..)
+                .take_while(|key| key.namespace() == namespace)
+                .count(),
+        )
     }
 }
 
@@ -49,12 +62,14 @@ impl Sink for ObjectCounter {
     fn apply(&self, object: &Header<'_>) {
         let is_new = self.objects.lock().insert(object.key());
         if is_new {
-            self.queues.queue_namespace(object.metadata.namespace, Cause::Addition);
+            self.queues
+                .queue_namespace(object.metadata.namespace, Cause::Addition);
         }
     }
 
     fn delete(&self, object: &Header<'_>) {
         self.objects.lock().remove(&object.key());
-        self.queues.queue_namespace(object.metadata.namespace, Cause::Other);
+        self.queues
+            .queue_namespace(object.metadata.namespace, Cause::Other);
     }
 }

@@ -17,7 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota, ResourceQuotaStatus, Service};
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, Pod, ResourceQuota, ResourceQuotaStatus, Service,
+};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
 use kubestage_sim::Quantity;
 use parking_lot::Mutex;
@@ -57,7 +59,11 @@ struct QuotaQueues {
 
 impl QuotaQueues {
     fn queue_namespace(&self, namespace: &str, cause: Cause) {
-        let queue = if cause == Cause::Addition { &self.additions } else { &self.others };
+        let queue = if cause == Cause::Addition {
+            &self.additions
+        } else {
+            &self.others
+        };
         for quota in self.quotas.in_namespace(namespace) {
             queue.add_after(quota.key(), gather(self.pods.count()));
         }
@@ -122,17 +128,27 @@ pub(super) fn start(context: &Context, discovery: &Discovery) {
         }
     });
 
-    let quota_controller =
-        Arc::new(QuotaController { discovery: discovery.clone(), queues, counters: Mutex::default() });
+    let quota_controller = Arc::new(QuotaController {
+        discovery: discovery.clone(),
+        queues,
+        counters: Mutex::default(),
+    });
     for (controller, cause) in [(controller, Cause::Other), (for_additions, Cause::Addition)] {
         let quota_controller = quota_controller.clone();
-        controller.run(move |controller, key| quota_controller.clone().sync(controller, key, cause).boxed());
+        controller.run(move |controller, key| {
+            quota_controller
+                .clone()
+                .sync(controller, key, cause)
+                .boxed()
+        });
     }
 }
 
 impl QuotaController {
     async fn sync(self: Arc<Self>, controller: &Controller, key: Key, cause: Cause) -> ApiResult {
-        let Some(quota) = self.queues.quotas.get(&key) else { return Ok(()) };
+        let Some(quota) = self.queues.quotas.get(&key) else {
+            return Ok(());
+        };
         self.queues.others.add_after(key.clone(), RESYNC);
         let spec = quota.spec.clone().unwrap_or_default();
         let scopes = Scopes::of(&spec);
@@ -144,25 +160,41 @@ impl QuotaController {
             let source = Source::of(name);
             let total = match totals.entry(source) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(self.total(controller, key.namespace(), source, &scopes).await),
+                Entry::Vacant(new) => new.insert(
+                    self.total(controller, key.namespace(), source, &scopes)
+                        .await,
+                ),
             };
             let counted = total.as_ref().map(|total| total.get(name));
-            let charged = old.used.as_ref().and_then(|used| used.get(name)?.0.parse::<Quantity>().ok());
+            let charged = old
+                .used
+                .as_ref()
+                .and_then(|used| used.get(name)?.0.parse::<Quantity>().ok());
             // A limit that this controller cannot count keeps the usage that somebody else has
             // reported.
-            let amount = if cause == Cause::Addition { counted.max(charged) } else { counted.or(charged) };
+            let amount = if cause == Cause::Addition {
+                counted.max(charged)
+            } else {
+                counted.or(charged)
+            };
             // An equal amount keeps its spelling, so that it causes no write.
             let amount = if amount == charged { charged } else { amount };
             if let Some(amount) = amount {
                 used.insert(name.clone(), Text(amount.to_string()));
             }
         }
-        let status = ResourceQuotaStatus { hard: spec.hard.clone(), used: Some(used).filter(|used| !used.is_empty()) };
+        let status = ResourceQuotaStatus {
+            hard: spec.hard.clone(),
+            used: Some(used).filter(|used| !used.is_empty()),
+        };
         if status != old {
             tracing::debug!(quota = %key, used = ?status.used, "updating the quota's status, as its limits or its usage have changed");
             controller
                 .api
-                .update_status(&ResourceQuota { status: Some(status), ..ResourceQuota::clone(&quota) })
+                .update_status(&ResourceQuota {
+                    status: Some(status),
+                    ..ResourceQuota::clone(&quota)
+                })
                 .await?;
         }
         Ok(())
@@ -185,7 +217,10 @@ impl QuotaController {
                 }
             }
             Source::VolumeClaims => {
-                let claims = controller.cache::<PersistentVolumeClaim>().await.in_namespace(namespace);
+                let claims = controller
+                    .cache::<PersistentVolumeClaim>()
+                    .await
+                    .in_namespace(namespace);
                 for claim in claims.iter().filter(|claim| scopes.take_claim(claim)) {
                     total.add_volume_claim(claim);
                 }
@@ -199,13 +234,23 @@ impl QuotaController {
                 }
             }
             Source::ResourceClaims => {
-                let claims = controller.cache::<ResourceClaim>().await.in_namespace(namespace);
+                let claims = controller
+                    .cache::<ResourceClaim>()
+                    .await
+                    .in_namespace(namespace);
                 for claim in &claims {
                     total.add_resource_claim(claim);
                 }
             }
-            Source::Objects { limit, group, plural } => {
-                let objects = self.counter(controller, group, plural)?.count(namespace).await?;
+            Source::Objects {
+                limit,
+                group,
+                plural,
+            } => {
+                let objects = self
+                    .counter(controller, group, plural)?
+                    .count(namespace)
+                    .await?;
                 total.add_count(limit, if scopes.is_empty() { objects } else { 0 });
             }
             Source::Unknown => return None,
@@ -213,13 +258,25 @@ impl QuotaController {
         Some(total)
     }
 
-    fn counter(&self, controller: &Controller, group: &str, plural: &str) -> Option<Arc<ObjectCounter>> {
+    fn counter(
+        &self,
+        controller: &Controller,
+        group: &str,
+        plural: &str,
+    ) -> Option<Arc<ObjectCounter>> {
         let is_events = plural == "events" && ["", "events.k8s.io"].contains(&group);
-        let kind = self.discovery.kind_with_plural(group, plural).filter(|kind| kind.namespaced && !is_events)?;
+        let kind = self
+            .discovery
+            .kind_with_plural(group, plural)
+            .filter(|kind| kind.namespaced && !is_events)?;
         let mut counters = self.counters.lock();
         let counter = counters.entry(kind.resource.clone()).or_insert_with(|| {
             let counter = Arc::new(ObjectCounter::new(self.queues.clone()));
-            controller.context.informers().feed(kind.resource.clone()).attach(counter.clone());
+            controller
+                .context
+                .informers()
+                .feed(kind.resource.clone())
+                .attach(counter.clone());
             counter
         });
         Some(counter.clone())

@@ -7,8 +7,8 @@
 //! `persistent_volume_claims.go`.
 
 use k8s_openapi::api::core::v1::{
-    PersistentVolumeClaim, Pod, PodAffinityTerm, PodSpec, ResourceQuotaSpec, ScopedResourceSelectorRequirement,
-    WeightedPodAffinityTerm,
+    PersistentVolumeClaim, Pod, PodAffinityTerm, PodSpec, ResourceQuotaSpec,
+    ScopedResourceSelectorRequirement, WeightedPodAffinityTerm,
 };
 
 use crate::machinery::labels;
@@ -20,12 +20,19 @@ pub(super) struct Scopes(Vec<ScopedResourceSelectorRequirement>);
 impl Scopes {
     /// The scopes of `scopes` and of `scopeSelector` together.
     pub fn of(spec: &ResourceQuotaSpec) -> Self {
-        let named = spec.scopes.iter().flatten().map(|name| ScopedResourceSelectorRequirement {
-            scope_name: name.clone(),
-            operator: "Exists".to_owned(),
-            values: None,
-        });
-        let selected = spec.scope_selector.iter().flat_map(|selector| selector.match_expressions.iter().flatten());
+        let named = spec
+            .scopes
+            .iter()
+            .flatten()
+            .map(|name| ScopedResourceSelectorRequirement {
+                scope_name: name.clone(),
+                operator: "Exists".to_owned(),
+                values: None,
+            });
+        let selected = spec
+            .scope_selector
+            .iter()
+            .flat_map(|selector| selector.match_expressions.iter().flatten());
         Self(named.chain(selected.cloned()).collect())
     }
 
@@ -50,45 +57,78 @@ impl Scopes {
     /// that it goes to.
     pub fn take_claim(&self, claim: &PersistentVolumeClaim) -> bool {
         let status = claim.status.as_ref();
-        let asked = claim.spec.as_ref().and_then(|spec| spec.volume_attributes_class_name.as_deref());
-        let current = status.and_then(|status| status.current_volume_attributes_class_name.as_deref());
+        let asked = claim
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.volume_attributes_class_name.as_deref());
+        let current =
+            status.and_then(|status| status.current_volume_attributes_class_name.as_deref());
         let change = status.and_then(|status| status.modify_volume_status.as_ref());
-        let target = change.and_then(|change| change.target_volume_attributes_class_name.as_deref());
-        let mut classes: Vec<_> = [asked, current, target].into_iter().filter(Option::is_some).collect();
+        let target =
+            change.and_then(|change| change.target_volume_attributes_class_name.as_deref());
+        let mut classes: Vec<_> = [asked, current, target]
+            .into_iter()
+            .filter(Option::is_some)
+            .collect();
         if classes.is_empty() {
             classes.push(None);
         }
         self.0.iter().all(|scope| {
-            scope.scope_name == "VolumeAttributesClass" && classes.iter().any(|class| selects(scope, *class))
+            scope.scope_name == "VolumeAttributesClass"
+                && classes.iter().any(|class| selects(scope, *class))
         })
     }
 }
 
 fn selects(scope: &ScopedResourceSelectorRequirement, class: Option<&str>) -> bool {
-    labels::satisfies(class.filter(|class| !class.is_empty()), &scope.operator, scope.values.as_deref())
+    labels::satisfies(
+        class.filter(|class| !class.is_empty()),
+        &scope.operator,
+        scope.values.as_deref(),
+    )
 }
 
 fn looks_at_other_namespaces(spec: &PodSpec) -> bool {
-    let Some(affinity) = &spec.affinity else { return false };
+    let Some(affinity) = &spec.affinity else {
+        return false;
+    };
     let attracts = affinity.pod_affinity.as_ref().is_some_and(|rules| {
         any_crosses(
-            rules.required_during_scheduling_ignored_during_execution.as_deref(),
-            rules.preferred_during_scheduling_ignored_during_execution.as_deref(),
+            rules
+                .required_during_scheduling_ignored_during_execution
+                .as_deref(),
+            rules
+                .preferred_during_scheduling_ignored_during_execution
+                .as_deref(),
         )
     });
     let repels = affinity.pod_anti_affinity.as_ref().is_some_and(|rules| {
         any_crosses(
-            rules.required_during_scheduling_ignored_during_execution.as_deref(),
-            rules.preferred_during_scheduling_ignored_during_execution.as_deref(),
+            rules
+                .required_during_scheduling_ignored_during_execution
+                .as_deref(),
+            rules
+                .preferred_during_scheduling_ignored_during_execution
+                .as_deref(),
         )
     });
     attracts || repels
 }
 
-fn any_crosses(required: Option<&[PodAffinityTerm]>, preferred: Option<&[WeightedPodAffinityTerm]>) -> bool {
-    let preferred = preferred.into_iter().flatten().map(|weighted| &weighted.pod_affinity_term);
+fn any_crosses(
+    required: Option<&[PodAffinityTerm]>,
+    preferred: Option<&[WeightedPodAffinityTerm]>,
+) -> bool {
+    let preferred = preferred
+        .into_iter()
+        .flatten()
+        .map(|weighted| &weighted.pod_affinity_term);
     let mut terms = required.into_iter().flatten().chain(preferred);
     terms.any(|term| {
-        term.namespace_selector.is_some() || term.namespaces.as_ref().is_some_and(|names| !names.is_empty())
+        term.namespace_selector.is_some()
+            || term
+                .namespaces
+                .as_ref()
+                .is_some_and(|names| !names.is_empty())
     })
 }

@@ -10,7 +10,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, PodSpec, ResourceRequirements, Service};
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, Pod, PodSpec, ResourceRequirements, Service,
+};
 use kubestage_sim::{Quantity, QuantityFormat};
 use serde::Deserialize;
 
@@ -53,18 +55,40 @@ impl<'a> Source<'a> {
         let of_class = limit.split_once(OF_STORAGE_CLASS).map(|(_, name)| name);
         match limit {
             "pods" | "count/pods" => Self::Pods,
-            "services" | "count/services" | "services.nodeports" | "services.loadbalancers" => Self::Services,
-            "persistentvolumeclaims" | "count/persistentvolumeclaims" | "requests.storage" => Self::VolumeClaims,
-            "configmaps" | "replicationcontrollers" | "resourcequotas" | "secrets" => {
-                Self::Objects { limit, group: "", plural: limit }
+            "services" | "count/services" | "services.nodeports" | "services.loadbalancers" => {
+                Self::Services
             }
-            _ if matches!(of_class, Some("persistentvolumeclaims" | "requests.storage")) => Self::VolumeClaims,
-            _ if limit == RESOURCE_CLAIMS || limit.ends_with(OF_DEVICE_CLASS) => Self::ResourceClaims,
+            "persistentvolumeclaims" | "count/persistentvolumeclaims" | "requests.storage" => {
+                Self::VolumeClaims
+            }
+            "configmaps" | "replicationcontrollers" | "resourcequotas" | "secrets" => {
+                Self::Objects {
+                    limit,
+                    group: "",
+                    plural: limit,
+                }
+            }
+            _ if matches!(
+                of_class,
+                Some("persistentvolumeclaims" | "requests.storage")
+            ) =>
+            {
+                Self::VolumeClaims
+            }
+            _ if limit == RESOURCE_CLAIMS || limit.ends_with(OF_DEVICE_CLASS) => {
+                Self::ResourceClaims
+            }
             _ if is_of_pods(limit) => Self::Pods,
-            _ => limit.strip_prefix("count/").map_or(Self::Unknown, |resource| {
-                let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
-                Self::Objects { limit, group, plural }
-            }),
+            _ => limit
+                .strip_prefix("count/")
+                .map_or(Self::Unknown, |resource| {
+                    let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+                    Self::Objects {
+                        limit,
+                        group,
+                        plural,
+                    }
+                }),
         }
     }
 }
@@ -74,7 +98,8 @@ fn is_of_pods(limit: &str) -> bool {
         return STANDARD.contains(&resource);
     }
     let requested = limit.strip_prefix("requests.");
-    let is_extended = requested.is_some_and(|name| name.contains('/') && !name.contains("kubernetes.io/"));
+    let is_extended =
+        requested.is_some_and(|name| name.contains('/') && !name.contains("kubernetes.io/"));
     let resource = requested.unwrap_or(limit);
     is_extended || STANDARD.contains(&resource) || resource.starts_with(HUGE_PAGES)
 }
@@ -88,7 +113,11 @@ impl Usage {
     /// from a dump counts as zero.
     fn of(list: Option<&ResourceList>) -> Self {
         let entries = list.into_iter().flatten();
-        Self(entries.map(|(name, text)| (name.clone(), text.0.parse().unwrap_or_default())).collect())
+        Self(
+            entries
+                .map(|(name, text)| (name.clone(), text.0.parse().unwrap_or_default()))
+                .collect(),
+        )
     }
 
     pub fn get(&self, name: &str) -> Quantity {
@@ -100,7 +129,13 @@ impl Usage {
     }
 
     pub fn add_count(&mut self, name: &str, count: usize) {
-        self.add(name, Quantity::new(count.try_into().unwrap_or(i64::MAX), QuantityFormat::DecimalSi));
+        self.add(
+            name,
+            Quantity::new(
+                count.try_into().unwrap_or(i64::MAX),
+                QuantityFormat::DecimalSi,
+            ),
+        );
     }
 
     fn add_all(&mut self, other: &Self) {
@@ -120,9 +155,14 @@ impl Usage {
     /// A pod that has ended, or should have gone by `now`, counts only for `count/pods`.
     pub fn add_pod(&mut self, pod: &Pod, now: Timestamp) {
         self.add_count("count/pods", 1);
-        let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or_default();
+        let grace = pod
+            .metadata
+            .deletion_grace_period_seconds
+            .unwrap_or_default();
         let deleted = pod.metadata.deletion_timestamp.as_ref();
-        if pod.has_ended() || deleted.is_some_and(|deleted| meta::remaining(now, deleted.0, grace).is_none()) {
+        if pod.has_ended()
+            || deleted.is_some_and(|deleted| meta::remaining(now, deleted.0, grace).is_none())
+        {
             return;
         }
         self.add_count("pods", 1);
@@ -154,7 +194,8 @@ impl Usage {
                 lasting = needs;
             }
         }
-        peak.0.extend(Self::of(spec.resources.as_ref().and_then(side)).0);
+        peak.0
+            .extend(Self::of(spec.resources.as_ref().and_then(side)).0);
         peak
     }
 
@@ -162,17 +203,32 @@ impl Usage {
         self.add_count("services", 1);
         self.add_count("count/services", 1);
         let Some(spec) = &service.spec else { return };
-        self.add_count("services.loadbalancers", usize::from(spec.type_.as_deref() == Some("LoadBalancer")));
+        self.add_count(
+            "services.loadbalancers",
+            usize::from(spec.type_.as_deref() == Some("LoadBalancer")),
+        );
         self.add_count(
             "services.nodeports",
-            spec.ports.iter().flatten().filter(|port| port.node_port.is_some()).count(),
+            spec.ports
+                .iter()
+                .flatten()
+                .filter(|port| port.node_port.is_some())
+                .count(),
         );
     }
 
     pub fn add_volume_claim(&mut self, claim: &PersistentVolumeClaim) {
-        let requests = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
+        let requests = claim
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.resources.as_ref()?.requests.as_ref());
         let mut size = Self::of(requests);
-        size.raise_to(&Self::of(claim.status.as_ref().and_then(|status| status.allocated_resources.as_ref())));
+        size.raise_to(&Self::of(
+            claim
+                .status
+                .as_ref()
+                .and_then(|status| status.allocated_resources.as_ref()),
+        ));
         self.add_count("count/persistentvolumeclaims", 1);
         let of_class = class_name(claim).map(|class| format!("{class}{OF_STORAGE_CLASS}"));
         for prefix in of_class.into_iter().chain([String::new()]) {
@@ -185,13 +241,22 @@ impl Usage {
     pub fn add_resource_claim(&mut self, claim: &ResourceClaim) {
         self.add_count(RESOURCE_CLAIMS, 1);
         // A claim need not have any requests.
-        let Ok(requests) = typed::<Vec<DeviceRequest>>(&claim.spec["devices"]["requests"]) else { return };
+        let Ok(requests) = typed::<Vec<DeviceRequest>>(&claim.spec["devices"]["requests"]) else {
+            return;
+        };
         for request in requests {
             let mut largest = Self::default();
             for choice in request.exactly.into_iter().chain(request.first_available) {
-                let count = if choice.allocation_mode == "All" { ALL_DEVICES } else { choice.count };
+                let count = if choice.allocation_mode == "All" {
+                    ALL_DEVICES
+                } else {
+                    choice.count
+                };
                 let mut devices = Self::default();
-                devices.add_count(&format!("{}{OF_DEVICE_CLASS}", choice.device_class_name), count);
+                devices.add_count(
+                    &format!("{}{OF_DEVICE_CLASS}", choice.device_class_name),
+                    count,
+                );
                 largest.raise_to(&devices);
             }
             self.add_all(&largest);

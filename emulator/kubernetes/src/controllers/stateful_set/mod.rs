@@ -17,7 +17,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use k8s_openapi::api::apps::v1::{ControllerRevision, StatefulSet, StatefulSetSpec, StatefulSetStatus};
+use k8s_openapi::api::apps::v1::{
+    ControllerRevision, StatefulSet, StatefulSetSpec, StatefulSetStatus,
+};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
 use super::history::{self, REVISION_LABEL};
@@ -32,7 +34,9 @@ use crate::pod::PodExt;
 
 impl Workload for StatefulSet {
     fn selects(&self, labels: &Labels) -> bool {
-        self.spec.given().is_some_and(|spec| labels::matches(&spec.selector, labels))
+        self.spec
+            .given()
+            .is_some_and(|spec| labels::matches(&spec.selector, labels))
     }
 }
 
@@ -42,11 +46,14 @@ pub(super) fn start(context: &Context) {
     // A pod may be waiting for its old claim to go, or have lost its claim before it could start.
     let queue = controller.queue.clone();
     let sets = controller.context.informer::<StatefulSet>();
-    controller.context.informer::<PersistentVolumeClaim>().on_delete(move |gone| {
-        for set in sets.in_namespace(gone.namespace_str()) {
-            queue.add(set.key());
-        }
-    });
+    controller
+        .context
+        .informer::<PersistentVolumeClaim>()
+        .on_delete(move |gone| {
+            for set in sets.in_namespace(gone.namespace_str()) {
+                queue.add(set.key());
+            }
+        });
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
@@ -63,28 +70,56 @@ struct StatefulSetSync<'a> {
 }
 
 async fn sync(controller: &Controller, key: Key) -> ApiResult {
-    let Some(set) = controller.cache::<StatefulSet>().await.get(&key).filter(|set| !set.is_deleting()) else {
+    let Some(set) = controller
+        .cache::<StatefulSet>()
+        .await
+        .get(&key)
+        .filter(|set| !set.is_deleting())
+    else {
         return Ok(());
     };
-    let Some(spec) = set.spec.given() else { return Ok(()) };
+    let Some(spec) = set.spec.given() else {
+        return Ok(());
+    };
     let pods = controller.claim::<_, Pod>(&*set).await?;
-    let current = set.status.as_ref().and_then(|status| status.current_revision.clone());
+    let current = set
+        .status
+        .as_ref()
+        .and_then(|status| status.current_revision.clone());
     let in_use = |revision: &ControllerRevision| {
         revision.metadata.name == current
-            || pods.iter().any(|pod| pod.label(REVISION_LABEL) == Some(revision.name_str()))
+            || pods
+                .iter()
+                .any(|pod| pod.label(REVISION_LABEL) == Some(revision.name_str()))
     };
     let hash = controller
-        .record_revision(&*set, history::HASH_LABEL, &spec.template, spec.revision_history_limit, &in_use)
+        .record_revision(
+            &*set,
+            history::HASH_LABEL,
+            &spec.template,
+            spec.revision_history_limit,
+            &in_use,
+        )
         .await?;
     let update = history::revision_name(key.name(), &hash);
     let current = current.unwrap_or_else(|| update.clone());
-    let run = StatefulSetSync { controller, set: &set, spec, parent: Parent::of(&*set), current, update };
+    let run = StatefulSetSync {
+        controller,
+        set: &set,
+        spec,
+        parent: Parent::of(&*set),
+        current,
+        update,
+    };
     let outcome = run.advance(&pods).await;
 
     let pods = controller.pods.by_controller().get(set.uid_str());
     let now = controller.now();
     let at = |revision: &str| {
-        count(pods.iter().filter(|pod| !pod.is_deleting() && pod.label(REVISION_LABEL) == Some(revision)))
+        count(
+            pods.iter()
+                .filter(|pod| !pod.is_deleting() && pod.label(REVISION_LABEL) == Some(revision)),
+        )
     };
     let ready = count(pods.iter().filter(|pod| pod.is_ready()));
     let min_ready = spec.min_ready_seconds.unwrap_or_default();
@@ -95,7 +130,9 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         observed_generation: set.metadata.generation,
         replicas: count(&pods),
         ready_replicas: nonzero(ready),
-        available_replicas: Some(count(pods.iter().filter(|pod| pod.is_available(min_ready, now)))),
+        available_replicas: Some(count(
+            pods.iter().filter(|pod| pod.is_available(min_ready, now)),
+        )),
         current_replicas: nonzero(at(current)),
         updated_replicas: nonzero(at(&run.update)),
         current_revision: Some(current.clone()),
@@ -105,7 +142,13 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     };
     controller.await_availability(&key, &pods, min_ready);
     if set.status.as_ref() != Some(&status) {
-        controller.api.update_status(&StatefulSet { status: Some(status), ..StatefulSet::clone(&set) }).await?;
+        controller
+            .api
+            .update_status(&StatefulSet {
+                status: Some(status),
+                ..StatefulSet::clone(&set)
+            })
+            .await?;
     }
     outcome
 }
@@ -115,15 +158,31 @@ impl StatefulSetSync<'_> {
     async fn advance(&self, pods: &[Arc<Pod>]) -> ApiResult {
         let spec = self.spec;
         let now = self.controller.now();
-        let ordinal =
-            |pod: &Pod| pod.name_str().strip_prefix(self.set.name_str())?.strip_prefix('-')?.parse::<i32>().ok();
-        let pods: BTreeMap<_, _> = pods.iter().filter_map(|pod| Some((ordinal(pod)?, pod))).collect();
-        let first = spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or_default();
+        let ordinal = |pod: &Pod| {
+            pod.name_str()
+                .strip_prefix(self.set.name_str())?
+                .strip_prefix('-')?
+                .parse::<i32>()
+                .ok()
+        };
+        let pods: BTreeMap<_, _> = pods
+            .iter()
+            .filter_map(|pod| Some((ordinal(pod)?, pod)))
+            .collect();
+        let first = spec
+            .ordinals
+            .as_ref()
+            .and_then(|ordinals| ordinals.start)
+            .unwrap_or_default();
         let wanted = first..first.saturating_add(spec.replicas.unwrap_or(1));
         let in_order = spec.pod_management_policy.as_deref() != Some("Parallel");
-        let healthy = |pod: &Pod| pod.is_active() && pod.is_available(spec.min_ready_seconds.unwrap_or_default(), now);
+        let healthy = |pod: &Pod| {
+            pod.is_active() && pod.is_available(spec.min_ready_seconds.unwrap_or_default(), now)
+        };
         let strategy = spec.update_strategy.as_ref();
-        let partition = strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.partition).unwrap_or_default();
+        let partition = strategy
+            .and_then(|strategy| strategy.rolling_update.as_ref()?.partition)
+            .unwrap_or_default();
         let partition = first.saturating_add(partition);
 
         for (ordinal, pod) in &pods {
@@ -133,22 +192,38 @@ impl StatefulSetSync<'_> {
             match pods.get(&ordinal) {
                 Some(pod) if healthy(pod) => continue,
                 Some(pod) if pod.has_ended() && !pod.is_deleting() => {
-                    self.delete(pod, "it has ended and must be made again").await?
+                    self.delete(pod, "it has ended and must be made again")
+                        .await?
                 }
                 Some(pod) if pod.phase() == "Pending" && !pod.is_deleting() => {
                     // The pod may have lost a claim before it could start.
                     self.create_claims(pod.name_str()).await?;
                 }
                 Some(_) => {}
-                None => self.create(ordinal, if ordinal < partition { &self.current } else { &self.update }).await?,
+                None => {
+                    self.create(
+                        ordinal,
+                        if ordinal < partition {
+                            &self.current
+                        } else {
+                            &self.update
+                        },
+                    )
+                    .await?
+                }
             }
             if in_order {
                 return Ok(());
             }
         }
-        for (_, pod) in pods.iter().rev().filter(|(ordinal, _)| !wanted.contains(ordinal)) {
+        for (_, pod) in pods
+            .iter()
+            .rev()
+            .filter(|(ordinal, _)| !wanted.contains(ordinal))
+        {
             if !pod.is_deleting() {
-                self.delete(pod, "its ordinal is beyond the replicas").await?;
+                self.delete(pod, "its ordinal is beyond the replicas")
+                    .await?;
             }
             if in_order {
                 return Ok(());
@@ -159,7 +234,9 @@ impl StatefulSetSync<'_> {
         }
         for ordinal in (partition..wanted.end).rev() {
             match pods.get(&ordinal) {
-                Some(pod) if !pod.is_deleting() && pod.label(REVISION_LABEL) != Some(&self.update) => {
+                Some(pod)
+                    if !pod.is_deleting() && pod.label(REVISION_LABEL) != Some(&self.update) =>
+                {
                     return self.delete(pod, "it has an outdated template").await;
                 }
                 Some(pod) if healthy(pod) => {}
@@ -171,23 +248,36 @@ impl StatefulSetSync<'_> {
 
     async fn delete(&self, pod: &Arc<Pod>, why: &str) -> ApiResult {
         tracing::debug!(stateful_set = %self.set.key(), pod = pod.name_str(), "deleting the pod, as {why}");
-        self.controller.delete_pods(&self.parent, std::slice::from_ref(pod)).await
+        self.controller
+            .delete_pods(&self.parent, std::slice::from_ref(pod))
+            .await
     }
 
     async fn create(&self, ordinal: i32, revision: &str) -> ApiResult {
         let controller = self.controller;
         let set = self.set;
-        let stored = controller.cache::<ControllerRevision>().await.get(&Key::new(set.namespace_str(), revision));
+        let stored = controller
+            .cache::<ControllerRevision>()
+            .await
+            .get(&Key::new(set.namespace_str(), revision));
         let template = match stored {
             Some(stored) if revision != self.update => history::template_of(&stored),
             _ => None,
         };
-        let mut pod = self.parent.pod(template.as_ref().unwrap_or(&self.spec.template));
+        let mut pod = self
+            .parent
+            .pod(template.as_ref().unwrap_or(&self.spec.template));
         let name = format!("{}-{ordinal}", set.name_str());
         pod.metadata.labels.get_or_insert_default().extend([
             (REVISION_LABEL.to_owned(), revision.to_owned()),
-            ("statefulset.kubernetes.io/pod-name".to_owned(), name.clone()),
-            ("apps.kubernetes.io/pod-index".to_owned(), ordinal.to_string()),
+            (
+                "statefulset.kubernetes.io/pod-name".to_owned(),
+                name.clone(),
+            ),
+            (
+                "apps.kubernetes.io/pod-index".to_owned(),
+                ordinal.to_string(),
+            ),
         ]);
         pod.metadata.name = Some(name.clone());
         let spec = pod.spec.get_or_insert_default();
@@ -199,6 +289,8 @@ impl StatefulSetSync<'_> {
             tracing::debug!(stateful_set = %set.key(), pod = %name, "not creating the pod until its old claim has gone");
             return Ok(());
         }
-        controller.create_pods(&self.parent, std::iter::once(pod)).await
+        controller
+            .create_pods(&self.parent, std::iter::once(pod))
+            .await
     }
 }

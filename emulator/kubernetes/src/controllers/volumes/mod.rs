@@ -36,7 +36,8 @@ const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 pub(super) fn start(context: &Context) {
     ephemeral::start(context);
     // A key with a namespace is a claim, and one without is a volume.
-    let controller = Controller::new(context, "persistent-volume-binder").reporting_as("persistentvolume-controller");
+    let controller = Controller::new(context, "persistent-volume-binder")
+        .reporting_as("persistentvolume-controller");
     let claims = controller.follow::<PersistentVolumeClaim>();
     let volumes = controller.follow::<PersistentVolume>();
     let queue = controller.queue.clone();
@@ -52,15 +53,23 @@ pub(super) fn start(context: &Context) {
         }
     });
     let queue = controller.queue.clone();
-    let retry_unbound =
-        move || claims.list().iter().filter(|claim| !is_bound(claim)).for_each(|claim| queue.add(claim.key()));
+    let retry_unbound = move || {
+        claims
+            .list()
+            .iter()
+            .filter(|claim| !is_bound(claim))
+            .for_each(|claim| queue.add(claim.key()))
+    };
     let retry = retry_unbound.clone();
     volumes.on_event(move |_| retry());
-    controller.context.informer::<StorageClass>().on_event(move |_| retry_unbound());
-    let queue = controller.queue.clone();
     controller
-        .pods
-        .on_event(move |pod| pod::claim_names(pod).for_each(|name| queue.add(Key::new(pod.namespace_str(), &name))));
+        .context
+        .informer::<StorageClass>()
+        .on_event(move |_| retry_unbound());
+    let queue = controller.queue.clone();
+    controller.pods.on_event(move |pod| {
+        pod::claim_names(pod).for_each(|name| queue.add(Key::new(pod.namespace_str(), &name)))
+    });
     controller.run(|controller, key| {
         if key.namespace().is_empty() {
             sync_volume(controller, key).boxed()
@@ -71,18 +80,31 @@ pub(super) fn start(context: &Context) {
 }
 
 fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
-    claim.spec.as_ref()?.volume_name.as_deref().filter(|name| !name.is_empty())
+    claim
+        .spec
+        .as_ref()?
+        .volume_name
+        .as_deref()
+        .filter(|name| !name.is_empty())
 }
 
 /// The claim's class. It is `None` if the claim leaves that to the default, and empty if the claim
 /// asks for no class.
 pub(super) fn class_name(claim: &PersistentVolumeClaim) -> Option<&str> {
-    let in_spec = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref());
-    claim.annotation("volume.beta.kubernetes.io/storage-class").or(in_spec)
+    let in_spec = claim
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.storage_class_name.as_deref());
+    claim
+        .annotation("volume.beta.kubernetes.io/storage-class")
+        .or(in_spec)
 }
 
 fn is_bound(claim: &PersistentVolumeClaim) -> bool {
-    claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound"))
+    claim
+        .status
+        .as_ref()
+        .is_some_and(|status| status.phase.as_deref() == Some("Bound"))
 }
 
 /// The claim that a volume is bound to, or kept for.
@@ -91,12 +113,19 @@ fn holder(volume: &PersistentVolume) -> Option<&ObjectReference> {
 }
 
 fn key_of(claim: &ObjectReference) -> Key {
-    Key::new(claim.namespace.as_deref().unwrap_or_default(), claim.name.as_deref().unwrap_or_default())
+    Key::new(
+        claim.namespace.as_deref().unwrap_or_default(),
+        claim.name.as_deref().unwrap_or_default(),
+    )
 }
 
 fn is_kept_for(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> bool {
     holder(volume).is_some_and(|holder| {
-        key_of(holder) == claim.key() && holder.uid.as_deref().is_none_or(|uid| uid == claim.uid_str())
+        key_of(holder) == claim.key()
+            && holder
+                .uid
+                .as_deref()
+                .is_none_or(|uid| uid == claim.uid_str())
     })
 }
 
@@ -108,14 +137,28 @@ fn size(volume: &PersistentVolume) -> i64 {
 fn mismatch(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> Option<String> {
     let offer = volume.spec.as_ref()?;
     let need = claim.spec.as_ref()?;
-    let requests = need.resources.as_ref().and_then(|resources| resources.requests.as_ref());
-    let is_offered = |mode: &String| offer.access_modes.iter().flatten().any(|offered| offered == mode);
+    let requests = need
+        .resources
+        .as_ref()
+        .and_then(|resources| resources.requests.as_ref());
+    let is_offered = |mode: &String| {
+        offer
+            .access_modes
+            .iter()
+            .flatten()
+            .any(|offered| offered == mode)
+    };
     if volume.is_deleting() {
-        return Some(format!("the volume is marked for deletion {:?}", volume.name_str()));
+        return Some(format!(
+            "the volume is marked for deletion {:?}",
+            volume.name_str()
+        ));
     }
     let cause = if size(volume) < Resources::of(requests).get("storage") {
         "requested PV is too small"
-    } else if offer.storage_class_name.as_deref().unwrap_or_default() != class_name(claim).unwrap_or_default() {
+    } else if offer.storage_class_name.as_deref().unwrap_or_default()
+        != class_name(claim).unwrap_or_default()
+    {
         "storageClassName does not match"
     } else if offer.volume_mode != need.volume_mode {
         "incompatible volumeMode"
@@ -128,12 +171,19 @@ fn mismatch(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> Option<
 }
 
 async fn sync_claim(controller: &Controller, key: Key) -> ApiResult {
-    let Some(claim) = controller.cache::<PersistentVolumeClaim>().await.get(&key) else { return Ok(()) };
+    let Some(claim) = controller.cache::<PersistentVolumeClaim>().await.get(&key) else {
+        return Ok(());
+    };
     if claim.is_deleting() {
         let pods = controller.pods.in_namespace(key.namespace());
-        let used =
-            pods.iter().any(|pod| pod.node_name().is_some() && pod::claim_names(pod).any(|name| name == key.name()));
-        return if used { Ok(()) } else { unprotect(controller, &*claim, "kubernetes.io/pvc-protection").await };
+        let used = pods.iter().any(|pod| {
+            pod.node_name().is_some() && pod::claim_names(pod).any(|name| name == key.name())
+        });
+        return if used {
+            Ok(())
+        } else {
+            unprotect(controller, &*claim, "kubernetes.io/pvc-protection").await
+        };
     }
     let volumes = controller.cache::<PersistentVolume>().await;
     if let Some(name) = volume_name(&claim) {
@@ -142,10 +192,15 @@ async fn sync_claim(controller: &Controller, key: Key) -> ApiResult {
     let selector = claim.spec.as_ref().and_then(|spec| spec.selector.as_ref());
     let mut fitting = volumes.list();
     fitting.retain(|volume| {
-        let is_selected = selector.is_none_or(|selector| labels::matches(selector, volume.label_map()));
-        (is_kept_for(volume, &claim) || (holder(volume).is_none() && is_selected)) && mismatch(volume, &claim).is_none()
+        let is_selected =
+            selector.is_none_or(|selector| labels::matches(selector, volume.label_map()));
+        (is_kept_for(volume, &claim) || (holder(volume).is_none() && is_selected))
+            && mismatch(volume, &claim).is_none()
     });
-    match fitting.iter().min_by_key(|volume| (holder(volume).is_none(), size(volume))) {
+    match fitting
+        .iter()
+        .min_by_key(|volume| (holder(volume).is_none(), size(volume)))
+    {
         Some(volume) => bind(controller, &claim, volume).await,
         None => provisioning::request(controller, &claim).await,
     }
@@ -161,17 +216,29 @@ async fn sync_naming_claim(
     match volume {
         None if is_bound(claim) => {
             let patch = json!({"status": {"phase": "Lost", "accessModes": null, "capacity": null}});
-            controller.api.patch_status::<PersistentVolumeClaim>(&claim.key(), &patch).await?;
-            warn("ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!".to_owned());
+            controller
+                .api
+                .patch_status::<PersistentVolumeClaim>(&claim.key(), &patch)
+                .await?;
+            warn(
+                "ClaimLost",
+                "Bound claim has lost its PersistentVolume. Data on the volume is lost!".to_owned(),
+            );
         }
         Some(volume) if !is_bound(claim) => {
             let name = volume.name_str();
             if is_kept_for(volume, claim) {
                 bind(controller, claim, volume).await?;
             } else if holder(volume).is_some() {
-                warn("FailedBinding", format!("volume {name:?} already bound to a different claim."));
+                warn(
+                    "FailedBinding",
+                    format!("volume {name:?} already bound to a different claim."),
+                );
             } else if let Some(cause) = mismatch(volume, claim) {
-                warn("VolumeMismatch", format!("Cannot bind to requested volume {name:?}: {cause}"));
+                warn(
+                    "VolumeMismatch",
+                    format!("Cannot bind to requested volume {name:?}: {cause}"),
+                );
             } else {
                 bind(controller, claim, volume).await?;
             }
@@ -182,7 +249,11 @@ async fn sync_naming_claim(
 }
 
 /// Points the volume at the claim, then the claim at the volume, and then marks the claim as bound.
-async fn bind(controller: &Controller, claim: &PersistentVolumeClaim, volume: &PersistentVolume) -> ApiResult {
+async fn bind(
+    controller: &Controller,
+    claim: &PersistentVolumeClaim,
+    volume: &PersistentVolume,
+) -> ApiResult {
     tracing::debug!(claim = %claim.key(), volume = volume.name_str(), "binding the claim to the volume");
     let api = &controller.api;
     let version = &volume.metadata.resource_version;
@@ -192,40 +263,71 @@ async fn bind(controller: &Controller, claim: &PersistentVolumeClaim, volume: &P
     }
     api.patch::<PersistentVolume>(&volume.key(), &patch).await?;
 
-    let mut patch =
-        json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": volume.name_str()}});
+    let mut patch = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": volume.name_str()}});
     if volume_name(claim).is_none() {
         patch["metadata"]["annotations"][BOUND_BY_CONTROLLER] = json!("yes");
     }
-    api.patch::<PersistentVolumeClaim>(&claim.key(), &patch).await?;
+    api.patch::<PersistentVolumeClaim>(&claim.key(), &patch)
+        .await?;
 
     let offer = volume.spec.clone().unwrap_or_default();
     let patch = json!({"status": {"phase": "Bound", "accessModes": offer.access_modes, "capacity": offer.capacity}});
-    api.patch_status::<PersistentVolumeClaim>(&claim.key(), &patch).await.map(drop)
+    api.patch_status::<PersistentVolumeClaim>(&claim.key(), &patch)
+        .await
+        .map(drop)
 }
 
 async fn sync_volume(controller: &Controller, key: Key) -> ApiResult {
-    let Some(volume) = controller.cache::<PersistentVolume>().await.get(&key) else { return Ok(()) };
+    let Some(volume) = controller.cache::<PersistentVolume>().await.get(&key) else {
+        return Ok(());
+    };
     let holder = holder(&volume).filter(|holder| holder.uid.is_some());
     let claims = controller.cache::<PersistentVolumeClaim>().await;
     let phase = holder.map_or("Available", |holder| {
         let key = key_of(holder);
-        if claims.get(&key).is_some_and(|claim| claim.metadata.uid == holder.uid) { "Bound" } else { "Released" }
+        if claims
+            .get(&key)
+            .is_some_and(|claim| claim.metadata.uid == holder.uid)
+        {
+            "Bound"
+        } else {
+            "Released"
+        }
     });
     if volume.is_deleting() && phase != "Bound" {
         return unprotect(controller, &*volume, "kubernetes.io/pv-protection").await;
     }
-    if volume.status.as_ref().and_then(|status| status.phase.as_deref()) != Some(phase) {
-        controller.api.patch_status::<PersistentVolume>(&key, &json!({"status": {"phase": phase}})).await?;
+    if volume
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref())
+        != Some(phase)
+    {
+        controller
+            .api
+            .patch_status::<PersistentVolume>(&key, &json!({"status": {"phase": phase}}))
+            .await?;
     }
     Ok(())
 }
 
 /// Lets an object that is being deleted go, as nothing uses it.
 async fn unprotect<K: Object>(controller: &Controller, object: &K, finalizer: &str) -> ApiResult {
-    if object.meta().finalizers.iter().flatten().any(|held| held == finalizer) {
+    if object
+        .meta()
+        .finalizers
+        .iter()
+        .flatten()
+        .any(|held| held == finalizer)
+    {
         tracing::debug!(object = %object.key(), finalizer, "removing the protection, as the object is not in use");
-        controller.api.patch::<K>(&object.key(), &meta::without_finalizer(object.meta(), finalizer)).await?;
+        controller
+            .api
+            .patch::<K>(
+                &object.key(),
+                &meta::without_finalizer(object.meta(), finalizer),
+            )
+            .await?;
     }
     Ok(())
 }

@@ -23,8 +23,10 @@ use crate::pod::{self, PodExt};
 const ASSIGNED_TO: &str = "volume.kubernetes.io/storage-provisioner";
 const BETA_ASSIGNED_TO: &str = "volume.beta.kubernetes.io/storage-provisioner";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
-const DEFAULT_MARKS: [&str; 2] =
-    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+const DEFAULT_MARKS: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
 /// The prefix of the provisioners that were once part of Kubernetes.
 const BUILT_IN: &str = "kubernetes.io/";
 /// Those of them that a CSI driver has taken over.
@@ -42,12 +44,24 @@ pub(super) async fn request(controller: &Controller, claim: &PersistentVolumeCla
     let classes = controller.cache::<StorageClass>().await;
     let name = class_name(claim);
     if name.is_none() {
-        let is_default = |class: &StorageClass| DEFAULT_MARKS.iter().any(|mark| class.annotation(mark) == Some("true"));
+        let is_default = |class: &StorageClass| {
+            DEFAULT_MARKS
+                .iter()
+                .any(|mark| class.annotation(mark) == Some("true"))
+        };
         // Of several default classes, the newest holds, and then the first by name.
-        let defaults = classes.list().into_iter().rev().filter(|class| is_default(class));
+        let defaults = classes
+            .list()
+            .into_iter()
+            .rev()
+            .filter(|class| is_default(class));
         if let Some(default) = defaults.max_by_key(|class| class.created()) {
             let patch = json!({"spec": {"storageClassName": default.name_str()}});
-            return controller.api.patch::<PersistentVolumeClaim>(&claim.key(), &patch).await.map(drop);
+            return controller
+                .api
+                .patch::<PersistentVolumeClaim>(&claim.key(), &patch)
+                .await
+                .map(drop);
         }
     }
     let Some(name) = name.filter(|name| !name.is_empty()) else {
@@ -57,7 +71,9 @@ pub(super) async fn request(controller: &Controller, claim: &PersistentVolumeCla
     };
     let Some(class) = classes.named(name) else {
         let message = format!("storageclass.storage.k8s.io {name:?} not found");
-        controller.recorder.warning(claim, "ProvisioningFailed", message);
+        controller
+            .recorder
+            .warning(claim, "ProvisioningFailed", message);
         return Ok(());
     };
     let is_delayed = class.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer");
@@ -75,37 +91,66 @@ fn explain_delay(controller: &Controller, claim: &PersistentVolumeClaim, class: 
     waiting.retain(|pod| pod::claim_names(pod).any(|name| name == claim.name_str()));
     if waiting.is_empty() {
         let message = "waiting for first consumer to be created before binding";
-        return controller.recorder.normal(claim, "WaitForFirstConsumer", message);
+        return controller
+            .recorder
+            .normal(claim, "WaitForFirstConsumer", message);
     }
-    let names = waiting.iter().map(|pod| pod.name_str()).collect::<Vec<_>>().join(",");
+    let names = waiting
+        .iter()
+        .map(|pod| pod.name_str())
+        .collect::<Vec<_>>()
+        .join(",");
     let noun = if waiting.len() == 1 { "pod" } else { "pods" };
-    controller.recorder.normal(claim, "WaitForPodScheduled", format!("waiting for {noun} {names} to be scheduled"));
+    controller.recorder.normal(
+        claim,
+        "WaitForPodScheduled",
+        format!("waiting for {noun} {names} to be scheduled"),
+    );
     if class.provisioner != PROVISIONER {
-        unmodelled::report(controller, claim, "the scheduler's choice of a node for a claim is not modelled");
+        unmodelled::report(
+            controller,
+            claim,
+            "the scheduler's choice of a node for a claim is not modelled",
+        );
     }
 }
 
 /// Hands the claim to `provisioner`, or to the CSI driver that has replaced that.
-async fn assign(controller: &Controller, claim: &PersistentVolumeClaim, provisioner: &str) -> ApiResult {
+async fn assign(
+    controller: &Controller,
+    claim: &PersistentVolumeClaim,
+    provisioner: &str,
+) -> ApiResult {
     let driver = match provisioner.strip_prefix(BUILT_IN) {
-        Some(plugin) => MIGRATED.iter().find(|(old, _)| *old == plugin).map(|(_, driver)| *driver),
+        Some(plugin) => MIGRATED
+            .iter()
+            .find(|(old, _)| *old == plugin)
+            .map(|(_, driver)| *driver),
         None => Some(provisioner),
     };
     let Some(driver) = driver else {
         let message = format!("no volume plugin matched name: {provisioner}");
-        controller.recorder.warning(claim, "ProvisioningFailed", message);
+        controller
+            .recorder
+            .warning(claim, "ProvisioningFailed", message);
         return Ok(());
     };
     if claim.annotation(ASSIGNED_TO) != Some(driver) {
         tracing::debug!(claim = %claim.key(), provisioner = driver, "handing the claim to its provisioner, as no volume fits");
-        let patch = json!({"metadata": {"annotations": {ASSIGNED_TO: driver, BETA_ASSIGNED_TO: driver}}});
-        controller.api.patch::<PersistentVolumeClaim>(&claim.key(), &patch).await?;
+        let patch =
+            json!({"metadata": {"annotations": {ASSIGNED_TO: driver, BETA_ASSIGNED_TO: driver}}});
+        controller
+            .api
+            .patch::<PersistentVolumeClaim>(&claim.key(), &patch)
+            .await?;
     }
     let message = format!(
         "Waiting for a volume to be created either by the external provisioner '{driver}' or manually by the system \
          administrator. If volume creation is delayed, please verify that the provisioner is running and correctly \
          registered."
     );
-    controller.recorder.normal(claim, "ExternalProvisioning", message);
+    controller
+        .recorder
+        .normal(claim, "ExternalProvisioning", message);
     Ok(())
 }

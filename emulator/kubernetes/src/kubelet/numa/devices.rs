@@ -33,7 +33,13 @@ impl Devices {
         }
         let free: Vec<_> = self.free().map(|device| self.places[device]).collect();
         let reusable: Vec<_> = reusable.iter().map(|device| self.places[*device]).collect();
-        Some(hint::generate(nodes, request, &self.places, &free, &reusable))
+        Some(hint::generate(
+            nodes,
+            request,
+            &self.places,
+            &free,
+            &reusable,
+        ))
     }
 
     /// Takes reusable devices, then those in `mask`, then those on other nodes, then those with no
@@ -46,7 +52,10 @@ impl Devices {
         reusable: &BTreeSet<usize>,
     ) -> Result<BTreeSet<usize>, Refusal> {
         if self.awaits_plugin {
-            return Err(AllocationError::NoHealthyDevices { resource: resource.to_owned() }.into());
+            return Err(AllocationError::NoHealthyDevices {
+                resource: resource.to_owned(),
+            }
+            .into());
         }
         let mut free: Vec<_> = self.free().collect();
         let needed = request.saturating_sub(reusable.len());
@@ -59,7 +68,12 @@ impl Devices {
             .into());
         }
         if let Some(mask) = mask {
-            free.sort_by_key(|device| (!self.places[*device].meets(mask), self.places[*device].width() == 0));
+            free.sort_by_key(|device| {
+                (
+                    !self.places[*device].meets(mask),
+                    self.places[*device].width() == 0,
+                )
+            });
         }
         let taken: BTreeSet<_> = reusable.iter().copied().chain(free).take(request).collect();
         self.in_use.extend(&taken);

@@ -29,24 +29,35 @@ pub(super) fn distribute(
     let room: Vec<usize> = nodes.iter().map(|cpus| cpus.len() / group).collect();
     let groups = count / group;
     let all = accumulator.layout.all();
-    let groups_in_a_node = all.len().div_ceil(group).div_ceil(accumulator.layout.units(&all, |cpu| cpu.numa).len());
+    let groups_in_a_node = all
+        .len()
+        .div_ceil(group)
+        .div_ceil(accumulator.layout.units(&all, |cpu| cpu.numa).len());
     // The sum of free CPUs is the same after any plan, so the sum of their squares tells how uneven
     // they are.
     let unevenness = |plan: &Plan| -> usize {
-        let left = nodes.iter().enumerate().map(|(node, cpus)| cpus.len() - plan.groups_of(node) * group);
+        let left = nodes
+            .iter()
+            .enumerate()
+            .map(|(node, cpus)| cpus.len() - plan.groups_of(node) * group);
         left.map(|cpus| cpus * cpus).sum()
     };
     let choices = Mask::of(0..nodes.len() as u32).subsets();
     let plan = (groups.div_ceil(groups_in_a_node)..=groups.min(nodes.len())).find_map(|width| {
-        let of_width = choices.iter().filter(|chosen| chosen.width() as usize == width);
-        of_width.flat_map(|chosen| Plan::all(*chosen, &room, groups)).min_by_key(unevenness)
+        let of_width = choices
+            .iter()
+            .filter(|chosen| chosen.width() as usize == width);
+        of_width
+            .flat_map(|chosen| Plan::all(*chosen, &room, groups))
+            .min_by_key(unevenness)
     })?;
 
     let mut taken = CpuSet::new();
     for node in plan.chosen.nodes().map(|node| node as usize) {
         let portions = std::iter::once(plan.share).chain(std::iter::repeat_n(1, plan.extra[node]));
         for portion in portions {
-            taken = taken.union(&accumulator.take(&nodes[node].difference(&taken), portion * group)?);
+            taken =
+                taken.union(&accumulator.take(&nodes[node].difference(&taken), portion * group)?);
         }
     }
     Some(taken)
@@ -72,25 +83,47 @@ impl Plan {
             return Vec::new();
         }
         if rest == 0 {
-            return vec![Self { chosen, share, extra: vec![0; room.len()] }];
+            return vec![Self {
+                chosen,
+                share,
+                extra: vec![0; room.len()],
+            }];
         }
-        let spare: Vec<usize> = room.iter().map(|groups| groups.saturating_sub(share)).collect();
-        let mut givers = Mask::of(chosen.nodes().filter(|node| spare[*node as usize] > 0)).subsets();
+        let spare: Vec<usize> = room
+            .iter()
+            .map(|groups| groups.saturating_sub(share))
+            .collect();
+        let mut givers =
+            Mask::of(chosen.nodes().filter(|node| spare[*node as usize] > 0)).subsets();
         givers.sort_by_key(|givers| std::cmp::Reverse(givers.width()));
         givers
             .into_iter()
-            .filter_map(|givers| Some(Self { chosen, share, extra: deal(rest, givers, &spare)? }))
+            .filter_map(|givers| {
+                Some(Self {
+                    chosen,
+                    share,
+                    extra: deal(rest, givers, &spare)?,
+                })
+            })
             .collect()
     }
 
     fn groups_of(&self, node: usize) -> usize {
-        if self.chosen.contains(node as u32) { self.share + self.extra[node] } else { 0 }
+        if self.chosen.contains(node as u32) {
+            self.share + self.extra[node]
+        } else {
+            0
+        }
     }
 }
 
 /// Takes `count` groups from the `givers` in turn, as far as each has any to `spare`.
 fn deal(count: usize, givers: Mask, spare: &[usize]) -> Option<Vec<usize>> {
-    let turns = (0..count).flat_map(|round| givers.nodes().filter(move |node| spare[*node as usize] > round));
+    let turns = (0..count).flat_map(|round| {
+        givers
+            .nodes()
+            .filter(move |node| spare[*node as usize] > round)
+    });
     let mut extra = vec![0; spare.len()];
     for node in turns.take(count) {
         extra[node as usize] += 1;

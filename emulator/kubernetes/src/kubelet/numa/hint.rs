@@ -77,18 +77,36 @@ pub(crate) type Offer = Option<Vec<Hint>>;
 ///
 /// A mask is offered if it holds every reusable unit and enough free ones, and preferred if it is
 /// as narrow as the request could be on an empty machine.
-pub(super) fn generate(nodes: Mask, request: usize, all: &[Mask], free: &[Mask], reusable: &[Mask]) -> Vec<Hint> {
+pub(super) fn generate(
+    nodes: Mask,
+    request: usize,
+    all: &[Mask],
+    free: &[Mask],
+    reusable: &[Mask],
+) -> Vec<Hint> {
     let narrowest = narrowest(nodes, request, all);
     let offered = nodes.subsets().into_iter().filter(|mask| {
-        reusable.iter().all(|unit| unit.width() == 0 || unit.meets(*mask))
+        reusable
+            .iter()
+            .all(|unit| unit.width() == 0 || unit.meets(*mask))
             && within(reusable, *mask) + within(free, *mask) >= request
     });
-    offered.map(|mask| Hint { mask: Some(mask), preferred: mask.width() == narrowest }).collect()
+    offered
+        .map(|mask| Hint {
+            mask: Some(mask),
+            preferred: mask.width() == narrowest,
+        })
+        .collect()
 }
 
 /// How few nodes could hold `request` of `all` the units.
 pub(super) fn narrowest(nodes: Mask, request: usize, all: &[Mask]) -> u32 {
-    nodes.subsets().into_iter().find(|mask| within(all, *mask) >= request).unwrap_or(nodes).width()
+    nodes
+        .subsets()
+        .into_iter()
+        .find(|mask| within(all, *mask) >= request)
+        .unwrap_or(nodes)
+        .width()
 }
 
 fn within(units: &[Mask], mask: Mask) -> usize {
@@ -122,25 +140,44 @@ impl Policy {
         if self == Self::None {
             return (Hint::default(), true);
         }
-        let lists: Vec<_> = offers.into_iter().map(|offer| self.usable_hints(offer)).collect();
+        let lists: Vec<_> = offers
+            .into_iter()
+            .map(|offer| self.usable_hints(offer))
+            .collect();
 
         // The resource whose narrowest hint is the widest sets how many nodes are needed.
-        let narrowest = |list: &Vec<Hint>| list.iter().filter_map(|hint| hint.mask).map(Mask::width).min();
+        let narrowest = |list: &Vec<Hint>| {
+            list.iter()
+                .filter_map(|hint| hint.mask)
+                .map(Mask::width)
+                .min()
+        };
         let needed = lists.iter().filter_map(narrowest).max().unwrap_or(0);
         // The lowest rank wins. Narrower is better, except that by the modern rules a mask that is
         // not preferred should come as close to the needed width as it can without exceeding it.
         let rank = |&(mask, preferred): &(Mask, bool)| {
             let width = mask.width();
-            let misfit = if preferred || !modern || width > needed { u64::BITS + width } else { needed - width };
+            let misfit = if preferred || !modern || width > needed {
+                u64::BITS + width
+            } else {
+                needed - width
+            };
             (!preferred, misfit, distance(mask), mask)
         };
         let results = combinations(&lists, modern)
             .into_iter()
             .map(|hint| (hint.mask.unwrap_or(nodes).and(nodes), hint.preferred));
-        let (mask, preferred) = results.filter(|(mask, _)| mask.width() > 0).min_by_key(rank).unwrap_or((nodes, false));
+        let (mask, preferred) = results
+            .filter(|(mask, _)| mask.width() > 0)
+            .min_by_key(rank)
+            .unwrap_or((nodes, false));
 
         // Under `single-numa-node`, a mask of all nodes counts as no mask.
-        let mask = if self == Self::SingleNumaNode && mask == nodes { None } else { Some(mask) };
+        let mask = if self == Self::SingleNumaNode && mask == nodes {
+            None
+        } else {
+            Some(mask)
+        };
         let is_admitted = preferred || self == Self::BestEffort;
         (Hint { mask, preferred }, is_admitted)
     }
@@ -148,8 +185,14 @@ impl Policy {
     /// The hints of one offer that this policy can choose from.
     fn usable_hints(self, offer: Offer) -> Vec<Hint> {
         let mut hints = match offer {
-            None => vec![Hint { mask: None, preferred: true }],
-            Some(hints) if hints.is_empty() => vec![Hint { mask: None, preferred: false }],
+            None => vec![Hint {
+                mask: None,
+                preferred: true,
+            }],
+            Some(hints) if hints.is_empty() => vec![Hint {
+                mask: None,
+                preferred: false,
+            }],
             Some(hints) => hints,
         };
         if self == Self::SingleNumaNode {
@@ -164,15 +207,27 @@ fn combinations(lists: &[Vec<Hint>], modern: bool) -> BTreeSet<Hint> {
     let combine = |so_far: &Hint, next: &Hint| {
         let preferred = so_far.preferred && next.preferred;
         match (so_far.mask, next.mask) {
-            (Some(a), Some(b)) => Hint { mask: Some(a.and(b)), preferred: preferred && (a == b || !modern) },
-            (a, b) => Hint { mask: a.or(b), preferred },
+            (Some(a), Some(b)) => Hint {
+                mask: Some(a.and(b)),
+                preferred: preferred && (a == b || !modern),
+            },
+            (a, b) => Hint {
+                mask: a.or(b),
+                preferred,
+            },
         }
     };
     // Many combinations give the same hint, so a set stays small where the product of the lists
     // would not.
-    let mut results = BTreeSet::from([Hint { mask: None, preferred: true }]);
+    let mut results = BTreeSet::from([Hint {
+        mask: None,
+        preferred: true,
+    }]);
     for list in lists {
-        results = results.iter().flat_map(|so_far| list.iter().map(|next| combine(so_far, next))).collect();
+        results = results
+            .iter()
+            .flat_map(|so_far| list.iter().map(|next| combine(so_far, next)))
+            .collect();
     }
     results
 }

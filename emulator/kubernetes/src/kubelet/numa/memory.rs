@@ -74,9 +74,16 @@ fn refusal(error: MemoryError) -> Refusal {
 impl MemoryManager {
     /// A manager of what each NUMA node has for pods.
     pub fn new(allocatable: impl IntoIterator<Item = Amounts>, version: Version) -> Self {
-        let memory =
-            |allocatable| NodeMemory { allocatable, free: allocatable, group: Mask::default(), assignments: 0 };
-        Self { nodes: allocatable.into_iter().map(memory).collect(), version }
+        let memory = |allocatable| NodeMemory {
+            allocatable,
+            free: allocatable,
+            group: Mask::default(),
+            assignments: 0,
+        };
+        Self {
+            nodes: allocatable.into_iter().map(memory).collect(),
+            version,
+        }
     }
 
     pub(super) fn hints(&self, request: Amounts, reusable: &Reusable) -> Vec<Hint> {
@@ -86,9 +93,22 @@ impl MemoryManager {
         masks.retain(|mask| {
             let left = reusable.get(mask).copied().unwrap_or_default();
             self.respects_groups(*mask)
-                && covers(zip(self.total(*mask, |memory| memory.free), left, i64::saturating_add), request)
+                && covers(
+                    zip(
+                        self.total(*mask, |memory| memory.free),
+                        left,
+                        i64::saturating_add,
+                    ),
+                    request,
+                )
         });
-        masks.into_iter().map(|mask| Hint { mask: Some(mask), preferred: Some(mask.width()) == narrowest }).collect()
+        masks
+            .into_iter()
+            .map(|mask| Hint {
+                mask: Some(mask),
+                preferred: Some(mask.width()) == narrowest,
+            })
+            .collect()
     }
 
     /// Pins memory at `hint`, widened if that is too small. An init container `lends` its memory to
@@ -100,11 +120,16 @@ impl MemoryManager {
         reusable: &mut Reusable,
         lends: bool,
     ) -> Result<Block, Refusal> {
-        let mask = self.choose_nodes(request, hint, reusable).map_err(refusal)?;
+        let mask = self
+            .choose_nodes(request, hint, reusable)
+            .map_err(refusal)?;
         let left = reusable.entry(mask).or_default();
         let mut needed = zip(request, *left, |need, left| (need - left).max(0));
-        *left =
-            if lends { zip(*left, request, i64::max) } else { zip(*left, request, |left, need| (left - need).max(0)) };
+        *left = if lends {
+            zip(*left, request, i64::max)
+        } else {
+            zip(*left, request, |left, need| (left - need).max(0))
+        };
         for node in mask.nodes() {
             let memory = &mut self.nodes[node as usize];
             let share = zip(needed, memory.free, i64::min);
@@ -113,15 +138,25 @@ impl MemoryManager {
             memory.group = mask;
             memory.assignments += 1;
         }
-        Ok(Block { mask, size: request })
+        Ok(Block {
+            mask,
+            size: request,
+        })
     }
 
     /// The nodes of `hint` if they have room for `request`, and otherwise the best set that
     /// includes them.
-    fn choose_nodes(&self, request: Amounts, hint: Hint, reusable: &Reusable) -> Result<Mask, MemoryError> {
+    fn choose_nodes(
+        &self,
+        request: Amounts,
+        hint: Hint,
+        reusable: &Reusable,
+    ) -> Result<Mask, MemoryError> {
         let best_around = |inner: Mask, if_none: MemoryError, if_not_preferred: MemoryError| {
-            let offers =
-                self.hints(request, reusable).into_iter().filter_map(|offer| Some((offer.mask?, offer.preferred)));
+            let offers = self
+                .hints(request, reusable)
+                .into_iter()
+                .filter_map(|offer| Some((offer.mask?, offer.preferred)));
             let around = offers.filter(|(mask, _)| mask.and(inner) == inner);
             match around.min_by_key(|(mask, preferred)| (!preferred, mask.width(), *mask)) {
                 None => Err(if_none),
@@ -131,12 +166,23 @@ impl MemoryManager {
         };
         let mask = match hint.mask {
             Some(mask) if covers(self.total(mask, |memory| memory.free), request) => mask,
-            Some(mask) => best_around(mask, MemoryError::CannotExtend, MemoryError::ExtensionNotPreferred)?,
-            None => best_around(Mask::default(), MemoryError::NoDefault, MemoryError::DefaultNotPreferred)?,
+            Some(mask) => best_around(
+                mask,
+                MemoryError::CannotExtend,
+                MemoryError::ExtensionNotPreferred,
+            )?,
+            None => best_around(
+                Mask::default(),
+                MemoryError::NoDefault,
+                MemoryError::DefaultNotPreferred,
+            )?,
         };
         // A single node is never refused here, even if it is part of a group. Only the hints keep
         // it with its group.
-        if mask.width() > 1 && !self.respects_groups(mask) && self.version.is(Fact::ChecksMemoryGroupsAtAllocation) {
+        if mask.width() > 1
+            && !self.respects_groups(mask)
+            && self.version.is(Fact::ChecksMemoryGroupsAtAllocation)
+        {
             return Err(MemoryError::SplitsGroup);
         }
         Ok(mask)
@@ -148,7 +194,11 @@ impl MemoryManager {
         let mut owed = block.size;
         for node in block.mask.nodes() {
             let memory = &mut self.nodes[node as usize];
-            let share = zip(owed, zip(memory.allocatable, memory.free, i64::saturating_sub), i64::min);
+            let share = zip(
+                owed,
+                zip(memory.allocatable, memory.free, i64::saturating_sub),
+                i64::min,
+            );
             owed = zip(owed, share, i64::saturating_sub);
             memory.free = zip(memory.free, share, i64::saturating_add);
             memory.assignments -= 1;
@@ -159,8 +209,12 @@ impl MemoryManager {
     }
 
     fn total(&self, mask: Mask, part: fn(&NodeMemory) -> Amounts) -> Amounts {
-        let nodes = mask.nodes().filter_map(|node| self.nodes.get(node as usize));
-        nodes.fold(Amounts::default(), |sum, memory| zip(sum, part(memory), i64::saturating_add))
+        let nodes = mask
+            .nodes()
+            .filter_map(|node| self.nodes.get(node as usize));
+        nodes.fold(Amounts::default(), |sum, memory| {
+            zip(sum, part(memory), i64::saturating_add)
+        })
     }
 
     /// Whether each node of `mask` is unused, or is in use together with exactly the other nodes of

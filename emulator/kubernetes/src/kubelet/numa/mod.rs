@@ -76,7 +76,10 @@ impl Grant {
     /// The grant of a pod with this many containers that gets no CPUs, memory or devices of its
     /// own.
     pub fn of_nothing(containers: usize) -> Self {
-        Self { containers: vec![Assignment::default(); containers], ..Self::default() }
+        Self {
+            containers: vec![Assignment::default(); containers],
+            ..Self::default()
+        }
     }
 }
 
@@ -118,14 +121,25 @@ impl Managers {
 
     /// Takes the CPUs that a container is still owed.
     pub fn take_cpus(&mut self, grant: &mut Grant, container: usize) -> Result<(), Refusal> {
-        let Some(manager) = &mut self.cpu else { return Ok(()) };
-        let Some(assignment) = grant.containers.get_mut(container) else { return Ok(()) };
+        let Some(manager) = &mut self.cpu else {
+            return Ok(());
+        };
+        let Some(assignment) = grant.containers.get_mut(container) else {
+            return Ok(());
+        };
         if assignment.cpus_owed > 0 {
-            assignment.cpus = manager.allocate(assignment.cpus_owed, assignment.hint.mask, &grant.reusable_cpus)?;
+            assignment.cpus = manager.allocate(
+                assignment.cpus_owed,
+                assignment.hint.mask,
+                &grant.reusable_cpus,
+            )?;
             assignment.cpus_owed = 0;
             let reusable = &grant.reusable_cpus;
-            grant.reusable_cpus =
-                if assignment.lends { reusable.union(&assignment.cpus) } else { reusable.difference(&assignment.cpus) };
+            grant.reusable_cpus = if assignment.lends {
+                reusable.union(&assignment.cpus)
+            } else {
+                reusable.difference(&assignment.cpus)
+            };
         }
         Ok(())
     }
@@ -133,8 +147,14 @@ impl Managers {
     /// Frees the memory of the init containers before one that is about to start. Their CPUs stay
     /// with the pod.
     pub fn free_init_memory(&mut self, grant: &mut Grant, container: usize) {
-        let Some(manager) = &mut self.memory else { return };
-        let ended = grant.containers.iter_mut().take(container).filter(|assignment| assignment.lends);
+        let Some(manager) = &mut self.memory else {
+            return;
+        };
+        let ended = grant
+            .containers
+            .iter_mut()
+            .take(container)
+            .filter(|assignment| assignment.lends);
         for assignment in ended {
             if let Some(block) = assignment.memory.take() {
                 manager.release(&block);
@@ -163,7 +183,11 @@ impl Managers {
                 manager.release(block);
             }
             for (resource, held) in assignment.devices {
-                self.devices.entry(resource).or_default().in_use.retain(|device| !held.contains(device));
+                self.devices
+                    .entry(resource)
+                    .or_default()
+                    .in_use
+                    .retain(|device| !held.contains(device));
             }
         }
     }
@@ -180,7 +204,10 @@ impl Managers {
         let decided = if self.pod_scope {
             vec![self.decide(&self.needs_of_pod(spec, pinned), grant)?; needs.len()]
         } else if self.late_cpus {
-            needs.iter().map(|(_, needs)| self.decide(needs, grant)).collect::<Result<_, _>>()?
+            needs
+                .iter()
+                .map(|(_, needs)| self.decide(needs, grant))
+                .collect::<Result<_, _>>()?
         } else {
             Vec::new()
         };
@@ -191,12 +218,28 @@ impl Managers {
                 None => self.decide(needs, grant)?,
             };
             let lends = *container_type == ContainerType::Init;
-            grant.containers.push(Assignment { hint, lends, cpus_owed: whole_cpus(needs), ..Assignment::default() });
-            for (resource, devices) in self.devices.iter_mut().filter(|(resource, _)| needs.get(resource) > 0) {
+            grant.containers.push(Assignment {
+                hint,
+                lends,
+                cpus_owed: whole_cpus(needs),
+                ..Assignment::default()
+            });
+            for (resource, devices) in self
+                .devices
+                .iter_mut()
+                .filter(|(resource, _)| needs.get(resource) > 0)
+            {
                 let reusable = grant.reusable_devices.entry(resource.clone()).or_default();
-                let taken = devices.allocate(resource, count(needs.get(resource)), hint.mask, reusable)?;
-                *reusable = if lends { &*reusable | &taken } else { &*reusable - &taken };
-                grant.containers[index].devices.insert(resource.clone(), taken);
+                let taken =
+                    devices.allocate(resource, count(needs.get(resource)), hint.mask, reusable)?;
+                *reusable = if lends {
+                    &*reusable | &taken
+                } else {
+                    &*reusable - &taken
+                };
+                grant.containers[index]
+                    .devices
+                    .insert(resource.clone(), taken);
             }
             if !self.late_cpus {
                 self.take_cpus(grant, index)?;
@@ -204,7 +247,8 @@ impl Managers {
             if needs.memory > 0
                 && let Some(manager) = &mut self.memory
             {
-                let block = manager.allocate(amounts(needs), hint, &mut grant.reusable_memory, lends)?;
+                let block =
+                    manager.allocate(amounts(needs), hint, &mut grant.reusable_memory, lends)?;
                 let lenders = grant.containers.iter_mut().filter(|earlier| earlier.lends);
                 block.inherit(lenders.filter_map(|earlier| earlier.memory.as_mut()));
                 grant.containers[index].memory = Some(block);
@@ -233,7 +277,11 @@ impl Managers {
         // The memory manager overlooks a size of hugepages that only init containers and sidecars
         // ask for.
         for kind in MEMORY_KINDS {
-            if spec.containers.iter().all(|app| Resources::requested(app).get(kind) == 0) {
+            if spec
+                .containers
+                .iter()
+                .all(|app| Resources::requested(app).get(kind) == 0)
+            {
                 needs.set(kind, 0);
             }
         }
@@ -244,15 +292,25 @@ impl Managers {
     /// distant here.
     fn distance(&self, mask: Mask) -> usize {
         let sockets = || mask.nodes().filter_map(|node| self.sockets.get(&node));
-        sockets().map(|one| sockets().filter(|other| *other != one).count()).sum()
+        sockets()
+            .map(|one| sockets().filter(|other| *other != one).count())
+            .sum()
     }
 
     /// Asks each manager for its hints, and merges them by the policy.
     fn decide(&self, needs: &Resources, grant: &Grant) -> Result<Hint, Refusal> {
         let mut offers: Vec<Offer> = Vec::new();
         if self.policy != Policy::None {
-            for (resource, devices) in self.devices.iter().filter(|(resource, _)| needs.get(resource) > 0) {
-                let reusable = grant.reusable_devices.get(resource).cloned().unwrap_or_default();
+            for (resource, devices) in self
+                .devices
+                .iter()
+                .filter(|(resource, _)| needs.get(resource) > 0)
+            {
+                let reusable = grant
+                    .reusable_devices
+                    .get(resource)
+                    .cloned()
+                    .unwrap_or_default();
                 offers.push(devices.hints(self.nodes, count(needs.get(resource)), &reusable));
             }
             if needs.cpu > 0
@@ -265,13 +323,21 @@ impl Managers {
             {
                 // If no nodes have room it states no preference, so the pod fails only when its
                 // memory is allocated.
-                let offer =
-                    Some(manager.hints(amounts(needs), &grant.reusable_memory)).filter(|hints| !hints.is_empty());
-                offers.extend(MEMORY_KINDS.iter().filter(|kind| needs.get(kind) > 0).map(|_| offer.clone()));
+                let offer = Some(manager.hints(amounts(needs), &grant.reusable_memory))
+                    .filter(|hints| !hints.is_empty());
+                offers.extend(
+                    MEMORY_KINDS
+                        .iter()
+                        .filter(|kind| needs.get(kind) > 0)
+                        .map(|_| offer.clone()),
+                );
             }
         }
         let modern = self.version.is(Fact::PreferredMasksMustBeEqual);
-        match self.policy.merge(self.nodes, offers, modern, |mask| self.distance(mask)) {
+        match self
+            .policy
+            .merge(self.nodes, offers, modern, |mask| self.distance(mask))
+        {
             (hint, true) => Ok(hint),
             (_, false) => Err(Refusal::Affinity),
         }

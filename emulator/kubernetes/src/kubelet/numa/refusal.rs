@@ -18,16 +18,19 @@ impl Refusal {
     /// The reason and the message of the refused pod, in the words of a kubelet of this version.
     pub fn explain(&self, version: Version) -> (&'static str, String) {
         match self {
-            Self::Affinity if !version.is(Fact::TopologyReasonIsOneWord) => {
-                ("Topology Affinity Error", "Resources cannot be allocated with Topology Locality".to_owned())
-            }
-            Self::Affinity => {
-                ("TopologyAffinityError", "Resources cannot be allocated with Topology locality".to_owned())
-            }
+            Self::Affinity if !version.is(Fact::TopologyReasonIsOneWord) => (
+                "Topology Affinity Error",
+                "Resources cannot be allocated with Topology Locality".to_owned(),
+            ),
+            Self::Affinity => (
+                "TopologyAffinityError",
+                "Resources cannot be allocated with Topology locality".to_owned(),
+            ),
             Self::Smt(why) => ("SMTAlignmentError", format!("SMT Alignment Error: {why}")),
-            Self::Unexpected(why) => {
-                ("UnexpectedAdmissionError", format!("Allocate failed due to {why}, which is unexpected"))
-            }
+            Self::Unexpected(why) => (
+                "UnexpectedAdmissionError",
+                format!("Allocate failed due to {why}, which is unexpected"),
+            ),
         }
     }
 }
@@ -53,7 +56,11 @@ pub(crate) enum SmtError {
         "not enough free physical CPUs: available physical CPUs = {available}, requested CPUs = {request}, \
          CPUs per core = {threads}"
     )]
-    TooFewWholeCores { available: usize, request: usize, threads: usize },
+    TooFewWholeCores {
+        available: usize,
+        request: usize,
+        threads: usize,
+    },
 }
 
 /// A manager cannot give what it is asked for.
@@ -62,12 +69,20 @@ pub(crate) enum AllocationError {
     #[error("not enough cpus available to satisfy request")]
     TooFewCpus,
     /// The same, from a kubelet that gives the figures.
-    #[error("not enough cpus available to satisfy request: requested={requested}, available={available}")]
+    #[error(
+        "not enough cpus available to satisfy request: requested={requested}, available={available}"
+    )]
     TooFewCpusCounted { requested: usize, available: usize },
     #[error("no healthy devices present; cannot allocate unhealthy devices {resource}")]
     NoHealthyDevices { resource: String },
-    #[error("requested number of devices unavailable for {resource}. Requested: {needed}, Available: {available}")]
-    TooFewDevices { resource: String, needed: usize, available: usize },
+    #[error(
+        "requested number of devices unavailable for {resource}. Requested: {needed}, Available: {available}"
+    )]
+    TooFewDevices {
+        resource: String,
+        needed: usize,
+        available: usize,
+    },
     #[error("[memorymanager] {0}")]
     Memory(MemoryError),
 }
@@ -79,7 +94,9 @@ pub(crate) enum MemoryError {
     CannotExtend,
     #[error("failed to find the extended preferred hint")]
     ExtensionNotPreferred,
-    #[error("failed to get the default NUMA affinity, no NUMA nodes with enough memory is available")]
+    #[error(
+        "failed to get the default NUMA affinity, no NUMA nodes with enough memory is available"
+    )]
     NoDefault,
     #[error("failed to find the default preferred hint")]
     DefaultNotPreferred,

@@ -60,7 +60,11 @@ impl<'a> CpuAccumulator<'a> {
             true if sockets >= nodes => &[Level::Numa, Level::Socket, Level::Core],
             true => &[Level::Socket, Level::Numa, Level::Core],
         };
-        Self { layout, levels, packing }
+        Self {
+            layout,
+            levels,
+            packing,
+        }
     }
 
     /// Takes `count` of the `free` CPUs, if there are so many.
@@ -71,7 +75,11 @@ impl<'a> CpuAccumulator<'a> {
         }
         let mut taken = CpuSet::new();
         for level in self.levels.iter().filter(|level| **level != Level::Core) {
-            taken = taken.union(&self.whole_units(&free.difference(&taken), count - taken.len(), *level));
+            taken = taken.union(&self.whole_units(
+                &free.difference(&taken),
+                count - taken.len(),
+                *level,
+            ));
         }
         Some(taken.union(&self.within_sockets(&free.difference(&taken), count - taken.len())))
     }
@@ -83,18 +91,30 @@ impl<'a> CpuAccumulator<'a> {
 
     /// Takes the `count` CPUs that are still needed once no whole NUMA node or socket fits.
     fn within_sockets(&self, free: &CpuSet, count: usize) -> CpuSet {
-        let first = |units: Vec<CpuSet>, count| units.iter().flat_map(CpuSet::iter).take(count).collect::<CpuSet>();
+        let first = |units: Vec<CpuSet>, count| {
+            units
+                .iter()
+                .flat_map(CpuSet::iter)
+                .take(count)
+                .collect::<CpuSet>()
+        };
         if self.packing == Packing::AcrossCores {
             return first(self.fullest_first(free, Level::Socket), count);
         }
         if self.packing == Packing::ByCache {
             let caches = self.fullest_first(free, Level::Socket);
-            if let Some(cpus) = caches.iter().find_map(|cache| self.first_cores(cache, count)) {
+            if let Some(cpus) = caches
+                .iter()
+                .find_map(|cache| self.first_cores(cache, count))
+            {
                 return cpus;
             }
         }
         let cores = self.whole_units(free, count, Level::Core);
-        let threads = first(self.fullest_first(&free.difference(&cores), Level::Core), count - cores.len());
+        let threads = first(
+            self.fullest_first(&free.difference(&cores), Level::Core),
+            count - cores.len(),
+        );
         cores.union(&threads)
     }
 
@@ -102,8 +122,14 @@ impl<'a> CpuAccumulator<'a> {
     fn whole_units(&self, free: &CpuSet, count: usize, level: Level) -> CpuSet {
         let mut taken = CpuSet::new();
         for cpus in self.fullest_first(free, level) {
-            let unit = cpus.iter().next().map(|cpu| level.unit_of(&self.layout.0[&cpu]));
-            let is_whole = cpus == self.layout.cpus_where(|cpu| Some(level.unit_of(cpu)) == unit);
+            let unit = cpus
+                .iter()
+                .next()
+                .map(|cpu| level.unit_of(&self.layout.0[&cpu]));
+            let is_whole = cpus
+                == self
+                    .layout
+                    .cpus_where(|cpu| Some(level.unit_of(cpu)) == unit);
             if is_whole && cpus.len() <= count - taken.len() {
                 taken = taken.union(&cpus);
             }
@@ -115,8 +141,16 @@ impl<'a> CpuAccumulator<'a> {
     /// leave one thread out.
     fn first_cores(&self, free: &CpuSet, count: usize) -> Option<CpuSet> {
         let threads = self.layout.threads_per_core();
-        let cores: CpuSet = self.layout.units(free, |cpu| cpu.core).iter().take(count.div_ceil(threads)).collect();
-        let cpus = self.layout.cpus_where(|cpu| cores.contains(cpu.core)).intersection(free);
+        let cores: CpuSet = self
+            .layout
+            .units(free, |cpu| cpu.core)
+            .iter()
+            .take(count.div_ceil(threads))
+            .collect();
+        let cpus = self
+            .layout
+            .cpus_where(|cpu| cores.contains(cpu.core))
+            .intersection(free);
         let has_one_to_spare = count % 2 == 1 && cpus.len() == count + 1;
         (cpus.len() == count || has_one_to_spare).then(|| cpus.iter().take(count).collect())
     }
@@ -126,7 +160,10 @@ impl<'a> CpuAccumulator<'a> {
     fn fullest_first(&self, free: &CpuSet, last: Level) -> Vec<CpuSet> {
         let mut units = vec![free.clone()];
         for level in self.levels {
-            units = units.iter().flat_map(|parent| self.split(parent, *level)).collect();
+            units = units
+                .iter()
+                .flat_map(|parent| self.split(parent, *level))
+                .collect();
             if *level == last {
                 break;
             }
@@ -137,7 +174,10 @@ impl<'a> CpuAccumulator<'a> {
     fn split(&self, cpus: &CpuSet, level: Level) -> Vec<CpuSet> {
         let mut by_id = std::collections::BTreeMap::<u32, CpuSet>::new();
         for cpu in cpus.iter() {
-            by_id.entry(level.unit_of(&self.layout.0[&cpu])).or_default().insert(cpu);
+            by_id
+                .entry(level.unit_of(&self.layout.0[&cpu]))
+                .or_default()
+                .insert(cpu);
         }
         let mut units: Vec<_> = by_id.into_values().collect();
         units.sort_by_key(CpuSet::len);

@@ -12,11 +12,13 @@ use crate::kubelet::settings::tests::start;
 const TWO_NODES: &str = "{cpus: 8, numaNodes: 2}";
 /// Cores 0-3 and 4-7, whose second threads are 8-11 and 12-15.
 const WITH_THREADS: &str = "{cpus: 16, numaNodes: 2, threadsPerCore: 2}";
-const PINNED_MEMORY: &str = "memoryManagerPolicy: Static, reservedMemory: [{numaNode: 0, limits: {memory: 100Mi}}]";
+const PINNED_MEMORY: &str =
+    "memoryManagerPolicy: Static, reservedMemory: [{numaNode: 0, limits: {memory: 100Mi}}]";
 
 fn kubelet(minor: u32, hardware: &str, policy: &str, more: &str) -> Managers {
-    let config =
-        format!("{{cpuManagerPolicy: static, reservedSystemCPUs: '0', topologyManagerPolicy: {policy}, {more}}}");
+    let config = format!(
+        "{{cpuManagerPolicy: static, reservedSystemCPUs: '0', topologyManagerPolicy: {policy}, {more}}}"
+    );
     start(minor, hardware, "", &config).unwrap().1
 }
 
@@ -30,22 +32,39 @@ fn pod(containers: &str) -> PodSpec {
             let (name, amount) = limit.split_once('=').unwrap_or(("cpu", limit));
             container["resources"]["limits"][name] = amount.into();
         }
-        container["restartPolicy"] = if part == "sidecar" { "Always".into() } else { Value::Null };
-        spec[if part == "app" { "containers" } else { "initContainers" }].as_array_mut().unwrap().push(container);
+        container["restartPolicy"] = if part == "sidecar" {
+            "Always".into()
+        } else {
+            Value::Null
+        };
+        spec[if part == "app" {
+            "containers"
+        } else {
+            "initContainers"
+        }]
+        .as_array_mut()
+        .unwrap()
+        .push(container);
     }
     serde_json::from_value(spec).unwrap()
 }
 
 fn cpus(grant: &Grant) -> String {
-    grant.containers.iter().map(|assignment| assignment.cpus.to_string()).collect::<Vec<_>>().join(" ")
+    grant
+        .containers
+        .iter()
+        .map(|assignment| assignment.cpus.to_string())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Admits the pods one after another, and gives each one's CPUs or the reason for its refusal.
 fn admit(managers: &mut Managers, pods: &[&str]) -> Vec<String> {
     let outcome = |words: &&str| {
-        managers
-            .admit(&pod(words))
-            .map_or_else(|refusal| refusal.explain(Version::new(34, 3)).0.to_owned(), |grant| cpus(&grant))
+        managers.admit(&pod(words)).map_or_else(
+            |refusal| refusal.explain(Version::new(34, 3)).0.to_owned(),
+            |grant| cpus(&grant),
+        )
     };
     pods.iter().map(outcome).collect()
 }
@@ -58,19 +77,41 @@ fn each_policy_deals_with_a_fragmented_machine_in_its_own_way() {
         ("restricted", ["1-2", "4-6", "TopologyAffinityError"]),
         ("single-numa-node", ["1-2", "4-6", "TopologyAffinityError"]),
     ] {
-        assert_eq!(admit(&mut kubelet(34, TWO_NODES, policy, ""), &["app:2", "app:3", "app:2"]), expected, "{policy}");
+        assert_eq!(
+            admit(
+                &mut kubelet(34, TWO_NODES, policy, ""),
+                &["app:2", "app:3", "app:2"]
+            ),
+            expected,
+            "{policy}"
+        );
     }
 }
 
 #[test]
 fn only_restricted_lets_a_request_span_nodes_when_none_could_hold_it() {
-    assert_eq!(admit(&mut kubelet(34, TWO_NODES, "restricted", ""), &["app:5"]), ["1,4-7"]);
-    assert_eq!(admit(&mut kubelet(34, TWO_NODES, "single-numa-node", ""), &["app:5"]), ["TopologyAffinityError"]);
+    assert_eq!(
+        admit(&mut kubelet(34, TWO_NODES, "restricted", ""), &["app:5"]),
+        ["1,4-7"]
+    );
+    assert_eq!(
+        admit(
+            &mut kubelet(34, TWO_NODES, "single-numa-node", ""),
+            &["app:5"]
+        ),
+        ["TopologyAffinityError"]
+    );
 }
 
 #[test]
 fn pod_scope_keeps_containers_together_that_container_scope_parts() {
-    assert_eq!(admit(&mut kubelet(34, TWO_NODES, "restricted", ""), &["app:2 app:2"]), ["1-2 4-5"]);
+    assert_eq!(
+        admit(
+            &mut kubelet(34, TWO_NODES, "restricted", ""),
+            &["app:2 app:2"]
+        ),
+        ["1-2 4-5"]
+    );
     let mut managers = kubelet(34, TWO_NODES, "restricted", "topologyManagerScope: pod");
     assert_eq!(admit(&mut managers, &["app:2 app:2"]), ["4-5 6-7"]);
 }
@@ -87,21 +128,41 @@ fn taking_cpus_late_spills_the_pod_that_starts_second() {
 #[test]
 fn fractional_and_burstable_containers_stay_in_the_shared_pool() {
     let mut managers = kubelet(34, TWO_NODES, "single-numa-node", "");
-    assert_eq!(admit(&mut managers, &["app:1500m app:1", "app:2,memory=0"]), [" 1", ""]);
+    assert_eq!(
+        admit(&mut managers, &["app:1500m app:1", "app:2,memory=0"]),
+        [" 1", ""]
+    );
     assert_eq!(managers.cpu.unwrap().shared().to_string(), "0,2-7");
 }
 
 #[test]
 fn whole_cores_go_first_and_a_lone_thread_fills_a_half_used_one() {
     let mut managers = kubelet(34, WITH_THREADS, "none", "");
-    assert_eq!(admit(&mut managers, &["app:2", "app:1", "app:8", "app:3"]), ["1,9", "8", "4-7,12-15", "2-3,10"]);
+    assert_eq!(
+        admit(&mut managers, &["app:2", "app:1", "app:8", "app:3"]),
+        ["1,9", "8", "4-7,12-15", "2-3,10"]
+    );
 }
 
 #[test]
 fn full_cores_only_refuses_odd_requests_and_the_siblings_of_reserved_cpus() {
-    let mut managers = kubelet(34, WITH_THREADS, "none", "cpuManagerPolicyOptions: {full-pcpus-only: 'true'}");
-    let mut refusal = |words| managers.admit(&pod(words)).unwrap_err().explain(Version::new(34, 3)).1;
-    assert_eq!(refusal("app:3"), "SMT Alignment Error: requested 3 cpus not multiple cpus per core = 2");
+    let mut managers = kubelet(
+        34,
+        WITH_THREADS,
+        "none",
+        "cpuManagerPolicyOptions: {full-pcpus-only: 'true'}",
+    );
+    let mut refusal = |words| {
+        managers
+            .admit(&pod(words))
+            .unwrap_err()
+            .explain(Version::new(34, 3))
+            .1
+    };
+    assert_eq!(
+        refusal("app:3"),
+        "SMT Alignment Error: requested 3 cpus not multiple cpus per core = 2"
+    );
     assert!(refusal("app:16").contains("available physical CPUs = 14, requested CPUs = 16"));
 }
 
@@ -116,25 +177,45 @@ fn init_containers_lend_their_cpus_and_sidecars_do_not() {
 
 #[test]
 fn a_device_draws_the_cpus_to_its_node_unless_it_has_no_locality() {
-    let hardware = "{cpus: 8, numaNodes: 2, devices: [{name: a.io/nic, numaNode: 1}, {name: a.io/key}]}";
+    let hardware =
+        "{cpus: 8, numaNodes: 2, devices: [{name: a.io/nic, numaNode: 1}, {name: a.io/key}]}";
     let mut managers = kubelet(34, hardware, "single-numa-node", "");
     assert_eq!(
-        admit(&mut managers, &["app:1,a.io/nic=1", "app:1,a.io/key=1", "app:1,a.io/nic=1", "app:1,a.io/key=1"]),
-        ["4", "1", "TopologyAffinityError", "UnexpectedAdmissionError"]
+        admit(
+            &mut managers,
+            &[
+                "app:1,a.io/nic=1",
+                "app:1,a.io/key=1",
+                "app:1,a.io/nic=1",
+                "app:1,a.io/key=1"
+            ]
+        ),
+        [
+            "4",
+            "1",
+            "TopologyAffinityError",
+            "UnexpectedAdmissionError"
+        ]
     );
 }
 
 #[test]
 fn memory_moves_a_pod_to_the_node_that_has_it_and_fails_late_when_none_has() {
     let mut managers = kubelet(34, TWO_NODES, "single-numa-node", PINNED_MEMORY);
-    assert_eq!(admit(&mut managers, &["app:1,memory=5Gi"; 3]), ["1", "4", "UnexpectedAdmissionError"]);
+    assert_eq!(
+        admit(&mut managers, &["app:1,memory=5Gi"; 3]),
+        ["1", "4", "UnexpectedAdmissionError"]
+    );
 }
 
 #[test]
 fn nodes_that_share_a_block_can_only_be_had_together_until_it_is_freed() {
     let mut managers = kubelet(34, TWO_NODES, "restricted", PINNED_MEMORY);
     let wide = managers.admit(&pod("app:500m,memory=9Gi")).unwrap();
-    assert_eq!(wide.containers[0].memory.as_ref().unwrap().mask, Mask::of([0, 1]));
+    assert_eq!(
+        wide.containers[0].memory.as_ref().unwrap().mask,
+        Mask::of([0, 1])
+    );
     assert_eq!(admit(&mut managers, &["app:1"]), ["TopologyAffinityError"]);
     managers.release(wide);
     assert_eq!(admit(&mut managers, &["app:1"]), ["1"]);
@@ -143,23 +224,41 @@ fn nodes_that_share_a_block_can_only_be_had_together_until_it_is_freed() {
 #[test]
 fn unequal_preferred_masks_made_a_preferred_hint_before_kubernetes_1_24() {
     let hardware = "{cpus: 8, numaNodes: 2, devices: [{name: a.io/nic, numaNode: 1}]}";
-    let outcome = |minor| admit(&mut kubelet(minor, hardware, "restricted", ""), &["app:6,a.io/nic=1"]);
-    assert_eq!([outcome(23), outcome(24)], [["1-2,4-7"], ["TopologyAffinityError"]]);
+    let outcome = |minor| {
+        admit(
+            &mut kubelet(minor, hardware, "restricted", ""),
+            &["app:6,a.io/nic=1"],
+        )
+    };
+    assert_eq!(
+        [outcome(23), outcome(24)],
+        [["1-2,4-7"], ["TopologyAffinityError"]]
+    );
 }
 
 #[test]
 fn masks_are_walked_by_width_and_then_in_dictionary_order() {
-    let pairs: Vec<Vec<_>> = Mask::of(0..4).subsets()[4..10].iter().map(|mask| mask.nodes().collect()).collect();
+    let pairs: Vec<Vec<_>> = Mask::of(0..4).subsets()[4..10]
+        .iter()
+        .map(|mask| mask.nodes().collect())
+        .collect();
     assert_eq!(pairs, [[0, 1], [0, 2], [0, 3], [1, 2], [1, 3], [2, 3]]);
 }
 
 fn any_pod() -> impl Strategy<Value = String> {
     let container = |part| {
-        (part, 1..6, 1..5, 0..2)
-            .prop_map(|(part, cpus, memory, nics)| format!("{part}:{cpus},memory={memory}Gi,a.io/nic={nics}"))
+        (part, 1..6, 1..5, 0..2).prop_map(|(part, cpus, memory, nics)| {
+            format!("{part}:{cpus},memory={memory}Gi,a.io/nic={nics}")
+        })
     };
-    let init = prop::collection::vec(container(prop::sample::select(&["init", "sidecar"][..])), 0..3);
-    (init, prop::collection::vec(container(prop::sample::select(&["app"][..])), 1..3))
+    let init = prop::collection::vec(
+        container(prop::sample::select(&["init", "sidecar"][..])),
+        0..3,
+    );
+    (
+        init,
+        prop::collection::vec(container(prop::sample::select(&["app"][..])), 1..3),
+    )
         .prop_map(|(init, apps)| [init, apps].concat().join(" "))
 }
 

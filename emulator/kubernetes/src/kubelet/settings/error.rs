@@ -27,11 +27,16 @@ pub(crate) enum ConfigError {
     ZeroEvictionThreshold(String),
     #[error("eviction percentage threshold must be 0% to 100%: {0}")]
     EvictionPercentage(String),
-    #[error("failed to create kubelet: grace period must be specified for the soft eviction threshold {0}")]
+    #[error(
+        "failed to create kubelet: grace period must be specified for the soft eviction threshold {0}"
+    )]
     NoEvictionGracePeriod(String),
 
     #[error("--{flag} value failed to parse: {cause}")]
-    Reservation { flag: &'static str, cause: AmountError },
+    Reservation {
+        flag: &'static str,
+        cause: AmountError,
+    },
     #[error("unable to parse reserved-cpus list: {0}")]
     UnreadableReservedCpus(String),
     #[error("reserved-cpus: {cpus} is not a subset of online-cpus: {online}")]
@@ -40,7 +45,11 @@ pub(crate) enum ConfigError {
         "invalid Node Allocatable configuration. Resource \"{name}\" has a reservation of {reserved} but capacity of \
          {capacity}. Expected capacity >= reservation."
     )]
-    ReservationOverCapacity { name: String, reserved: i64, capacity: i64 },
+    ReservationOverCapacity {
+        name: String,
+        reserved: i64,
+        capacity: i64,
+    },
 
     /// The policy of the topology, CPU or memory manager.
     #[error("unknown policy: \"{0}\"")]
@@ -51,19 +60,27 @@ pub(crate) enum ConfigError {
     TooManyNumaNodes(u32),
     #[error("new none policy error: None policy: received unsupported options=map[{0}]")]
     OptionsWithoutStaticPolicy(String),
-    #[error("[cpumanager] the static policy requires systemreserved.cpu + kubereserved.cpu to be greater than zero")]
+    #[error(
+        "[cpumanager] the static policy requires systemreserved.cpu + kubereserved.cpu to be greater than zero"
+    )]
     NoReservedCpus,
     #[error("new static policy error: {0}")]
     StaticPolicy(OptionError),
 
-    #[error("the reserved memory configuration references a NUMA node {0} that does not exist on this machine")]
+    #[error(
+        "the reserved memory configuration references a NUMA node {0} that does not exist on this machine"
+    )]
     UnknownNumaNode(i64),
     #[error(
         "the total amount \"{}\" of type \"{kind}\" is not equal to the value \"{}\" determined by Node Allocatable feature",
         bytes(*.total),
         bytes(*.expected)
     )]
-    ReservedMemoryDiffers { kind: String, total: i64, expected: i64 },
+    ReservedMemoryDiffers {
+        kind: String,
+        total: i64,
+        expected: i64,
+    },
     #[error("[memorymanager] you should specify the system reserved memory")]
     NoReservedMemory,
 
@@ -91,21 +108,30 @@ pub(crate) enum OptionError {
     AlphaNotEnabled(String),
     #[error("bad value for option {name:?}: strconv.ParseBool: parsing {value:?}: invalid syntax")]
     NotABoolean { name: String, value: String },
-    #[error("unable to convert policy option to integer {name:?}: strconv.Atoi: parsing {value:?}: invalid syntax")]
+    #[error(
+        "unable to convert policy option to integer {name:?}: strconv.Atoi: parsing {value:?}: invalid syntax"
+    )]
     NotAnInteger { name: String, value: String },
     #[error("the minimum value of {name:?} should not be less than {least}")]
     TooSmall { name: String, least: u32 },
     #[error("static policy options {0} and {1} can not be used at the same time")]
     Incompatible(&'static str, &'static str),
-    #[error("Topolgy manager single-numa-node policy is incompatible with CPUManager align-by-socket policy option")]
+    #[error(
+        "Topolgy manager single-numa-node policy is incompatible with CPUManager align-by-socket policy option"
+    )]
     SocketAlignmentWithSingleNode,
-    #[error("Align by socket is not compatible with hardware where number of sockets are more than number of NUMA")]
+    #[error(
+        "Align by socket is not compatible with hardware where number of sockets are more than number of NUMA"
+    )]
     SocketAlignmentWithManySockets,
 }
 
 /// Joins findings as Kubernetes prints an aggregate error: one by itself, and several in brackets.
 fn aggregate(mistakes: &[String]) -> String {
-    let lines: Vec<_> = mistakes.iter().map(|mistake| format!("invalid configuration: {mistake}")).collect();
+    let lines: Vec<_> = mistakes
+        .iter()
+        .map(|mistake| format!("invalid configuration: {mistake}"))
+        .collect();
     match lines.as_slice() {
         [one] => one.clone(),
         several => format!("[{}]", several.join(", ")),

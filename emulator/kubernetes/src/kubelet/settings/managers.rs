@@ -18,7 +18,9 @@ use super::options::{self, Accepted};
 use crate::Hardware;
 use crate::distribution::{Flaw, KubeletSetup};
 use crate::host::{HUGEPAGE_SIZES, System};
-use crate::kubelet::numa::{Amounts, CpuManager, DeviceManager, MEMORY_KINDS, Managers, Mask, MemoryManager, Policy};
+use crate::kubelet::numa::{
+    Amounts, CpuManager, DeviceManager, MEMORY_KINDS, Managers, Mask, MemoryManager, Policy,
+};
 use crate::pod::resources::Resources;
 use crate::spec::{ExtraFields, Gate};
 use crate::version::Version;
@@ -38,19 +40,31 @@ pub(super) struct Parts<'a> {
 impl Parts<'_> {
     pub fn managers(&self) -> Result<Managers, ConfigError> {
         let config = &self.setup.config;
-        let name = config.topology_manager_policy.as_deref().filter(|name| !name.is_empty()).unwrap_or("none");
+        let name = config
+            .topology_manager_policy
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or("none");
         let policy = Policy::deserialize(serde_json::Value::from(name))
             .map_err(|_| ConfigError::UnknownPolicy(name.to_owned()))?;
         Ok(Managers {
             nodes: Mask::of(0..self.hardware.numa_nodes),
             policy,
             pod_scope: config.topology_manager_scope.as_deref() == Some("pod"),
-            sockets: if policy == Policy::None { BTreeMap::new() } else { self.sockets_to_prefer()? },
+            sockets: if policy == Policy::None {
+                BTreeMap::new()
+            } else {
+                self.sockets_to_prefer()?
+            },
             cpu: self.cpu_manager(policy)?,
             memory: self.memory_manager()?,
             devices: devices(self.hardware),
             stale: None,
-            late_cpus: self.system.deployment.distribution.has(Flaw::LateCpuAllocation),
+            late_cpus: self
+                .system
+                .deployment
+                .distribution
+                .has(Flaw::LateCpuAllocation),
             version: self.version(),
         })
     }
@@ -62,14 +76,23 @@ impl Parts<'_> {
     /// Checks the topology manager's options, and gives each NUMA node's socket if they prefer the
     /// closest nodes.
     fn sockets_to_prefer(&self) -> Result<BTreeMap<u32, u32>, ConfigError> {
-        let options = options::of_topology_manager(&self.extra.topology_manager_policy_options, self.version())?;
+        let options = options::of_topology_manager(
+            &self.extra.topology_manager_policy_options,
+            self.version(),
+        )?;
         if self.hardware.numa_nodes > options.max_numa_nodes {
             return Err(ConfigError::TooManyNumaNodes(options.max_numa_nodes));
         }
         if !options.prefer_closest {
             return Ok(BTreeMap::new());
         }
-        Ok(self.system.layout(self.hardware).0.values().map(|cpu| (cpu.numa, cpu.socket)).collect())
+        Ok(self
+            .system
+            .layout(self.hardware)
+            .0
+            .values()
+            .map(|cpu| (cpu.numa, cpu.socket))
+            .collect())
     }
 
     fn cpu_manager(&self, topology: Policy) -> Result<Option<CpuManager>, ConfigError> {
@@ -78,7 +101,10 @@ impl Parts<'_> {
             Some("static") => {}
             None | Some("" | "none") if given.is_empty() => return Ok(None),
             None | Some("" | "none") => {
-                let pairs: Vec<_> = given.iter().map(|(name, value)| format!("{name}:{value}")).collect();
+                let pairs: Vec<_> = given
+                    .iter()
+                    .map(|(name, value)| format!("{name}:{value}"))
+                    .collect();
                 return Err(ConfigError::OptionsWithoutStaticPolicy(pairs.join(" ")));
             }
             Some(other) => return Err(ConfigError::UnknownPolicy(other.to_owned())),
@@ -86,10 +112,14 @@ impl Parts<'_> {
         if self.reserved.cpu == 0 {
             return Err(ConfigError::NoReservedCpus);
         }
-        let mut manager = self.static_cpu_manager(topology).map_err(ConfigError::StaticPolicy)?;
+        let mut manager = self
+            .static_cpu_manager(topology)
+            .map_err(ConfigError::StaticPolicy)?;
         manager.reserved = if self.reserved_cpus.is_empty() {
             let count = self.reserved.cpu.unsigned_abs().div_ceil(1000) as usize;
-            manager.reservation(count).ok_or(ConfigError::NoReservedCpus)?
+            manager
+                .reservation(count)
+                .ok_or(ConfigError::NoReservedCpus)?
         } else {
             self.reserved_cpus.clone()
         };
@@ -102,7 +132,8 @@ impl Parts<'_> {
             alpha: self.extra.gate(Gate::AlphaCpuOptions) == Some(true),
             alignment_by_cache: self.setup.allows_alignment_by_cache,
         };
-        let mut options = options::of_cpu_manager(&self.setup.config.cpu_manager_policy_options, &accepted)?;
+        let mut options =
+            options::of_cpu_manager(&self.setup.config.cpu_manager_policy_options, &accepted)?;
         options.strict_reservation |= self.setup.management_resource.is_some();
         if options.align_by_socket && topology == Policy::SingleNumaNode {
             return Err(OptionError::SocketAlignmentWithSingleNode);
@@ -110,7 +141,11 @@ impl Parts<'_> {
         if options.align_by_socket && self.hardware.socket_count() > self.hardware.numa_nodes {
             return Err(OptionError::SocketAlignmentWithManySockets);
         }
-        Ok(CpuManager::new(self.system.layout(self.hardware), options, self.version()))
+        Ok(CpuManager::new(
+            self.system.layout(self.hardware),
+            options,
+            self.version(),
+        ))
     }
 
     fn memory_manager(&self) -> Result<Option<MemoryManager>, ConfigError> {
@@ -131,7 +166,9 @@ impl Parts<'_> {
         let mut total = Resources::default();
         for reservation in &config.reserved_memory {
             let node = reservation.numa_node;
-            let memory = usize::try_from(node).ok().and_then(|node| nodes.get_mut(node));
+            let memory = usize::try_from(node)
+                .ok()
+                .and_then(|node| nodes.get_mut(node));
             let memory = memory.ok_or(ConfigError::UnknownNumaNode(node.into()))?;
             let limits = Resources::of(Some(&reservation.limits));
             for (have, kind) in memory.iter_mut().zip(MEMORY_KINDS) {
@@ -139,8 +176,16 @@ impl Parts<'_> {
             }
             total.add(&limits);
         }
-        let kinds: BTreeSet<&str> = total.others.keys().map(String::as_str).chain(["memory"]).collect();
-        if let Some(kind) = kinds.into_iter().find(|kind| total.get(kind) != self.reserved.get(kind)) {
+        let kinds: BTreeSet<&str> = total
+            .others
+            .keys()
+            .map(String::as_str)
+            .chain(["memory"])
+            .collect();
+        if let Some(kind) = kinds
+            .into_iter()
+            .find(|kind| total.get(kind) != self.reserved.get(kind))
+        {
             return Err(ConfigError::ReservedMemoryDiffers {
                 kind: kind.to_owned(),
                 total: total.get(kind),
@@ -158,7 +203,11 @@ fn devices(hardware: &Hardware) -> DeviceManager {
     let mut manager = DeviceManager::new();
     for device in &hardware.devices {
         let places = std::iter::repeat_n(Mask::of(device.numa_node), device.count as usize);
-        manager.entry(device.name.clone()).or_default().places.extend(places);
+        manager
+            .entry(device.name.clone())
+            .or_default()
+            .places
+            .extend(places);
     }
     manager
 }

@@ -50,20 +50,32 @@ impl KubeletSetup {
         let mut setup = Self::default();
         let path = system.os.kubelet_config;
         if let Some(file) = machine.file(path) {
-            let unreadable =
-                |error: &dyn std::fmt::Display| ConfigError::UnreadableFile { path, cause: error.to_string() };
-            let document = serde_json::from_slice(&file.contents).or_else(|_| serde_saphyr::from_slice(&file.contents));
+            let unreadable = |error: &dyn std::fmt::Display| ConfigError::UnreadableFile {
+                path,
+                cause: error.to_string(),
+            };
+            let document = serde_json::from_slice(&file.contents)
+                .or_else(|_| serde_saphyr::from_slice(&file.contents));
             let document = document.map_err(|error| unreadable(&error))?;
-            setup.config = KubeletConfiguration::parse(&document).map_err(|error| unreadable(&error))?;
+            setup.config =
+                KubeletConfiguration::parse(&document).map_err(|error| unreadable(&error))?;
         }
-        system.deployment.distribution.apply_kubelet_flags(machine, &mut setup);
+        system
+            .deployment
+            .distribution
+            .apply_kubelet_flags(machine, &mut setup);
         Ok(setup)
     }
 
     /// Works out the settings and the managers of a kubelet on this machine, or why it refuses to
     /// start.
-    pub(super) fn apply(&self, hardware: &Hardware, system: &System) -> Result<(Settings, Managers), ConfigError> {
-        let extra = ExtraFields::of(&self.config).map_err(|error| ConfigError::UnreadableField(error.to_string()))?;
+    pub(super) fn apply(
+        &self,
+        hardware: &Hardware,
+        system: &System,
+    ) -> Result<(Settings, Managers), ConfigError> {
+        let extra = ExtraFields::of(&self.config)
+            .map_err(|error| ConfigError::UnreadableField(error.to_string()))?;
         validation::validate(&self.config, &extra)?;
         validation::check_eviction(&self.config, &extra)?;
         let capacity = self.capacity(&extra, hardware, system);
@@ -71,8 +83,14 @@ impl KubeletSetup {
         let reserved = self.reserved(&capacity, &reserved_cpus)?;
         let allocatable = allocatable(&capacity, &reserved, system)?;
 
-        let parts =
-            Parts { setup: self, extra: &extra, hardware, system, reserved: &reserved, reserved_cpus: &reserved_cpus };
+        let parts = Parts {
+            setup: self,
+            extra: &extra,
+            hardware,
+            system,
+            reserved: &reserved,
+            reserved_cpus: &reserved_cpus,
+        };
         let managers = parts.managers()?;
         validation::check_sysctls(&extra)?;
         let limits_shared_cpus = extra.cpu_cfs_quota.unwrap_or(true);
@@ -89,13 +107,20 @@ impl KubeletSetup {
     }
 
     /// What is kept from pods: for the daemons, and as the thresholds of eviction.
-    fn reserved(&self, capacity: &Resources, reserved_cpus: &CpuSet) -> Result<Resources, ConfigError> {
+    fn reserved(
+        &self,
+        capacity: &Resources,
+        reserved_cpus: &CpuSet,
+    ) -> Result<Resources, ConfigError> {
         let config = &self.config;
         let mut reserved = Resources::default();
-        for (flag, amounts) in [("kube-reserved", &config.kube_reserved), ("system-reserved", &config.system_reserved)]
-        {
+        for (flag, amounts) in [
+            ("kube-reserved", &config.kube_reserved),
+            ("system-reserved", &config.system_reserved),
+        ] {
             for (name, text) in amounts {
-                let amount = reservation(name, text).map_err(|cause| ConfigError::Reservation { flag, cause })?;
+                let amount = reservation(name, text)
+                    .map_err(|cause| ConfigError::Reservation { flag, cause })?;
                 reserved.set(name, reserved.get(name).saturating_add(amount));
             }
         }
@@ -103,7 +128,10 @@ impl KubeletSetup {
             reserved.cpu = reserved_cpus.len() as i64 * 1000;
         }
         // Naming one threshold drops the defaults of the others.
-        for (signal, name, default) in [("memory.available", "memory", "100Mi"), ("nodefs.available", STORAGE, "10%")] {
+        for (signal, name, default) in [
+            ("memory.available", "memory", "100Mi"),
+            ("nodefs.available", STORAGE, "10%"),
+        ] {
             let text = if config.eviction_hard.is_empty() {
                 Some(default)
             } else {
@@ -117,17 +145,38 @@ impl KubeletSetup {
 
     fn capacity(&self, extra: &ExtraFields, hardware: &Hardware, system: &System) -> Resources {
         let cpu = system.online.len() as i64 * 1000;
-        let mut capacity = Resources { cpu, memory: hardware.memory.signed(), others: BTreeMap::new() };
+        let mut capacity = Resources {
+            cpu,
+            memory: hardware.memory.signed(),
+            others: BTreeMap::new(),
+        };
         capacity.set(STORAGE, hardware.disk.signed());
-        let max_pods = i64::from(self.config.max_pods.filter(|pods| *pods > 0).unwrap_or(system.os.max_pods));
+        let max_pods = i64::from(
+            self.config
+                .max_pods
+                .filter(|pods| *pods > 0)
+                .unwrap_or(system.os.max_pods),
+        );
         // Despite its name, `podsPerCore` counts hyperthreads.
-        let by_cpus = extra.pods_per_core.saturating_mul(system.online.len() as i64);
-        capacity.set("pods", if by_cpus > 0 { by_cpus.min(max_pods) } else { max_pods });
+        let by_cpus = extra
+            .pods_per_core
+            .saturating_mul(system.online.len() as i64);
+        capacity.set(
+            "pods",
+            if by_cpus > 0 {
+                by_cpus.min(max_pods)
+            } else {
+                max_pods
+            },
+        );
         for (size, name, bytes) in system.hugepage_sizes() {
             capacity.set(&format!("hugepages-{name}"), system.pages(size) * bytes);
         }
         for device in &hardware.devices {
-            capacity.set(&device.name, capacity.get(&device.name) + i64::from(device.count));
+            capacity.set(
+                &device.name,
+                capacity.get(&device.name) + i64::from(device.count),
+            );
         }
         if let Some(resource) = self.management_resource {
             capacity.set(resource, cpu);
@@ -136,22 +185,39 @@ impl KubeletSetup {
     }
 
     fn reserved_cpus(&self, system: &System) -> Result<CpuSet, ConfigError> {
-        let list = self.config.reserved_system_cpus.as_deref().unwrap_or_default();
-        let cpus = list.parse::<CpuSet>().map_err(|error| ConfigError::UnreadableReservedCpus(error.to_string()))?;
+        let list = self
+            .config
+            .reserved_system_cpus
+            .as_deref()
+            .unwrap_or_default();
+        let cpus = list
+            .parse::<CpuSet>()
+            .map_err(|error| ConfigError::UnreadableReservedCpus(error.to_string()))?;
         if !cpus.is_subset(&system.online) {
-            return Err(ConfigError::ReservedCpusOffline { cpus, online: system.online.clone() });
+            return Err(ConfigError::ReservedCpusOffline {
+                cpus,
+                online: system.online.clone(),
+            });
         }
         Ok(cpus)
     }
 }
 
 /// What is left for pods.
-fn allocatable(capacity: &Resources, reserved: &Resources, system: &System) -> Result<Resources, ConfigError> {
+fn allocatable(
+    capacity: &Resources,
+    reserved: &Resources,
+    system: &System,
+) -> Result<Resources, ConfigError> {
     let mut allocatable = capacity.clone();
     for (name, reserved) in reserved.iter().filter(|(name, _)| *name != "pid") {
         let capacity = capacity.get(name);
         if reserved > capacity {
-            return Err(ConfigError::ReservationOverCapacity { name: name.to_owned(), reserved, capacity });
+            return Err(ConfigError::ReservationOverCapacity {
+                name: name.to_owned(),
+                reserved,
+                capacity,
+            });
         }
         allocatable.set(name, capacity - reserved);
     }
@@ -168,15 +234,26 @@ fn reservation(name: &str, text: &str) -> Result<i64, AmountError> {
 }
 
 fn amount(name: &str, text: &str) -> Result<i64, AmountError> {
-    let quantity = text.parse::<Quantity>().ok().filter(|quantity| *quantity >= Quantity::ZERO);
-    let quantity =
-        quantity.ok_or_else(|| AmountError::NotAQuantity { name: name.to_owned(), text: text.to_owned() })?;
-    Ok(if name == "cpu" { quantity.milli_value() } else { quantity.value() })
+    let quantity = text
+        .parse::<Quantity>()
+        .ok()
+        .filter(|quantity| *quantity >= Quantity::ZERO);
+    let quantity = quantity.ok_or_else(|| AmountError::NotAQuantity {
+        name: name.to_owned(),
+        text: text.to_owned(),
+    })?;
+    Ok(if name == "cpu" {
+        quantity.milli_value()
+    } else {
+        quantity.value()
+    })
 }
 
 /// An eviction threshold, which is an amount or a percentage of `capacity`.
 fn threshold(name: &str, text: &str, capacity: i64) -> Result<i64, ConfigError> {
-    let Some(percent) = text.strip_suffix('%') else { return Ok(amount(name, text)?) };
+    let Some(percent) = text.strip_suffix('%') else {
+        return Ok(amount(name, text)?);
+    };
     match percent.parse::<f32>() {
         // Both ends switch the threshold off.
         Ok(0.0 | 100.0) => Ok(0),
@@ -203,7 +280,10 @@ pub(super) mod tests {
         let hardware: Hardware = serde_saphyr::from_str(hardware).unwrap();
         let deployment = Deployment::stock(Plain::of_minor(minor)).with_arguments(&[arguments]);
         let system = System::start(&hardware, deployment, String::new());
-        let setup = KubeletSetup { config: serde_saphyr::from_str(config).unwrap(), ..KubeletSetup::default() };
+        let setup = KubeletSetup {
+            config: serde_saphyr::from_str(config).unwrap(),
+            ..KubeletSetup::default()
+        };
         setup.apply(&hardware, &system)
     }
 
@@ -211,9 +291,13 @@ pub(super) mod tests {
     fn allocatable_is_what_a_real_node_reported_under_a_performance_profile() {
         let config = "{reservedSystemCPUs: 0-1, kubeReserved: {memory: 500Mi},
                        systemReserved: {cpu: 500m, memory: 500Mi, ephemeral-storage: 1Gi}}";
-        let (settings, _) = start(28, "{memory: 16092968Ki, disk: 125238252Ki}", "", config).unwrap();
+        let (settings, _) =
+            start(28, "{memory: 16092968Ki, disk: 125238252Ki}", "", config).unwrap();
         let Resources { cpu, memory, .. } = settings.allocatable;
-        assert_eq!((cpu, memory, settings.allocatable.get(STORAGE)), (2000, 14_966_568 << 10, 114_345_831_029));
+        assert_eq!(
+            (cpu, memory, settings.allocatable.get(STORAGE)),
+            (2000, 14_966_568 << 10, 114_345_831_029)
+        );
     }
 
     #[test]
@@ -231,7 +315,10 @@ pub(super) mod tests {
                 "{{cpuManagerPolicy: static, reservedSystemCPUs: '0', featureGates: {{CPUManagerPolicyAlphaOptions: {gate}}},
                    cpuManagerPolicyOptions: {{strict-cpu-reservation: 'true'}}}}"
             );
-            start(minor, "{}", "", &config).err().map(|error| error.to_string()).unwrap_or_default()
+            start(minor, "{}", "", &config)
+                .err()
+                .map(|error| error.to_string())
+                .unwrap_or_default()
         };
         assert!(outcome(31, true).contains("unknown CPU Manager Policy option"));
         assert!(outcome(32, false).contains("Alpha-level Options not enabled"));
@@ -240,25 +327,51 @@ pub(super) mod tests {
 
     #[test]
     fn exclusive_cpus_have_a_quota_before_kubernetes_1_33() {
-        let limits = |minor| start(minor, "{}", "", "{}").unwrap().0.limits_exclusive_cpus;
+        let limits = |minor| {
+            start(minor, "{}", "", "{}")
+                .unwrap()
+                .0
+                .limits_exclusive_cpus
+        };
         assert_eq!([limits(32), limits(33)], [true, false]);
     }
 
     #[test]
     fn a_configuration_that_cannot_work_stops_the_kubelet() {
         for (config, expected) in [
-            ("reservedSystemCPUs: 0,18", "is not a subset of online-cpus: 0-17"),
+            (
+                "reservedSystemCPUs: 0,18",
+                "is not a subset of online-cpus: 0-17",
+            ),
             ("cpuManagerPolicy: static", "greater than zero"),
             ("cpuManagerPolicy: Static", "unknown policy"),
-            ("topologyManagerPolicy: restricted", "more than 8 NUMA Nodes"),
-            ("memoryManagerPolicy: Static", "\"0\" of type \"memory\" is not equal to the value \"100Mi\""),
-            ("{memoryManagerPolicy: Static, reservedMemory: [{numaNode: 9}]}", "NUMA node 9 that does not exist"),
-            ("kubeReserved: {memory: 1Ti}", "Expected capacity >= reservation"),
-            ("enforceNodeAllocatable: [pods, system-reserved]", "(--system-reserved-cgroup) must be specified"),
+            (
+                "topologyManagerPolicy: restricted",
+                "more than 8 NUMA Nodes",
+            ),
+            (
+                "memoryManagerPolicy: Static",
+                "\"0\" of type \"memory\" is not equal to the value \"100Mi\"",
+            ),
+            (
+                "{memoryManagerPolicy: Static, reservedMemory: [{numaNode: 9}]}",
+                "NUMA node 9 that does not exist",
+            ),
+            (
+                "kubeReserved: {memory: 1Ti}",
+                "Expected capacity >= reservation",
+            ),
+            (
+                "enforceNodeAllocatable: [pods, system-reserved]",
+                "(--system-reserved-cgroup) must be specified",
+            ),
             ("podsPerCore: many", "podsPerCore: invalid type"),
             ("kubeReserved: {cpu: lots}", "failed to parse quantity"),
         ] {
-            let error = start(34, "{cpus: 18, numaNodes: 9}", "", config).err().expect(config).to_string();
+            let error = start(34, "{cpus: 18, numaNodes: 9}", "", config)
+                .err()
+                .expect(config)
+                .to_string();
             assert!(error.contains(expected), "{config}: {error}");
         }
     }

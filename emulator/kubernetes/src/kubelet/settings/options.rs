@@ -19,8 +19,12 @@ const ACROSS_CORES: &str = "distribute-cpus-across-cores";
 const BY_SOCKET: &str = "align-by-socket";
 const BY_CACHE: &str = "prefer-align-cpus-by-uncorecache";
 const STRICT: &str = "strict-cpu-reservation";
-const INCOMPATIBLE: [(&str, &str); 4] =
-    [(FULL_CORES, ACROSS_CORES), (ACROSS_NUMA, ACROSS_CORES), (BY_CACHE, ACROSS_CORES), (BY_CACHE, ACROSS_NUMA)];
+const INCOMPATIBLE: [(&str, &str); 4] = [
+    (FULL_CORES, ACROSS_CORES),
+    (ACROSS_NUMA, ACROSS_CORES),
+    (BY_CACHE, ACROSS_CORES),
+    (BY_CACHE, ACROSS_NUMA),
+];
 /// The most NUMA nodes that the topology manager takes, unless an option allows more.
 const MAX_NUMA_NODES: u32 = 8;
 
@@ -39,9 +43,18 @@ impl Accepted {
         let (is_known, is_past_alpha) = match name {
             FULL_CORES => (true, true),
             BY_CACHE if self.alignment_by_cache => (true, true),
-            BY_CACHE => (is(Fact::KnowsAlignmentByCache), is(Fact::AlignmentByCacheIsBeta)),
-            ACROSS_NUMA => (is(Fact::KnowsDistributionAcrossNuma), is(Fact::DistributionAcrossNumaIsBeta)),
-            STRICT => (is(Fact::KnowsStrictReservation), is(Fact::StrictReservationIsBeta)),
+            BY_CACHE => (
+                is(Fact::KnowsAlignmentByCache),
+                is(Fact::AlignmentByCacheIsBeta),
+            ),
+            ACROSS_NUMA => (
+                is(Fact::KnowsDistributionAcrossNuma),
+                is(Fact::DistributionAcrossNumaIsBeta),
+            ),
+            STRICT => (
+                is(Fact::KnowsStrictReservation),
+                is(Fact::StrictReservationIsBeta),
+            ),
             ACROSS_CORES => (is(Fact::KnowsDistributionAcrossCores), false),
             BY_SOCKET => (is(Fact::KnowsAlignmentBySocket), false),
             _ => (false, false),
@@ -56,7 +69,10 @@ impl Accepted {
     }
 }
 
-pub(super) fn of_cpu_manager(given: &BTreeMap<String, String>, accepted: &Accepted) -> Result<CpuOptions, OptionError> {
+pub(super) fn of_cpu_manager(
+    given: &BTreeMap<String, String>,
+    accepted: &Accepted,
+) -> Result<CpuOptions, OptionError> {
     let mut switched_on = Vec::new();
     for (name, value) in given {
         accepted.check(name)?;
@@ -65,7 +81,10 @@ pub(super) fn of_cpu_manager(given: &BTreeMap<String, String>, accepted: &Accept
         }
     }
     let is_on = |name| switched_on.contains(&name);
-    if let Some((one, other)) = INCOMPATIBLE.into_iter().find(|(one, other)| is_on(one) && is_on(other)) {
+    if let Some((one, other)) = INCOMPATIBLE
+        .into_iter()
+        .find(|(one, other)| is_on(one) && is_on(other))
+    {
         return Err(OptionError::Incompatible(one, other));
     }
     let packing = match (is_on(ACROSS_CORES), is_on(BY_CACHE)) {
@@ -91,7 +110,10 @@ pub(super) fn of_topology_manager(
     given: &BTreeMap<String, String>,
     version: Version,
 ) -> Result<TopologyOptions, OptionError> {
-    let mut options = TopologyOptions { prefer_closest: false, max_numa_nodes: MAX_NUMA_NODES };
+    let mut options = TopologyOptions {
+        prefer_closest: false,
+        max_numa_nodes: MAX_NUMA_NODES,
+    };
     if !version.is(Fact::HasTopologyOptions) {
         return Ok(options);
     }
@@ -99,11 +121,15 @@ pub(super) fn of_topology_manager(
         match name.as_str() {
             "prefer-closest-numa-nodes" => options.prefer_closest = switch(name, value)?,
             "max-allowable-numa-nodes" if version.is(Fact::KnowsMaxNumaNodes) => {
-                let most: i64 = value
-                    .parse()
-                    .map_err(|_| OptionError::NotAnInteger { name: name.clone(), value: value.clone() })?;
+                let most: i64 = value.parse().map_err(|_| OptionError::NotAnInteger {
+                    name: name.clone(),
+                    value: value.clone(),
+                })?;
                 if most < MAX_NUMA_NODES.into() {
-                    return Err(OptionError::TooSmall { name: name.clone(), least: MAX_NUMA_NODES });
+                    return Err(OptionError::TooSmall {
+                        name: name.clone(),
+                        least: MAX_NUMA_NODES,
+                    });
                 }
                 options.max_numa_nodes = most.try_into().unwrap_or(u32::MAX);
             }
@@ -118,6 +144,9 @@ fn switch(name: &str, value: &str) -> Result<bool, OptionError> {
     match value {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-        _ => Err(OptionError::NotABoolean { name: name.to_owned(), value: value.to_owned() }),
+        _ => Err(OptionError::NotABoolean {
+            name: name.to_owned(),
+            value: value.to_owned(),
+        }),
     }
 }

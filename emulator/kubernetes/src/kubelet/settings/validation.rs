@@ -45,11 +45,23 @@ const EVICTION_SIGNALS: [&str; 9] = [
 ];
 
 /// The error lists every mistake.
-pub(super) fn validate(config: &KubeletConfiguration, extra: &ExtraFields) -> Result<(), ConfigError> {
-    let mistakes =
-        [image_collection(extra), counts(config), limits(extra), topology(config), reservations(config, extra)];
+pub(super) fn validate(
+    config: &KubeletConfiguration,
+    extra: &ExtraFields,
+) -> Result<(), ConfigError> {
+    let mistakes = [
+        image_collection(extra),
+        counts(config),
+        limits(extra),
+        topology(config),
+        reservations(config, extra),
+    ];
     let mistakes = mistakes.concat();
-    if mistakes.is_empty() { Ok(()) } else { Err(ConfigError::Invalid(mistakes)) }
+    if mistakes.is_empty() {
+        Ok(())
+    } else {
+        Err(ConfigError::Invalid(mistakes))
+    }
 }
 
 fn image_collection(extra: &ExtraFields) -> Vec<String> {
@@ -60,7 +72,9 @@ fn image_collection(extra: &ExtraFields) -> Vec<String> {
     let mut mistakes = Vec::new();
     for (field, percent) in [(HIGH, high), (LOW, low)] {
         if !(0..=100).contains(&percent) {
-            mistakes.push(format!("{field} {percent} must be between 0 and 100, inclusive"));
+            mistakes.push(format!(
+                "{field} {percent} must be between 0 and 100, inclusive"
+            ));
         }
     }
     if low >= high {
@@ -73,7 +87,9 @@ fn counts(config: &KubeletConfiguration) -> Vec<String> {
     let document = config.to_value();
     let negative = |(field, flag): &(&str, &str)| {
         let count = document[field].as_i64().filter(|count| *count < 0)?;
-        Some(format!("{field} (--{flag}) {count} must not be a negative number"))
+        Some(format!(
+            "{field} (--{flag}) {count} must not be a negative number"
+        ))
     };
     COUNTS.iter().filter_map(negative).collect()
 }
@@ -88,7 +104,10 @@ fn limits(extra: &ExtraFields) -> Vec<String> {
         ),
         _ => {}
     }
-    if extra.container_log_max_files.is_some_and(|files| files <= 1) {
+    if extra
+        .container_log_max_files
+        .is_some_and(|files| files <= 1)
+    {
         mistakes.push("containerLogMaxFiles must be greater than 1".to_owned());
     }
     mistakes
@@ -96,11 +115,15 @@ fn limits(extra: &ExtraFields) -> Vec<String> {
 
 fn topology(config: &KubeletConfiguration) -> Vec<String> {
     let mut mistakes = Vec::new();
-    let policy = config.topology_manager_policy.as_deref().unwrap_or_default();
+    let policy = config
+        .topology_manager_policy
+        .as_deref()
+        .unwrap_or_default();
     if !policy.is_empty() && !TOPOLOGY_POLICIES.contains(&policy) {
         let known = TOPOLOGY_POLICIES.map(|name| format!("{name:?}")).join(" ");
-        mistakes
-            .push(format!("topologyManagerPolicy (--topology-manager-policy) {policy:?} must be one of: [{known}]"));
+        mistakes.push(format!(
+            "topologyManagerPolicy (--topology-manager-policy) {policy:?} must be one of: [{known}]"
+        ));
     }
     let scope = config.topology_manager_scope.as_deref().unwrap_or_default();
     if !["", "container", "pod"].contains(&scope) {
@@ -113,9 +136,19 @@ fn topology(config: &KubeletConfiguration) -> Vec<String> {
 
 fn reservations(config: &KubeletConfiguration, extra: &ExtraFields) -> Vec<String> {
     let mut mistakes = Vec::new();
-    for (daemons, cgroup) in [("system", &extra.system_reserved_cgroup), ("kube", &extra.kube_reserved_cgroup)] {
-        let enforcements = [format!("{daemons}-reserved"), format!("{daemons}-reserved-compressible")];
-        if cgroup.is_empty() && enforcements.iter().any(|it| extra.enforce_node_allocatable.contains(it)) {
+    for (daemons, cgroup) in [
+        ("system", &extra.system_reserved_cgroup),
+        ("kube", &extra.kube_reserved_cgroup),
+    ] {
+        let enforcements = [
+            format!("{daemons}-reserved"),
+            format!("{daemons}-reserved-compressible"),
+        ];
+        if cgroup.is_empty()
+            && enforcements
+                .iter()
+                .any(|it| extra.enforce_node_allocatable.contains(it))
+        {
             let [whole, compressible] = enforcements;
             mistakes.push(format!(
                 "{daemons}ReservedCgroup (--{whole}-cgroup) must be specified when {whole:?} or {compressible:?} included in \
@@ -123,8 +156,14 @@ fn reservations(config: &KubeletConfiguration, extra: &ExtraFields) -> Vec<Strin
             ));
         }
     }
-    let names_a_cgroup = !extra.system_reserved_cgroup.is_empty() || !extra.kube_reserved_cgroup.is_empty();
-    if names_a_cgroup && config.reserved_system_cpus.as_ref().is_some_and(|cpus| !cpus.is_empty()) {
+    let names_a_cgroup =
+        !extra.system_reserved_cgroup.is_empty() || !extra.kube_reserved_cgroup.is_empty();
+    if names_a_cgroup
+        && config
+            .reserved_system_cpus
+            .as_ref()
+            .is_some_and(|cpus| !cpus.is_empty())
+    {
         mistakes.push(
             "can't use reservedSystemCPUs (--reserved-cpus) with systemReservedCgroup (--system-reserved-cgroup) or \
              kubeReservedCgroup (--kube-reserved-cgroup)"
@@ -143,7 +182,9 @@ fn reservations(config: &KubeletConfiguration, extra: &ExtraFields) -> Vec<Strin
                 ));
             }
             if amounts.get(kind) == 0 {
-                mistakes.push(format!("reserved memory may not be zero for NUMA node {node} and resource {kind:?}"));
+                mistakes.push(format!(
+                    "reserved memory may not be zero for NUMA node {node} and resource {kind:?}"
+                ));
             }
             if !seen.insert((node, kind)) {
                 mistakes.push(format!(
@@ -156,7 +197,10 @@ fn reservations(config: &KubeletConfiguration, extra: &ExtraFields) -> Vec<Strin
 }
 
 /// Checks the eviction thresholds, as `ParseThresholdConfig` does.
-pub(super) fn check_eviction(config: &KubeletConfiguration, extra: &ExtraFields) -> Result<(), ConfigError> {
+pub(super) fn check_eviction(
+    config: &KubeletConfiguration,
+    extra: &ExtraFields,
+) -> Result<(), ConfigError> {
     for (signal, text) in config.eviction_hard.iter().chain(&extra.eviction_soft) {
         if !EVICTION_SIGNALS.contains(&signal.as_str()) {
             return Err(ConfigError::UnknownEvictionSignal(signal.clone()));
@@ -178,7 +222,13 @@ pub(super) fn check_eviction(config: &KubeletConfiguration, extra: &ExtraFields)
 pub(super) fn check_sysctls(extra: &ExtraFields) -> Result<(), ConfigError> {
     for pattern in &extra.allowed_unsafe_sysctls {
         let name = pattern.trim_end_matches('*').replace('/', ".");
-        let starts = ["kernel.sem", "kernel.shm", "kernel.msg", "fs.mqueue.", "net."];
+        let starts = [
+            "kernel.sem",
+            "kernel.shm",
+            "kernel.msg",
+            "fs.mqueue.",
+            "net.",
+        ];
         if !starts.iter().any(|start| name.starts_with(start)) {
             return Err(ConfigError::SysctlNotNamespaced(name));
         }

@@ -18,7 +18,10 @@ use crate::{Error, Notice, wake::WakeFlag};
 pub(crate) enum Lockstep {}
 
 fn unsupported() -> Error {
-    Error::VirtualTime(format!("it needs x86-64, and this machine is {}", std::env::consts::ARCH))
+    Error::VirtualTime(format!(
+        "it needs x86-64, and this machine is {}",
+        std::env::consts::ARCH
+    ))
 }
 
 pub(crate) fn install_filter() -> Result<(), Error> {

@@ -22,12 +22,18 @@ const BUILD_ID_NOTE: &[u8] = b"\x04\0\0\0Go\0\0";
 /// which only makes it slower.
 pub(super) fn is_go(process: Tracee) -> bool {
     let mut start = Vec::new();
-    let read = File::open(format!("/proc/{}/exe", process.0)).and_then(|file| file.take(4096).read_to_end(&mut start));
-    read.is_ok() && start.windows(BUILD_ID_NOTE.len()).any(|bytes| bytes == BUILD_ID_NOTE)
+    let read = File::open(format!("/proc/{}/exe", process.0))
+        .and_then(|file| file.take(4096).read_to_end(&mut start));
+    read.is_ok()
+        && start
+            .windows(BUILD_ID_NOTE.len())
+            .any(|bytes| bytes == BUILD_ID_NOTE)
 }
 
 /// Whether a wait in a Go program is the monitor's sleep: a `futex` of some length, right after a
 /// nap.
 pub(super) fn is_monitors_sleep(previous_call: i64, call: i64, length: Duration) -> bool {
-    previous_call == libc::SYS_nanosleep && call == libc::SYS_futex && length > Duration::from_micros(200)
+    previous_call == libc::SYS_nanosleep
+        && call == libc::SYS_futex
+        && length > Duration::from_micros(200)
 }

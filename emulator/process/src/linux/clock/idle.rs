@@ -57,8 +57,12 @@ impl CpuUsage {
         self.has_run = true;
         self.unbroken += cpu_time;
         if self.unbroken > SPINNING_AFTER {
-            let doublings = self.unbroken.saturating_sub(RUNAWAY_AFTER).div_duration_f64(DOUBLING);
-            self.clock_limit = self.clock_limit.max(now) + cpu_time.mul_f64(doublings.min(20.0).exp2());
+            let doublings = self
+                .unbroken
+                .saturating_sub(RUNAWAY_AFTER)
+                .div_duration_f64(DOUBLING);
+            self.clock_limit =
+                self.clock_limit.max(now) + cpu_time.mul_f64(doublings.min(20.0).exp2());
         }
     }
 }
@@ -87,7 +91,10 @@ pub(super) struct ProcFiles {
 impl ProcFiles {
     pub fn open(process: i32, thread: i32) -> Self {
         let open = |name: &str| File::open(format!("/proc/{process}/task/{thread}/{name}")).ok();
-        Self { stat: open("stat"), syscall: open("syscall") }
+        Self {
+            stat: open("stat"),
+            syscall: open("syscall"),
+        }
     }
 
     /// Whether the thread sleeps or is dead. Reading these files is most of what virtual time
@@ -162,8 +169,11 @@ impl Tracer {
             tree.usage.busy = false;
         }
         for thread in self.threads.values() {
-            let Some(tree) = self.trees.get_mut(&thread.tree) else { continue };
-            tree.usage.busy = tree.usage.busy || !thread.is_asleep(self.shares_one_cpu, tree.usage.has_run);
+            let Some(tree) = self.trees.get_mut(&thread.tree) else {
+                continue;
+            };
+            tree.usage.busy =
+                tree.usage.busy || !thread.is_asleep(self.shares_one_cpu, tree.usage.has_run);
             if tree.usage.busy && !tree.usage.spins() {
                 return Finding::Busy;
             }
@@ -173,14 +183,23 @@ impl Tracer {
             tree.usage.has_run = tree.usage.busy;
         }
 
-        let runaway = self.trees.iter().find(|(_, tree)| tree.usage.unbroken > RUNAWAY_AFTER + DOUBLING);
+        let runaway = self
+            .trees
+            .iter()
+            .find(|(_, tree)| tree.usage.unbroken > RUNAWAY_AFTER + DOUBLING);
         if let Some((id, _)) = runaway {
             self.notice(*id, Notice::Spins);
         }
-        let busy = self.trees.values().map(|tree| &tree.usage).filter(|usage| usage.busy);
+        let busy = self
+            .trees
+            .values()
+            .map(|tree| &tree.usage)
+            .filter(|usage| usage.busy);
         match busy.clone().map(|usage| usage.clock_limit).min() {
             None => Finding::Idle,
-            Some(limit) if busy.clone().all(CpuUsage::spins) => Finding::Spinning(limit.max(self.page.now())),
+            Some(limit) if busy.clone().all(CpuUsage::spins) => {
+                Finding::Spinning(limit.max(self.page.now()))
+            }
             Some(_) => Finding::Busy,
         }
     }
@@ -189,7 +208,9 @@ impl Tracer {
     /// used any as busy.
     fn read_cpu_clocks(&mut self, now: Moment) {
         for process in self.processes.values_mut() {
-            let Some(reading) = process.cpu_clock.and_then(|clock| clock.now().ok()) else { continue };
+            let Some(reading) = process.cpu_clock.and_then(|clock| clock.now().ok()) else {
+                continue;
+            };
             let used = Duration::from(reading).saturating_sub(process.cpu_time);
             process.cpu_time += used;
             if !used.is_zero()

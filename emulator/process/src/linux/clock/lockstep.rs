@@ -98,10 +98,13 @@ impl Lockstep {
     pub fn new(epoch: SystemTime, scratch: &Path) -> Result<Self, Error> {
         Self::check_permission()?;
         let page_path = scratch.join("clock");
-        let page = Page::create(&page_path, epoch).map_err(|error| Error::VirtualTime(error.to_string()))?;
+        let page = Page::create(&page_path, epoch)
+            .map_err(|error| Error::VirtualTime(error.to_string()))?;
         // The kernel sends SIGCHLD whenever a traced thread stops. If every thread blocks it, it
         // stays pending until the tracer waits for it.
-        SigSet::from(SIGCHLD).thread_block().map_err(|error| Error::VirtualTime(error.to_string()))?;
+        SigSet::from(SIGCHLD)
+            .thread_block()
+            .map_err(|error| Error::VirtualTime(error.to_string()))?;
         let cpu = claim_cpu();
         let state = State {
             tracer: Tracer::new(page, cpu.is_some()),
@@ -126,7 +129,9 @@ impl Lockstep {
     pub fn check_permission() -> Result<(), Error> {
         let own_status = Tracee(std::process::id() as i32).status();
         if field(&own_status, "TracerPid:").is_some_and(|tracer| tracer != "0") {
-            return Err(Error::VirtualTime("a debugger is attached, and a program can have only one tracer".into()));
+            return Err(Error::VirtualTime(
+                "a debugger is attached, and a program can have only one tracer".into(),
+            ));
         }
         let (mut keeper, _socket) = helper::start(Role::Keeper, None).map_err(Error::start)?;
         let seized = Tracee(keeper.id() as i32).seize();
@@ -150,8 +155,16 @@ impl Lockstep {
         for id in processes.into_keys().filter_map(Pid::from_raw) {
             // A pidfd is a descriptor of a process, which becomes readable when the process has
             // ended.
-            let Ok(process) = pidfd_open(id, PidfdFlags::empty()) else { continue };
-            let _ = poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&Timespec { tv_sec: 2, tv_nsec: 0 }));
+            let Ok(process) = pidfd_open(id, PidfdFlags::empty()) else {
+                continue;
+            };
+            let _ = poll(
+                &mut [PollFd::new(&process, PollFlags::IN)],
+                Some(&Timespec {
+                    tv_sec: 2,
+                    tv_nsec: 0,
+                }),
+            );
         }
     }
 
@@ -169,15 +182,33 @@ impl Lockstep {
 
     /// Traces a keeper that has not started its program yet. This must be called on the runtime's
     /// thread.
-    pub fn trace(&self, keeper: &Child, name: &str, in_sandbox: bool, fault: &Arc<AtomicI32>) -> io::Result<()> {
-        let page_path = if in_sandbox { Path::new(PAGE_IN_SANDBOX) } else { &self.page_path };
+    pub fn trace(
+        &self,
+        keeper: &Child,
+        name: &str,
+        in_sandbox: bool,
+        fault: &Arc<AtomicI32>,
+    ) -> io::Result<()> {
+        let page_path = if in_sandbox {
+            Path::new(PAGE_IN_SANDBOX)
+        } else {
+            &self.page_path
+        };
         let page_path = CString::new(page_path.as_os_str().as_bytes())?;
-        let tree = ProcessTree { name: name.to_owned(), page_path, fault: fault.clone(), usage: CpuUsage::default() };
+        let tree = ProcessTree {
+            name: name.to_owned(),
+            page_path,
+            fault: fault.clone(),
+            usage: CpuUsage::default(),
+        };
         self.touch();
         // The kernel lets a thread's sleeps run late by its timer slack. The default would more
         // than double the tracer's shortest pause.
         rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1000))?;
-        self.state.lock().tracer.trace(Tracee(keeper.id() as i32), tree)
+        self.state
+            .lock()
+            .tracer
+            .trace(Tracee(keeper.id() as i32), tree)
     }
 
     pub async fn next_notice(&self) -> Notice {
@@ -220,7 +251,9 @@ impl Lockstep {
         match limit {
             // The programs are still busy, so come back after the runtime's turn.
             None => self.touch(),
-            Some(limit) if state.rounds > MOST_ROUNDS => return self.wake_at(state, limit.min(now + 100 * TICK)),
+            Some(limit) if state.rounds > MOST_ROUNDS => {
+                return self.wake_at(state, limit.min(now + 100 * TICK));
+            }
             Some(limit) => self.wake_at(state, limit),
         }
         // With a task to run, the runtime polls its sockets and does not move its clock.
@@ -239,7 +272,9 @@ impl Lockstep {
     fn wake_at(&self, state: &mut State, due: Moment) {
         state.due = due;
         let at = self.start() + (due - START);
-        let timer = state.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(at)));
+        let timer = state
+            .timer
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep_until(at)));
         timer.as_mut().reset(at);
         // tokio registers a timer when it is polled. No task needs waking, as the runtime parks
         // again at once and so comes back here.
@@ -299,7 +334,13 @@ fn next_jump(tracer: &mut Tracer, now: Moment) -> Option<Moment> {
 fn wait_for_stop(at_most: Duration) {
     let stops = SigSet::from(SIGCHLD);
     // SAFETY: both pointers are to live values, and the call takes null for the signal's details.
-    unsafe { libc::sigtimedwait(stops.as_ref(), std::ptr::null_mut(), TimeSpec::from(at_most).as_ref()) };
+    unsafe {
+        libc::sigtimedwait(
+            stops.as_ref(),
+            std::ptr::null_mut(),
+            TimeSpec::from(at_most).as_ref(),
+        )
+    };
 }
 
 /// Confines this thread, and all that it starts, to a CPU that no other run on this machine has
@@ -310,11 +351,14 @@ fn wait_for_stop(at_most: Duration) {
 /// the kernel releases when this process ends.
 fn claim_cpu() -> Option<UnixDatagram> {
     let allowed = sched_getaffinity(None).ok()?;
-    (0..CpuSet::MAX_CPU).rev().filter(|cpu| allowed.is_set(*cpu)).find_map(|cpu| {
-        let name = SocketAddr::from_abstract_name(format!("kubestage-cpu-{cpu}")).ok()?;
-        let claim = UnixDatagram::bind_addr(&name).ok()?;
-        let mut only = CpuSet::new();
-        only.set(cpu);
-        sched_setaffinity(None, &only).ok().map(|()| claim)
-    })
+    (0..CpuSet::MAX_CPU)
+        .rev()
+        .filter(|cpu| allowed.is_set(*cpu))
+        .find_map(|cpu| {
+            let name = SocketAddr::from_abstract_name(format!("kubestage-cpu-{cpu}")).ok()?;
+            let claim = UnixDatagram::bind_addr(&name).ok()?;
+            let mut only = CpuSet::new();
+            only.set(cpu);
+            sched_setaffinity(None, &only).ok().map(|()| claim)
+        })
 }

@@ -50,7 +50,11 @@ impl TimeBase {
     /// The time base of a clock ID, unless that clock is not virtual.
     pub fn of(clock: u64) -> Option<Self> {
         let bit = 1_u32.checked_shl(clock as u32)?;
-        let base = if bit & WALL_CLOCKS == 0 { Self::Monotonic } else { Self::Wall };
+        let base = if bit & WALL_CLOCKS == 0 {
+            Self::Monotonic
+        } else {
+            Self::Wall
+        };
         (bit & VIRTUAL_CLOCKS != 0).then_some(base)
     }
 }
@@ -72,17 +76,36 @@ impl Page {
     /// Makes the page, in a file at `path`, with the date `epoch`. It stays mapped for the life of
     /// this process.
     pub fn create(path: &Path, epoch: SystemTime) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).create_new(true).open(path)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .open(path)?;
         file.set_len(PAGE_BYTES)?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the mapping is new and is never removed. It is aligned, and any bytes are valid
         // atomics.
         let shared = unsafe {
-            &*mmap(std::ptr::null_mut(), PAGE_BYTES as usize, access, MapFlags::SHARED, &file, 0)?.cast::<Shared>()
+            &*mmap(
+                std::ptr::null_mut(),
+                PAGE_BYTES as usize,
+                access,
+                MapFlags::SHARED,
+                &file,
+                0,
+            )?
+            .cast::<Shared>()
         };
-        let wall_offset = epoch.duration_since(SystemTime::UNIX_EPOCH + START).map_err(io::Error::other)?;
-        shared.wall_offset.store(wall_offset.as_nanos() as u64, Ordering::Relaxed);
-        let page = Self { shared, wall_offset };
+        let wall_offset = epoch
+            .duration_since(SystemTime::UNIX_EPOCH + START)
+            .map_err(io::Error::other)?;
+        shared
+            .wall_offset
+            .store(wall_offset.as_nanos() as u64, Ordering::Relaxed);
+        let page = Self {
+            shared,
+            wall_offset,
+        };
         page.advance_to(START);
         Ok(page)
     }
@@ -93,13 +116,23 @@ impl Page {
 
     /// Sets the clock, unless readings have already taken it further.
     pub fn advance_to(self, moment: Moment) {
-        self.shared.monotonic.fetch_max(moment.as_nanos() as u64, Ordering::Relaxed);
+        self.shared
+            .monotonic
+            .fetch_max(moment.as_nanos() as u64, Ordering::Relaxed);
     }
 
     /// Reads the clock for a program, as the vDSO does.
     pub fn read(self, base: TimeBase) -> Duration {
-        let now = Duration::from_nanos(self.shared.monotonic.fetch_add(NANOS_PER_READING, Ordering::Relaxed));
-        if base == TimeBase::Wall { now + self.wall_offset } else { now }
+        let now = Duration::from_nanos(
+            self.shared
+                .monotonic
+                .fetch_add(NANOS_PER_READING, Ordering::Relaxed),
+        );
+        if base == TimeBase::Wall {
+            now + self.wall_offset
+        } else {
+            now
+        }
     }
 
     /// When a timeout ends. `timeout` is a time on the time base in `absolute`, or a length of time

@@ -82,14 +82,27 @@ pub(super) fn argument(registers: &mut Registers, index: usize) -> &mut u64 {
 }
 
 pub(super) fn arguments(registers: &Registers) -> [u64; 6] {
-    [registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8, registers.r9]
+    [
+        registers.rdi,
+        registers.rsi,
+        registers.rdx,
+        registers.r10,
+        registers.r8,
+        registers.r9,
+    ]
 }
 
 /// The next report about a thread that this thread traces, if one is waiting.
 pub(super) fn next_stop() -> Option<(Tracee, Stop)> {
     let mut status = 0;
     // SAFETY: `status` is valid for writing. nix's wrapper would fail on real-time signals.
-    let thread = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD) };
+    let thread = unsafe {
+        libc::waitpid(
+            -1,
+            &mut status,
+            libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD,
+        )
+    };
     // The upper bits of the status hold the ptrace event, if the stop is for one.
     let stop = match (status >> 16, libc::WSTOPSIG(status)) {
         _ if !libc::WIFSTOPPED(status) => Stop::Died,
@@ -112,8 +125,12 @@ impl Tracee {
     /// Starts to trace it and all that it starts. They are killed when the tracer ends, however it
     /// does.
     pub fn seize(self) -> nix::Result<()> {
-        let follow = Options::PTRACE_O_TRACECLONE | Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK;
-        let stops = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
+        let follow = Options::PTRACE_O_TRACECLONE
+            | Options::PTRACE_O_TRACEFORK
+            | Options::PTRACE_O_TRACEVFORK;
+        let stops = Options::PTRACE_O_TRACEEXEC
+            | Options::PTRACE_O_TRACESECCOMP
+            | Options::PTRACE_O_TRACESYSGOOD;
         ptrace::seize(self.pid(), follow | stops | Options::PTRACE_O_EXITKILL)
     }
 
@@ -152,7 +169,11 @@ impl Tracee {
     /// Skips the system call that the filter caught, and makes it return `result`. The kernel skips
     /// a call whose number is -1.
     pub fn skip_call(self, registers: &Registers, result: i64) -> nix::Result<()> {
-        self.set_registers(&Registers { orig_rax: u64::MAX, rax: result as u64, ..*registers })
+        self.set_registers(&Registers {
+            orig_rax: u64::MAX,
+            rax: result as u64,
+            ..*registers
+        })
     }
 
     /// Makes the thread run a system call for the tracer. `registers` must point at a `syscall`
@@ -164,7 +185,10 @@ impl Tracee {
         arguments: &[u64],
         missed: &MissedStop,
     ) -> nix::Result<u64> {
-        let mut registers = Registers { rax: number as u64, ..*registers };
+        let mut registers = Registers {
+            rax: number as u64,
+            ..*registers
+        };
         for (index, value) in arguments.iter().enumerate() {
             *argument(&mut registers, index) = *value;
         }
@@ -210,13 +234,21 @@ impl Tracee {
     /// Blocks every signal, and gives the mask that it had.
     pub fn block_signals(self) -> nix::Result<u64> {
         let mut mask = 0_u64;
-        self.request(libc::PTRACE_GETSIGMASK as _, size_of::<u64>(), (&raw mut mask).expose_provenance())?;
+        self.request(
+            libc::PTRACE_GETSIGMASK as _,
+            size_of::<u64>(),
+            (&raw mut mask).expose_provenance(),
+        )?;
         self.set_signal_mask(u64::MAX)?;
         Ok(mask)
     }
 
     pub fn set_signal_mask(self, mask: u64) -> nix::Result<()> {
-        self.request(libc::PTRACE_SETSIGMASK as _, size_of::<u64>(), (&raw const mask).expose_provenance())
+        self.request(
+            libc::PTRACE_SETSIGMASK as _,
+            size_of::<u64>(),
+            (&raw const mask).expose_provenance(),
+        )
     }
 
     /// Whether the signal that it is stopped for comes from the processor or the kernel, and not
@@ -234,7 +266,8 @@ impl Tracee {
 
     /// The text of `/proc/PID/status`, for [`field`]. It is empty once the thread is gone.
     pub fn status(self) -> String {
-        String::from_utf8_lossy(&fs::read(format!("/proc/{}/status", self.0)).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(format!("/proc/{}/status", self.0)).unwrap_or_default())
+            .into_owned()
     }
 
     /// Reads a word of its memory, which may be code.
@@ -249,13 +282,19 @@ impl Tracee {
 
     pub fn read<const N: usize>(self, address: u64) -> nix::Result<[u8; N]> {
         let mut bytes = [0; N];
-        let there = RemoteIoVec { base: address as usize, len: N };
+        let there = RemoteIoVec {
+            base: address as usize,
+            len: N,
+        };
         process_vm_readv(self.pid(), &mut [IoSliceMut::new(&mut bytes)], &[there])?;
         Ok(bytes)
     }
 
     pub fn write(self, address: u64, bytes: &[u8]) -> nix::Result<()> {
-        let there = RemoteIoVec { base: address as usize, len: bytes.len() };
+        let there = RemoteIoVec {
+            base: address as usize,
+            len: bytes.len(),
+        };
         process_vm_writev(self.pid(), &[IoSlice::new(bytes)], &[there]).map(drop)
     }
 
@@ -264,24 +303,36 @@ impl Tracee {
         let words = u128::from_le_bytes(self.read(address)?);
         let seconds = u64::try_from(words as i64).map_err(|_| Errno::EINVAL)?;
         let nanos = ((words >> 64) as u64).saturating_mul(unit as u64);
-        if nanos < 1_000_000_000 { Ok(Duration::new(seconds, nanos as u32)) } else { Err(Errno::EINVAL) }
+        if nanos < 1_000_000_000 {
+            Ok(Duration::new(seconds, nanos as u32))
+        } else {
+            Err(Errno::EINVAL)
+        }
     }
 
     /// Writes a length of time, unless `address` is null.
     pub fn write_time(self, address: u64, unit: Unit, time: Duration) -> nix::Result<()> {
-        if address == 0 { Ok(()) } else { self.write(address, &unit.encode(time)) }
+        if address == 0 {
+            Ok(())
+        } else {
+            self.write(address, &unit.encode(time))
+        }
     }
 
     /// For the requests that nix lacks, or whose signal it cannot name.
     fn request(self, request: libc::c_long, address: usize, data: usize) -> nix::Result<()> {
         // SAFETY: where a request takes a pointer, its caller passes one to a live value of the
         // right size.
-        Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, self.0, address, data) }).map(drop)
+        Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, self.0, address, data) })
+            .map(drop)
     }
 }
 
 /// The value on the line of a `/proc` file that starts with `name`. Of several values, it is the
 /// last.
 pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next_back()
+    text.lines()
+        .find_map(|line| line.strip_prefix(name))?
+        .split_whitespace()
+        .next_back()
 }

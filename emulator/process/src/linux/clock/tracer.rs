@@ -35,7 +35,14 @@ use super::{
 use crate::Notice;
 
 /// The signals that a faulty instruction raises.
-const FAULTS: [i32; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+const FAULTS: [i32; 6] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGILL,
+    libc::SIGFPE,
+    libc::SIGTRAP,
+    libc::SIGSYS,
+];
 
 /// How many stops are answered in one go. A thread that stops again at once must not keep the
 /// tracer from its other work.
@@ -124,7 +131,10 @@ impl Tracer {
     pub fn answer_stops_of_idle_trees(&mut self) -> bool {
         let mut any = false;
         for (tracee, stop) in std::iter::from_fn(tracee::next_stop).take(STOPS_AT_ONCE) {
-            let tree = self.threads.get(&tracee).and_then(|thread| self.trees.get(&thread.tree));
+            let tree = self
+                .threads
+                .get(&tracee)
+                .and_then(|thread| self.trees.get(&thread.tree));
             any |= tree.is_none_or(|tree| !tree.usage.spins());
             let _ = self.answer(tracee, stop);
         }
@@ -141,8 +151,18 @@ impl Tracer {
     fn end_waits(&mut self, now: Moment) -> bool {
         let mut any = false;
         for (tracee, thread) in &mut self.threads {
-            let Some(wait) = thread.wait.as_mut().filter(|wait| wait.state != State::Fired) else { continue };
-            let spins = || self.trees.get(&thread.tree).is_some_and(|tree| tree.usage.spins());
+            let Some(wait) = thread
+                .wait
+                .as_mut()
+                .filter(|wait| wait.state != State::Fired)
+            else {
+                continue;
+            };
+            let spins = || {
+                self.trees
+                    .get(&thread.tree)
+                    .is_some_and(|tree| tree.usage.spins())
+            };
             if wait.deadline <= now && (now - wait.deadline >= wait.leeway || spins()) {
                 any = true;
                 thread.just_woken = true;
@@ -161,7 +181,9 @@ impl Tracer {
         for (id, process) in &mut self.processes {
             let find_thread = |inner_id: i32| {
                 let mut threads = self.threads.iter();
-                threads.find(|(_, thread)| thread.process == *id && thread.inner_id == inner_id).map(|(id, _)| *id)
+                threads
+                    .find(|(_, thread)| thread.process == *id && thread.inner_id == inner_id)
+                    .map(|(id, _)| *id)
             };
             match process.timers.fire(now, find_thread) {
                 Ok(fired) => any |= fired,
@@ -188,25 +210,44 @@ impl Tracer {
     /// Ends the first nap if it is over before `limit`, by moving only the programs' clock. Says
     /// whether it did.
     pub fn end_nap_before(&mut self, limit: Moment) -> bool {
-        let waits = self.threads.values().filter_map(|thread| thread.wait.as_ref());
+        let waits = self
+            .threads
+            .values()
+            .filter_map(|thread| thread.wait.as_ref());
         let naps = waits.filter(|wait| wait.state == State::Napping);
-        let Some(end) = naps.map(|nap| nap.deadline).min().filter(|end| *end < limit) else { return false };
+        let Some(end) = naps
+            .map(|nap| nap.deadline)
+            .min()
+            .filter(|end| *end < limit)
+        else {
+            return false;
+        };
         self.page.advance_to(end);
         self.fire(end)
     }
 
     /// The first deadline in the process trees that `counts` picks.
     pub fn next_deadline(&self, counts: impl Fn(&ProcessTree) -> bool) -> Option<Moment> {
-        let waits = self.threads.values().filter_map(|thread| Some((thread.tree, thread.wait.as_ref()?.latest())));
-        let timers = self.processes.values().filter_map(|it| Some((it.tree, it.timers.next_deadline()?)));
-        let counted = waits.chain(timers).filter(|(tree, _)| self.trees.get(tree).is_none_or(&counts));
+        let waits = self
+            .threads
+            .values()
+            .filter_map(|thread| Some((thread.tree, thread.wait.as_ref()?.latest())));
+        let timers = self
+            .processes
+            .values()
+            .filter_map(|it| Some((it.tree, it.timers.next_deadline()?)));
+        let counted = waits
+            .chain(timers)
+            .filter(|(tree, _)| self.trees.get(tree).is_none_or(&counts));
         counted.map(|(_, deadline)| deadline).min()
     }
 
     /// Records a notice about a process tree, unless it has been recorded before. `notice` is given
     /// the process tree's name.
     pub fn notice(&mut self, tree: i32, notice: impl FnOnce(String) -> Notice) {
-        let Some(tree) = self.trees.get(&tree) else { return };
+        let Some(tree) = self.trees.get(&tree) else {
+            return;
+        };
         let notice = notice(tree.name.clone());
         if !self.notices.contains(&notice) {
             self.notices.push(notice);
@@ -216,7 +257,10 @@ impl Tracer {
     fn timerfd_refused(&mut self, tree: i32, error: &io::Error) {
         // The process or its descriptor may just have gone.
         if !matches!(error.raw_os_error(), Some(libc::ESRCH | libc::EBADF)) {
-            self.notice(tree, |program| Notice::Timerfd { program, cause: error.to_string() });
+            self.notice(tree, |program| Notice::Timerfd {
+                program,
+                cause: error.to_string(),
+            });
         }
     }
 
@@ -278,7 +322,9 @@ impl Tracer {
             return Ok(());
         }
         self.adopt(tracee);
-        let Some(thread) = self.threads.get_mut(&tracee) else { return tracee.resume(0) };
+        let Some(thread) = self.threads.get_mut(&tracee) else {
+            return tracee.resume(0);
+        };
         thread.suspended = matches!(stop, Stop::Suspended);
         match stop {
             Stop::Suspended => return tracee.stay_suspended(),
@@ -307,23 +353,33 @@ impl Tracer {
         self.threads.remove(&tracee.other_thread()?);
         self.threads.remove(&tracee);
         self.adopt(tracee);
-        let Some(process) = self.processes.get_mut(&tracee.0) else { return Ok(()) };
+        let Some(process) = self.processes.get_mut(&tracee.0) else {
+            return Ok(());
+        };
         process.timers.after_exec();
         process.is_go = go::is_go(tracee);
-        let page_path = self.trees.get(&process.tree).map(|tree| tree.page_path.as_c_str());
+        let page_path = self
+            .trees
+            .get(&process.tree)
+            .map(|tree| tree.page_path.as_c_str());
         vdso::install(tracee, page_path.unwrap_or_default())
     }
 
     /// Passes a signal on to the thread that it has stopped.
     fn deliver(&mut self, tracee: Tracee, signal: i32) -> nix::Result<()> {
-        let Some(thread) = self.threads.get_mut(&tracee) else { return tracee.resume(signal) };
+        let Some(thread) = self.threads.get_mut(&tracee) else {
+            return tracee.resume(signal);
+        };
         // A handler makes the interrupted call fail rather than start again.
         if thread.cut_short.is_some() && tracee.catches(signal) {
             thread.cut_short = None;
         }
         // The kernel does not let a fault kill the first process of a namespace while that is
         // traced. It would repeat the instruction for ever.
-        let is_init = self.processes.get(&thread.process).is_some_and(|process| process.is_init);
+        let is_init = self
+            .processes
+            .get(&thread.process)
+            .is_some_and(|process| process.is_init);
         if is_init && FAULTS.contains(&signal) && tracee.has_faulted() && !tracee.catches(signal) {
             if let Some(tree) = self.trees.get(&thread.tree) {
                 tree.fault.store(signal, Ordering::Relaxed);
@@ -336,12 +392,23 @@ impl Tracer {
     /// Handles a call that the filter has caught.
     fn call_begins(&mut self, tracee: Tracee) -> nix::Result<()> {
         let registers = tracee.registers()?;
-        let Some(thread) = self.threads.get_mut(&tracee) else { return tracee.resume(0) };
+        let Some(thread) = self.threads.get_mut(&tracee) else {
+            return tracee.resume(0);
+        };
         thread.wait = Wait::begin(tracee, &registers, self.page, thread.cut_short.take());
         if let Some(wait) = &mut thread.wait {
             let call = registers.orig_rax as i64;
-            let is_go = self.processes.get(&thread.process).is_some_and(|process| process.is_go);
-            if is_go && go::is_monitors_sleep(thread.last_wait, call, wait.deadline.saturating_sub(self.page.now())) {
+            let is_go = self
+                .processes
+                .get(&thread.process)
+                .is_some_and(|process| process.is_go);
+            if is_go
+                && go::is_monitors_sleep(
+                    thread.last_wait,
+                    call,
+                    wait.deadline.saturating_sub(self.page.now()),
+                )
+            {
                 wait.leeway = go::OVERSLEEP;
             }
             thread.last_wait = call;
@@ -359,15 +426,21 @@ impl Tracer {
 
     /// Handles a call that is not a wait.
     fn handle_call(&mut self, tracee: Tracee, id: i32, registers: &Registers) -> Verdict {
-        let Some(process) = self.processes.get_mut(&id) else { return Verdict::Pass };
+        let Some(process) = self.processes.get_mut(&id) else {
+            return Verdict::Pass;
+        };
         let tree = process.tree;
         let [first, second, _, fourth, ..] = arguments(registers);
-        let answer = |written: nix::Result<()>| Verdict::Answer(written.map_or(-i64::from(libc::EFAULT), |()| 0));
+        let answer = |written: nix::Result<()>| {
+            Verdict::Answer(written.map_or(-i64::from(libc::EFAULT), |()| 0))
+        };
         match registers.orig_rax as i64 {
             libc::SYS_clock_gettime if let Some(base) = TimeBase::of(first) => {
                 answer(tracee.write_time(second, Unit::Timespec, self.page.read(base)))
             }
-            libc::SYS_gettimeofday => answer(tracee.write_time(first, Unit::Timeval, self.page.read(TimeBase::Wall))),
+            libc::SYS_gettimeofday => {
+                answer(tracee.write_time(first, Unit::Timeval, self.page.read(TimeBase::Wall)))
+            }
             libc::SYS_time => {
                 let seconds = self.page.read(TimeBase::Wall).as_secs();
                 let _ = tracee.write(first, &seconds.to_ne_bytes());
@@ -380,7 +453,10 @@ impl Tracer {
                 Verdict::Pass
             }
             libc::SYS_setsockopt => {
-                if tracee.read_time(fourth, Unit::Timeval).is_ok_and(|timeout| !timeout.is_zero()) {
+                if tracee
+                    .read_time(fourth, Unit::Timeval)
+                    .is_ok_and(|timeout| !timeout.is_zero())
+                {
                     self.notice(tree, Notice::SocketTimeout);
                 }
                 Verdict::Pass
@@ -396,12 +472,13 @@ impl Tracer {
                 Verdict::Pass
             }
             call if WITHHELD_CALLS.contains(&call) => Verdict::Answer(-i64::from(libc::ENOSYS)),
-            call if TIMER_CALLS.contains(&call) => {
-                process.timers.call(tracee, registers, self.page).unwrap_or_else(|error| {
+            call if TIMER_CALLS.contains(&call) => process
+                .timers
+                .call(tracee, registers, self.page)
+                .unwrap_or_else(|error| {
                     self.timerfd_refused(tree, &error);
                     Verdict::Pass
-                })
-            }
+                }),
             _ => Verdict::Pass,
         }
     }

@@ -124,7 +124,11 @@ impl Elf {
 
     /// Adds numbers of `width` bytes each.
     fn put(&mut self, width: usize, numbers: &[u64]) -> &mut Self {
-        self.0.extend(numbers.iter().flat_map(|number| number.to_le_bytes().into_iter().take(width)));
+        self.0.extend(
+            numbers
+                .iter()
+                .flat_map(|number| number.to_le_bytes().into_iter().take(width)),
+        );
         self
     }
 }
@@ -136,39 +140,84 @@ static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let offset = |label: *const u8| (label.addr() - start.addr()) as u64;
     let functions = [
         ("__vdso_clock_gettime", 0),
-        ("__vdso_gettimeofday", offset(&raw const kubestage_vdso_gettimeofday)),
+        (
+            "__vdso_gettimeofday",
+            offset(&raw const kubestage_vdso_gettimeofday),
+        ),
         ("__vdso_time", offset(&raw const kubestage_vdso_time)),
     ];
     // SAFETY: the two labels enclose the code above, which is constant.
-    let code = unsafe { std::slice::from_raw_parts(start, offset(&raw const kubestage_vdso_end) as usize) };
-    let strings = "\0linux-vdso.so.1\0LINUX_2.6\0__vdso_clock_gettime\0__vdso_gettimeofday\0__vdso_time\0";
+    let code = unsafe {
+        std::slice::from_raw_parts(start, offset(&raw const kubestage_vdso_end) as usize)
+    };
+    let strings =
+        "\0linux-vdso.so.1\0LINUX_2.6\0__vdso_clock_gettime\0__vdso_gettimeofday\0__vdso_time\0";
     let string = |name: &str| strings.find(name).expect("each name is in the table") as u64;
 
     let mut elf = Elf(b"\x7fELF\x02\x01\x01".to_vec());
-    elf.at(16).put(2, &[libc::ET_DYN.into(), libc::EM_X86_64.into()]).put(4, &[1]);
+    elf.at(16)
+        .put(2, &[libc::ET_DYN.into(), libc::EM_X86_64.into()])
+        .put(4, &[1]);
     // No entry point and no sections, but two program headers.
-    elf.put(8, &[0, 64, 0]).put(4, &[0]).put(2, &[64, 56, 2, 64, 0, 0]);
+    elf.put(8, &[0, 64, 0])
+        .put(4, &[0])
+        .put(2, &[64, 56, 2, 64, 0, 0]);
     elf.put(4, &[libc::PT_LOAD.into(), (libc::PF_R | libc::PF_X).into()]);
     elf.put(8, &[0, 0, 0, PAGE_BYTES, PAGE_BYTES, PAGE_BYTES]);
     elf.put(4, &[libc::PT_DYNAMIC.into(), libc::PF_R.into()]);
-    elf.put(8, &[DYNAMIC, DYNAMIC, DYNAMIC, HASH - DYNAMIC, HASH - DYNAMIC, 8]);
+    elf.put(
+        8,
+        &[DYNAMIC, DYNAMIC, DYNAMIC, HASH - DYNAMIC, HASH - DYNAMIC, 8],
+    );
 
     // DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT and DT_SONAME; then DT_VERSYM, DT_VERDEF
     // and DT_VERDEFNUM.
-    elf.at(DYNAMIC).put(8, &[4, HASH, 5, STRINGS, 6, SYMBOLS, 10, strings.len() as u64, 11, 24, 14, 1]);
-    elf.put(8, &[0x6fff_fff0, SYMBOL_VERSIONS, 0x6fff_fffc, VERSIONS, 0x6fff_fffd, 2]);
+    elf.at(DYNAMIC).put(
+        8,
+        &[
+            4,
+            HASH,
+            5,
+            STRINGS,
+            6,
+            SYMBOLS,
+            10,
+            strings.len() as u64,
+            11,
+            24,
+            14,
+            1,
+        ],
+    );
+    elf.put(
+        8,
+        &[
+            0x6fff_fff0,
+            SYMBOL_VERSIONS,
+            0x6fff_fffc,
+            VERSIONS,
+            0x6fff_fffd,
+            2,
+        ],
+    );
     // One bucket, whose chain goes through symbols 1, 2 and 3.
     elf.at(HASH).put(4, &[1, 4, 1, 0, 2, 3, 0]);
     elf.at(SYMBOLS + 24);
     for (name, offset) in functions {
         // A global function in some section.
-        elf.put(4, &[string(name)]).put(1, &[0x12, 0]).put(2, &[1]).put(8, &[CODE + offset, 0]);
+        elf.put(4, &[string(name)])
+            .put(1, &[0x12, 0])
+            .put(2, &[1])
+            .put(8, &[CODE + offset, 0]);
     }
     elf.at(SYMBOL_VERSIONS).put(2, &[0, 2, 2, 2]);
     // Version 1 is the library's own name, and version 2 is LINUX_2.6. Each has the ELF hash of its
     // name.
-    elf.at(VERSIONS).put(2, &[1, 1, 1, 1]).put(4, &[0x0dee_bfa1, 20, 28, string("linux-vdso"), 0]);
-    elf.put(2, &[1, 0, 2, 1]).put(4, &[0x03ae_75f6, 20, 0, string("LINUX_2.6"), 0]);
+    elf.at(VERSIONS)
+        .put(2, &[1, 1, 1, 1])
+        .put(4, &[0x0dee_bfa1, 20, 28, string("linux-vdso"), 0]);
+    elf.put(2, &[1, 0, 2, 1])
+        .put(4, &[0x03ae_75f6, 20, 0, string("LINUX_2.6"), 0]);
     elf.at(STRINGS).0.extend(strings.bytes());
     elf.at(CODE).0.extend(code);
     elf.at(PATH);
@@ -224,7 +273,12 @@ fn find_vector_entry(tracee: Tracee, stack: u64) -> nix::Result<Option<u64>> {
 
 /// Makes the process map the library and the clock's page, one after the other, and gives the
 /// library's address.
-fn map(tracee: Tracee, registers: &Registers, page_path: &CStr, missed: &MissedStop) -> nix::Result<u64> {
+fn map(
+    tracee: Tracee,
+    registers: &Registers,
+    page_path: &CStr,
+    missed: &MissedStop,
+) -> nix::Result<u64> {
     let call = |number: i64, arguments: &[u64]| tracee.inject(registers, number, arguments, missed);
     let writable = (libc::PROT_READ | libc::PROT_WRITE) as u64;
     let private = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64;
@@ -234,11 +288,24 @@ fn map(tracee: Tracee, registers: &Registers, page_path: &CStr, missed: &MissedS
         return Err(Errno::ENAMETOOLONG);
     }
 
-    let address = call(libc::SYS_mmap, &[0, 2 * PAGE_BYTES, writable, private, u64::MAX, 0])?;
+    let address = call(
+        libc::SYS_mmap,
+        &[0, 2 * PAGE_BYTES, writable, private, u64::MAX, 0],
+    )?;
     tracee.write(address, &image)?;
-    call(libc::SYS_mprotect, &[address, PAGE_BYTES, (libc::PROT_READ | libc::PROT_EXEC) as u64])?;
+    call(
+        libc::SYS_mprotect,
+        &[
+            address,
+            PAGE_BYTES,
+            (libc::PROT_READ | libc::PROT_EXEC) as u64,
+        ],
+    )?;
     let page = call(libc::SYS_open, &[address + PATH, libc::O_RDWR as u64])?;
-    let mapped = call(libc::SYS_mmap, &[address + PAGE_BYTES, PAGE_BYTES, writable, shared, page, 0]);
+    let mapped = call(
+        libc::SYS_mmap,
+        &[address + PAGE_BYTES, PAGE_BYTES, writable, shared, page, 0],
+    );
     call(libc::SYS_close, &[page])?;
     mapped.map(|_| address)
 }

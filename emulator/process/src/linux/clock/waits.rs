@@ -81,9 +81,16 @@ impl Wait {
     ///
     /// `cut_short` is the thread's last wait, if a signal interrupted that and the kernel is making
     /// the call again. It then keeps its deadline.
-    pub fn begin(tracee: Tracee, registers: &Registers, page: Page, cut_short: Option<Self>) -> Option<Self> {
+    pub fn begin(
+        tracee: Tracee,
+        registers: &Registers,
+        page: Page,
+        cut_short: Option<Self>,
+    ) -> Option<Self> {
         let call = registers.orig_rax as i64;
-        let (_, index, timeout) = TIMED_CALLS.into_iter().find(|(number, ..)| *number == call)?;
+        let (_, index, timeout) = TIMED_CALLS
+            .into_iter()
+            .find(|(number, ..)| *number == call)?;
         let deadline = match cut_short {
             Some(earlier) if earlier.registers.rip == registers.rip => earlier.deadline,
             _ => deadline_of(tracee, registers, index, timeout, page)?,
@@ -91,7 +98,12 @@ impl Wait {
         let is_sleep = call == libc::SYS_nanosleep || call == libc::SYS_clock_nanosleep;
         if is_sleep && deadline.saturating_sub(page.now()) <= LONGEST_NAP {
             tracee.skip_call(registers, 0).ok()?;
-            return Some(Self { deadline, state: State::Napping, leeway: Duration::ZERO, registers: *registers });
+            return Some(Self {
+                deadline,
+                state: State::Napping,
+                leeway: Duration::ZERO,
+                registers: *registers,
+            });
         }
         let mut endless = *registers;
         match timeout {
@@ -101,7 +113,12 @@ impl Wait {
         }
         tracee.set_registers(&endless).ok()?;
         tracee.resume_until_return().ok()?;
-        Some(Self { deadline, state: State::Waiting, leeway: Duration::ZERO, registers: *registers })
+        Some(Self {
+            deadline,
+            state: State::Waiting,
+            leeway: Duration::ZERO,
+            registers: *registers,
+        })
     }
 
     /// When it must end.
@@ -112,7 +129,11 @@ impl Wait {
     /// Wakes the thread at the deadline, and says whether that is the end of the call.
     pub fn fire(&mut self, tracee: Tracee) -> bool {
         let was_napping = self.state == State::Napping;
-        let _ = if was_napping { tracee.resume(0) } else { tracee.interrupt() };
+        let _ = if was_napping {
+            tracee.resume(0)
+        } else {
+            tracee.interrupt()
+        };
         self.state = State::Fired;
         was_napping
     }
@@ -129,14 +150,19 @@ impl Wait {
             _ => returned,
         };
         self.tell_time_left(tracee, self.deadline.saturating_sub(page.now()), result);
-        tracee.set_registers(&Registers { rax: result as u64, ..self.registers })?;
+        tracee.set_registers(&Registers {
+            rax: result as u64,
+            ..self.registers
+        })?;
         Ok((result == RESTART_UNLESS_HANDLED).then_some(self))
     }
 
     /// Does what the call does when its time is up, and gives its result.
     fn time_out(&self, tracee: Tracee) -> i64 {
         match self.registers.orig_rax as i64 {
-            libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => -i64::from(libc::ETIMEDOUT),
+            libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => {
+                -i64::from(libc::ETIMEDOUT)
+            }
             libc::SYS_rt_sigtimedwait | libc::SYS_semtimedop => -i64::from(libc::EAGAIN),
             libc::SYS_select | libc::SYS_pselect6 => {
                 // These report the descriptors that are ready in their three sets of bits, so empty
@@ -159,7 +185,9 @@ impl Wait {
         // The kernel also ignores a failure to write, as to a timeout in read-only memory.
         let _ = match self.registers.orig_rax as i64 {
             libc::SYS_nanosleep if cut_short => tracee.write_time(second, Unit::Timespec, left),
-            libc::SYS_clock_nanosleep if cut_short && second == 0 => tracee.write_time(fourth, Unit::Timespec, left),
+            libc::SYS_clock_nanosleep if cut_short && second == 0 => {
+                tracee.write_time(fourth, Unit::Timespec, left)
+            }
             libc::SYS_ppoll => tracee.write_time(third, Unit::Timespec, left),
             libc::SYS_select => tracee.write_time(fifth, Unit::Timeval, left),
             libc::SYS_pselect6 => tracee.write_time(fifth, Unit::Timespec, left),
@@ -169,7 +197,13 @@ impl Wait {
 }
 
 /// When a call times out. It gives `None` if the timeout is zero, invalid, or counted in CPU time.
-fn deadline_of(tracee: Tracee, registers: &Registers, index: usize, timeout: Timeout, page: Page) -> Option<Moment> {
+fn deadline_of(
+    tracee: Tracee,
+    registers: &Registers,
+    index: usize,
+    timeout: Timeout,
+    page: Page,
+) -> Option<Moment> {
     let arguments = arguments(registers);
     let length = match timeout {
         // Go rounds its timers down to milliseconds, and would wake once more for the rest. Kernels
@@ -185,8 +219,12 @@ fn deadline_of(tracee: Tracee, registers: &Registers, index: usize, timeout: Tim
             is_absolute.then_some(base)
         }
         libc::SYS_futex if second & FUTEX_COMMAND == libc::FUTEX_WAIT as u64 => None,
-        libc::SYS_futex if second & libc::FUTEX_CLOCK_REALTIME as u64 == 0 => Some(TimeBase::Monotonic),
-        libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => Some(TimeBase::Wall),
+        libc::SYS_futex if second & libc::FUTEX_CLOCK_REALTIME as u64 == 0 => {
+            Some(TimeBase::Monotonic)
+        }
+        libc::SYS_futex | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => {
+            Some(TimeBase::Wall)
+        }
         _ => None,
     };
     (!length.is_zero()).then(|| page.deadline(length, absolute))

@@ -18,7 +18,10 @@ use std::{
 };
 
 use rustix::{
-    net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketType, sendmsg, socket},
+    net::{
+        AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketType, sendmsg,
+        socket,
+    },
     thread::UnshareFlags,
 };
 use serde::{Deserialize, Serialize};
@@ -80,7 +83,13 @@ pub(crate) fn hold(parent: UnixStream) -> io::Result<()> {
         };
         match served {
             Ok((namespace, socket)) => reply(&parent, &Answer::Done { namespace }, socket)?,
-            Err(error) => reply(&parent, &Answer::Failed { cause: error.to_string() }, None)?,
+            Err(error) => reply(
+                &parent,
+                &Answer::Failed {
+                    cause: error.to_string(),
+                },
+                None,
+            )?,
         }
     }
 }
@@ -90,7 +99,12 @@ fn reply(parent: &UnixStream, answer: &Answer, socket: Option<OwnedFd>) -> io::R
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     attached.push(SendAncillaryMessage::ScmRights(&sockets));
-    sendmsg(parent, &[IoSlice::new(&helper::encode(answer)?)], &mut attached, SendFlags::NOSIGNAL)?;
+    sendmsg(
+        parent,
+        &[IoSlice::new(&helper::encode(answer)?)],
+        &mut attached,
+        SendFlags::NOSIGNAL,
+    )?;
     Ok(())
 }
 
@@ -133,7 +147,13 @@ impl Hub {
         let (namespace, netlink) = new_namespace(&proc)?;
         netlink.take_every_address()?;
         write_at(&proc, "sys/net/ipv4/ip_forward", "1")?;
-        Ok(Self { proc, namespace, netlink, spokes: HashMap::new(), last_link: 100 })
+        Ok(Self {
+            proc,
+            namespace,
+            netlink,
+            spokes: HashMap::new(),
+            last_link: 100,
+        })
     }
 
     fn serve(&mut self, request: Request) -> io::Result<(i32, Option<OwnedFd>)> {
@@ -142,10 +162,13 @@ impl Hub {
             Request::Begin => Ok((0, None)),
             Request::Attach { address } => self.attach(address).map(|namespace| (namespace, None)),
             Request::Detach { namespace } => self.detach(namespace).map(|()| (0, None)),
-            Request::Route { namespace, routed } => self.route(namespace, routed).map(|()| (0, None)),
-            Request::Tcp { namespace: Some(namespace) } => {
-                join(&self.spoke(namespace)?.namespace).and_then(|()| new_socket(SocketType::STREAM))
+            Request::Route { namespace, routed } => {
+                self.route(namespace, routed).map(|()| (0, None))
             }
+            Request::Tcp {
+                namespace: Some(namespace),
+            } => join(&self.spoke(namespace)?.namespace)
+                .and_then(|()| new_socket(SocketType::STREAM)),
             Request::Tcp { namespace: None } => new_socket(SocketType::STREAM),
             Request::Udp => new_socket(SocketType::DGRAM),
         };
@@ -155,7 +178,9 @@ impl Hub {
     }
 
     fn spoke(&self, namespace: i32) -> io::Result<&Spoke> {
-        self.spokes.get(&namespace).ok_or_else(|| io::Error::other("no such interface"))
+        self.spokes
+            .get(&namespace)
+            .ok_or_else(|| io::Error::other("no such interface"))
     }
 
     fn attach(&mut self, address: Ipv4Addr) -> io::Result<i32> {
@@ -163,24 +188,37 @@ impl Hub {
         self.last_link += 1;
         let link = self.last_link;
         let descriptor = namespace.as_raw_fd();
-        self.netlink.add_veth(link, &link_name(link), ETH0, descriptor)?;
+        self.netlink
+            .add_veth(link, &link_name(link), ETH0, descriptor)?;
         inside.set_up(ETH0)?;
         inside.add_address(ETH0, address)?;
         inside.add_default_route(ETH0)?;
         self.netlink.add_host_route(link, address)?;
-        self.spokes.insert(descriptor, Spoke { namespace, address, link });
+        self.spokes.insert(
+            descriptor,
+            Spoke {
+                namespace,
+                address,
+                link,
+            },
+        );
         Ok(descriptor)
     }
 
     /// Removes only the route. The kernel removes the namespace and its veth pair later by itself,
     /// which is quicker than asking for that.
     fn detach(&mut self, namespace: i32) -> io::Result<()> {
-        let Some(spoke) = self.spokes.remove(&namespace) else { return Ok(()) };
+        let Some(spoke) = self.spokes.remove(&namespace) else {
+            return Ok(());
+        };
         self.netlink.remove_host_route(spoke.link, spoke.address)
     }
 
     fn route(&self, namespace: i32, routed: bool) -> io::Result<()> {
-        let setting = format!("sys/net/ipv4/conf/{}/forwarding", link_name(self.spoke(namespace)?.link));
+        let setting = format!(
+            "sys/net/ipv4/conf/{}/forwarding",
+            link_name(self.spoke(namespace)?.link)
+        );
         write_at(&self.proc, setting, if routed { "1" } else { "0" })
     }
 }

@@ -57,7 +57,12 @@ impl Fabric {
     pub fn new(supervisor: &Supervisor) -> Result<Self, Error> {
         let (holder, socket) = helper::start(Role::Holder, None).map_err(Error::isolation)?;
         let socket = Mutex::new(socket);
-        let fabric = Inner { supervisor: supervisor.clone(), holder, socket, interfaces: Mutex::default() };
+        let fabric = Inner {
+            supervisor: supervisor.clone(),
+            holder,
+            socket,
+            interfaces: Mutex::default(),
+        };
         let fabric = Self(Arc::new(fabric));
         fabric.ask(&Request::Begin).map_err(Error::isolation)?;
         Ok(fabric)
@@ -68,9 +73,18 @@ impl Fabric {
         if let Some(interface) = self.find(address) {
             return Ok(interface);
         }
-        let (namespace, _) = self.ask(&Request::Attach { address }).map_err(Error::isolation)?;
-        let interface = Arc::new(Interface { fabric: self.clone(), address, namespace });
-        self.0.interfaces.lock().insert(address, Arc::downgrade(&interface));
+        let (namespace, _) = self
+            .ask(&Request::Attach { address })
+            .map_err(Error::isolation)?;
+        let interface = Arc::new(Interface {
+            fabric: self.clone(),
+            address,
+            namespace,
+        });
+        self.0
+            .interfaces
+            .lock()
+            .insert(address, Arc::downgrade(&interface));
         Ok(interface)
     }
 
@@ -84,12 +98,20 @@ impl Fabric {
     pub fn listen(&self, address: Ipv4Addr, port: u16) -> io::Result<Listener> {
         let namespace = self.find(address).map(|interface| interface.namespace);
         let socket = self.socket(&Request::Tcp { namespace })?;
-        Listener::bind(self.0.supervisor.wake_flag(), socket, (address, port).into())
+        Listener::bind(
+            self.0.supervisor.wake_flag(),
+            socket,
+            (address, port).into(),
+        )
     }
 
     /// Takes the UDP datagrams to `address`, which no interface has.
     pub fn listen_for_datagrams(&self, address: Ipv4Addr, port: u16) -> io::Result<Datagrams> {
-        Datagrams::bind(self.0.supervisor.wake_flag(), self.socket(&Request::Udp)?, (address, port).into())
+        Datagrams::bind(
+            self.0.supervisor.wake_flag(),
+            self.socket(&Request::Udp)?,
+            (address, port).into(),
+        )
     }
 
     fn socket(&self, request: &Request) -> io::Result<OwnedFd> {
@@ -106,7 +128,12 @@ impl Fabric {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut attached = RecvAncillaryBuffer::new(&mut space);
         rustix::io::retry_on_intr(|| {
-            recvmsg(&*holder, &mut [IoSliceMut::new(&mut first)], &mut attached, RecvFlags::CMSG_CLOEXEC)
+            recvmsg(
+                &*holder,
+                &mut [IoSliceMut::new(&mut first)],
+                &mut attached,
+                RecvFlags::CMSG_CLOEXEC,
+            )
         })?;
         let socket = attached.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
@@ -134,14 +161,21 @@ impl Interface {
 
     /// Connects to `to` from inside, where loopback addresses are the interface's own.
     pub async fn connect(&self, to: SocketAddr) -> io::Result<Stream> {
-        let socket = self.fabric.socket(&Request::Tcp { namespace: Some(self.namespace) })?;
+        let socket = self.fabric.socket(&Request::Tcp {
+            namespace: Some(self.namespace),
+        })?;
         Stream::connect(self.fabric.0.supervisor.wake_flag(), socket, to).await
     }
 
     /// Lets it reach other interfaces, or drops what it sends to them. The runtime's listeners stay
     /// in its reach.
     pub fn set_routed(&self, routed: bool) -> io::Result<()> {
-        self.fabric.ask(&Request::Route { namespace: self.namespace, routed }).map(drop)
+        self.fabric
+            .ask(&Request::Route {
+                namespace: self.namespace,
+                routed,
+            })
+            .map(drop)
     }
 
     pub(crate) fn user_namespace(&self) -> PathBuf {
@@ -156,6 +190,8 @@ impl Interface {
 impl Drop for Interface {
     fn drop(&mut self) {
         self.fabric.0.interfaces.lock().remove(&self.address);
-        let _ = self.fabric.ask(&Request::Detach { namespace: self.namespace });
+        let _ = self.fabric.ask(&Request::Detach {
+            namespace: self.namespace,
+        });
     }
 }

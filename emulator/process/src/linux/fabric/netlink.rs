@@ -30,7 +30,10 @@ pub(super) struct Netlink(OwnedFd);
 
 impl Netlink {
     pub fn open() -> io::Result<Self> {
-        Ok(Self(net::socket(net::AddressFamily::NETLINK, SocketType::RAW, None).during("opening netlink")?))
+        Ok(Self(
+            net::socket(net::AddressFamily::NETLINK, SocketType::RAW, None)
+                .during("opening netlink")?,
+        ))
     }
 
     pub fn set_up(&self, link: u32) -> io::Result<()> {
@@ -38,27 +41,42 @@ impl Netlink {
         message.header.index = link;
         message.header.flags = LinkFlags::Up;
         message.header.change_mask = LinkFlags::Up;
-        self.request(RouteNetlinkMessage::SetLink(message), 0).during("bringing a link up")
+        self.request(RouteNetlinkMessage::SetLink(message), 0)
+            .during("bringing a link up")
     }
 
     /// Makes a veth pair. This end is up; the other is `eth0` in `namespace`, and down.
-    pub fn add_veth(&self, link: u32, name: &str, peer_link: u32, namespace: i32) -> io::Result<()> {
+    pub fn add_veth(
+        &self,
+        link: u32,
+        name: &str,
+        peer_link: u32,
+        namespace: i32,
+    ) -> io::Result<()> {
         let end = |link: u32, name: &str, flags: LinkFlags| {
             let mut message = LinkMessage::default();
             message.header.index = link;
             message.header.flags = flags;
             message.header.change_mask = flags;
-            message.attributes.push(LinkAttribute::IfName(name.to_owned()));
-            message.attributes.push(LinkAttribute::Address(HARDWARE_ADDRESS.to_vec()));
+            message
+                .attributes
+                .push(LinkAttribute::IfName(name.to_owned()));
+            message
+                .attributes
+                .push(LinkAttribute::Address(HARDWARE_ADDRESS.to_vec()));
             message.attributes.push(LinkAttribute::Mtu(MTU));
             message
         };
         let mut peer = end(peer_link, "eth0", LinkFlags::Noarp);
         peer.attributes.push(LinkAttribute::NetNsFd(namespace));
         let mut message = end(link, name, LinkFlags::Noarp | LinkFlags::Up);
-        let info = vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer)))];
+        let info = vec![
+            LinkInfo::Kind(InfoKind::Veth),
+            LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer))),
+        ];
         message.attributes.push(LinkAttribute::LinkInfo(info));
-        self.request(RouteNetlinkMessage::NewLink(message), NLM_F_CREATE).during("making a veth pair")
+        self.request(RouteNetlinkMessage::NewLink(message), NLM_F_CREATE)
+            .during("making a veth pair")
     }
 
     pub fn add_address(&self, link: u32, address: Ipv4Addr) -> io::Result<()> {
@@ -66,8 +84,11 @@ impl Netlink {
         message.header.family = AddressFamily::Inet;
         message.header.prefix_len = 32;
         message.header.index = link;
-        message.attributes.push(AddressAttribute::Local(address.into()));
-        self.request(RouteNetlinkMessage::NewAddress(message), NLM_F_CREATE).during("adding an address")
+        message
+            .attributes
+            .push(AddressAttribute::Local(address.into()));
+        self.request(RouteNetlinkMessage::NewAddress(message), NLM_F_CREATE)
+            .during("adding an address")
     }
 
     pub fn add_default_route(&self, link: u32) -> io::Result<()> {
@@ -89,11 +110,13 @@ impl Netlink {
     }
 
     pub fn remove_host_route(&self, link: u32, address: Ipv4Addr) -> io::Result<()> {
-        self.request(RouteNetlinkMessage::DelRoute(route(link, Some(address))), 0).during("removing a route")
+        self.request(RouteNetlinkMessage::DelRoute(route(link, Some(address))), 0)
+            .during("removing a route")
     }
 
     fn add_route(&self, route: RouteMessage) -> io::Result<()> {
-        self.request(RouteNetlinkMessage::NewRoute(route), NLM_F_CREATE).during("adding a route")
+        self.request(RouteNetlinkMessage::NewRoute(route), NLM_F_CREATE)
+            .during("adding a route")
     }
 
     fn request(&self, request: RouteNetlinkMessage, flags: u16) -> io::Result<()> {
@@ -105,7 +128,8 @@ impl Netlink {
         net::send(&self.0, &bytes, SendFlags::empty())?;
         let mut answer = [0; 4096];
         let (length, _) = net::recv(&self.0, &mut answer[..], RecvFlags::empty())?;
-        let answer = NetlinkMessage::<RouteNetlinkMessage>::deserialize(&answer[..length]).map_err(io::Error::other)?;
+        let answer = NetlinkMessage::<RouteNetlinkMessage>::deserialize(&answer[..length])
+            .map_err(io::Error::other)?;
         match answer.payload {
             NetlinkPayload::Error(error) if error.code.is_some() => Err(error.to_io()),
             _ => Ok(()),
@@ -125,7 +149,9 @@ fn route(link: u32, destination: Option<Ipv4Addr>) -> RouteMessage {
     message.attributes.push(RouteAttribute::Oif(link));
     if let Some(address) = destination {
         message.header.destination_prefix_length = 32;
-        message.attributes.push(RouteAttribute::Destination(RouteAddress::Inet(address)));
+        message
+            .attributes
+            .push(RouteAttribute::Destination(RouteAddress::Inet(address)));
     }
     message
 }

@@ -51,13 +51,22 @@ pub(crate) enum Place {
 
 /// What the keeper's child still has to do.
 pub(crate) enum Prepared<'a> {
-    Build { sandbox: &'a Sandbox, sockets: Vec<PathBuf> },
-    Join { namespaces: Vec<File> },
+    Build {
+        sandbox: &'a Sandbox,
+        sockets: Vec<PathBuf>,
+    },
+    Join {
+        namespaces: Vec<File>,
+    },
 }
 
 impl Isolation {
     pub(crate) fn new(interface: &Interface, place: Place) -> Self {
-        Self { outer_user: interface.user_namespace(), network: interface.network_namespace(), place }
+        Self {
+            outer_user: interface.user_namespace(),
+            network: interface.network_namespace(),
+            place,
+        }
     }
 
     /// The keeper's part, before it forks. Entering a process namespace affects only the children
@@ -77,9 +86,14 @@ impl Isolation {
     }
 
     fn prepare_running(&self, pid: i32) -> io::Result<Prepared<'_>> {
-        let open = |kind: &str| File::open(format!("/proc/{pid}/ns/{kind}")).during("finding the container");
+        let open = |kind: &str| {
+            File::open(format!("/proc/{pid}/ns/{kind}")).during("finding the container")
+        };
         let processes = open("pid")?;
-        let namespaces = ["ipc", "uts", "mnt", "user"].into_iter().map(open).collect::<io::Result<_>>()?;
+        let namespaces = ["ipc", "uts", "mnt", "user"]
+            .into_iter()
+            .map(open)
+            .collect::<io::Result<_>>()?;
         self.join_network()?;
         join(&processes)?;
         Ok(Prepared::Join { namespaces })
@@ -110,11 +124,14 @@ impl Prepared<'_> {
                 // Not every `/proc` allows this setting.
                 let _ = write_at(&proc, "sys/user/max_user_namespaces", "0");
             }
-            Self::Join { namespaces } => namespaces.iter().try_for_each(join).map_err(Error::start)?,
+            Self::Join { namespaces } => {
+                namespaces.iter().try_for_each(join).map_err(Error::start)?
+            }
         }
         // Without `CAP_SYS_ADMIN` the program cannot mount, and without new privileges no setuid
         // program can give that back.
-        thread::remove_capability_from_bounding_set(CapabilitySet::SYS_ADMIN).map_err(Error::isolation)?;
+        thread::remove_capability_from_bounding_set(CapabilitySet::SYS_ADMIN)
+            .map_err(Error::isolation)?;
         thread::set_no_new_privs(true).map_err(Error::isolation)
     }
 }
@@ -134,12 +151,17 @@ pub(crate) fn new_user_namespace(proc: &File, user: u32, group: u32) -> io::Resu
 pub(crate) fn write_at(proc: &File, path: impl AsRef<Path>, text: &str) -> io::Result<()> {
     let path = path.as_ref();
     let step = format!("writing /proc/{}", path.display());
-    let file = rustix::fs::openat(proc, path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty()).during(&step)?;
+    let file = rustix::fs::openat(proc, path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())
+        .during(&step)?;
     File::from(file).write_all(text.as_bytes()).during(&step)
 }
 
 pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
-    let step = if namespaces == UnshareFlags::NEWUSER { "making a user namespace" } else { "making a namespace" };
+    let step = if namespaces == UnshareFlags::NEWUSER {
+        "making a user namespace"
+    } else {
+        "making a namespace"
+    };
     // SAFETY: only unsharing the table of file descriptors is unsafe, and no caller asks for that.
     unsafe { thread::unshare_unsafe(namespaces) }.during(step)
 }

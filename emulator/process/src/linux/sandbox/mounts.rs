@@ -32,8 +32,11 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn copy(path: &Path) -> io::Result<Self> {
-        let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
-        let mount = open_tree(CWD, path, flags).during(format_args!("binding {}", path.display()))?;
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_RECURSIVE;
+        let mount =
+            open_tree(CWD, path, flags).during(format_args!("binding {}", path.display()))?;
         let is_folder = FileType::from_raw_mode(rustix::fs::fstat(&mount)?.st_mode).is_dir();
         Ok(Self { mount, is_folder })
     }
@@ -46,7 +49,8 @@ impl Tree {
     /// Attaches it over `target`, which exists.
     pub fn attach(self, target: &Path) -> io::Result<()> {
         let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
-        move_mount(&self.mount, "", CWD, target, flags).during(format_args!("mounting {}", target.display()))
+        move_mount(&self.mount, "", CWD, target, flags)
+            .during(format_args!("mounting {}", target.display()))
     }
 
     /// Attaches it at `target`, which is new, in a folder that can be written.
@@ -57,7 +61,11 @@ impl Tree {
 }
 
 pub(super) fn create(path: &Path, is_folder: bool) -> io::Result<()> {
-    if is_folder { fs::create_dir(path) } else { File::create_new(path).map(drop) }
+    if is_folder {
+        fs::create_dir(path)
+    } else {
+        File::create_new(path).map(drop)
+    }
 }
 
 /// Makes a mount read-only, but not the mounts under it. `top` is the mount's top folder.
@@ -67,19 +75,34 @@ pub(super) fn seal(top: impl AsFd) -> io::Result<()> {
 
 fn set_read_only(top: impl AsFd, flags: libc::c_int) -> io::Result<()> {
     let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV;
-    let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let change = libc::mount_attr {
+        attr_set,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let top = top.as_fd().as_raw_fd();
     let flags = flags | libc::AT_EMPTY_PATH;
     // SAFETY: the path ends in NUL, and the size is that of the structure.
     let result = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, top, c"".as_ptr(), flags, &raw const change, size_of_val(&change))
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            top,
+            c"".as_ptr(),
+            flags,
+            &raw const change,
+            size_of_val(&change),
+        )
     };
-    nix::errno::Errno::result(result).map(drop).during("making a mount read-only, which needs Linux 5.12")
+    nix::errno::Errno::result(result)
+        .map(drop)
+        .during("making a mount read-only, which needs Linux 5.12")
 }
 
 /// Mounts an empty file system that lives in memory.
 pub(super) fn mount_tmpfs(target: &Path, options: &CStr) -> io::Result<()> {
-    mount("tmpfs", target, "tmpfs", MountFlags::NOSUID, options).during(format_args!("mounting {}", target.display()))
+    mount("tmpfs", target, "tmpfs", MountFlags::NOSUID, options)
+        .during(format_args!("mounting {}", target.display()))
 }
 
 /// What a folder holds, ready to be laid out, read-only, in another.
@@ -112,9 +135,11 @@ impl Contents {
     }
 
     pub fn lay_out(self, folder: &Path) -> io::Result<()> {
-        self.0.into_iter().try_for_each(|(name, entry)| match entry {
-            Entry::Link(to) => symlink(to, folder.join(name)),
-            Entry::Tree(tree) => tree.attach_new(&folder.join(name)),
-        })
+        self.0
+            .into_iter()
+            .try_for_each(|(name, entry)| match entry {
+                Entry::Link(to) => symlink(to, folder.join(name)),
+                Entry::Tree(tree) => tree.attach_new(&folder.join(name)),
+            })
     }
 }

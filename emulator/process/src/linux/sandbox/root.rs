@@ -14,7 +14,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustix::mount::{MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
+};
 
 use super::mounts::{self, Contents, Tree};
 use crate::{Error, Root, Sandbox, error::During};
@@ -23,7 +25,13 @@ use crate::{Error, Root, Sandbox, error::During};
 const STAGE: &str = "/tmp";
 /// The folders that a sandbox never takes from this machine.
 const OWN_FOLDERS: [&str; 5] = ["dev", "proc", "run", "sys", "tmp"];
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 /// As many links as the kernel follows.
 const MOST_LINKS: u32 = 40;
 
@@ -32,16 +40,25 @@ const MOST_LINKS: u32 = 40;
 pub(super) fn sockets_of_this_machine() -> Vec<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
-    let mut paths: Vec<PathBuf> = table.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect();
+    let mut paths: Vec<PathBuf> = table
+        .lines()
+        .filter_map(|line| Some(line[line.find('/')?..].into()))
+        .collect();
     paths.sort();
     paths.dedup();
     paths
 }
 
 /// Gives this process, which has a mount namespace of its own, the root that `sandbox` describes.
-pub(super) fn build(sandbox: &Sandbox, sockets: &[PathBuf], directory: Option<&Path>) -> Result<(), Error> {
+pub(super) fn build(
+    sandbox: &Sandbox,
+    sockets: &[PathBuf],
+    directory: Option<&Path>,
+) -> Result<(), Error> {
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-    mount_change("/", private).during("making mounts private").map_err(Error::isolation)?;
+    mount_change("/", private)
+        .during("making mounts private")
+        .map_err(Error::isolation)?;
 
     let mut volumes = Vec::new();
     for volume in &sandbox.mounts {
@@ -51,7 +68,9 @@ pub(super) fn build(sandbox: &Sandbox, sockets: &[PathBuf], directory: Option<&P
     volumes.sort_by_key(|(_, volume)| volume.target.components().count());
     let mut builder = Builder::change_root(&sandbox.root).map_err(Error::isolation)?;
     for (tree, volume) in volumes {
-        builder.make(&volume.target, tree.is_folder, MOST_LINKS).map_err(Error::start)?;
+        builder
+            .make(&volume.target, tree.is_folder, MOST_LINKS)
+            .map_err(Error::start)?;
         tree.attach(&volume.target).map_err(Error::start)?;
         if !volume.writable {
             // It cannot be read-only yet, because a later mount may need a mount point in it.
@@ -59,7 +78,9 @@ pub(super) fn build(sandbox: &Sandbox, sockets: &[PathBuf], directory: Option<&P
         }
     }
     if let Some(directory) = directory {
-        builder.make(directory, true, MOST_LINKS).map_err(Error::start)?;
+        builder
+            .make(directory, true, MOST_LINKS)
+            .map_err(Error::start)?;
     }
     builder.finish(sockets).map_err(Error::isolation)
 }
@@ -80,7 +101,9 @@ impl Builder {
         let is_writable = stage_root(root)?;
         pivot_to_stage()?;
 
-        let mut builder = Self { unsealed: Vec::new() };
+        let mut builder = Self {
+            unsealed: Vec::new(),
+        };
         if !is_writable {
             builder.seal_later("/".as_ref())?;
         }
@@ -106,7 +129,10 @@ impl Builder {
         let step = format!("making {}", path.display());
         let parent = path.parent().ok_or(io::ErrorKind::NotFound).during(&step)?;
         if let Ok(destination) = fs::read_link(path) {
-            let links = links.checked_sub(1).ok_or(rustix::io::Errno::LOOP).during(&step)?;
+            let links = links
+                .checked_sub(1)
+                .ok_or(rustix::io::Errno::LOOP)
+                .during(&step)?;
             return self.make(&parent.join(destination), is_folder, links);
         }
         self.make(parent, true, links)?;
@@ -142,13 +168,20 @@ impl Builder {
 
 /// Copies the entries of `/tmp` and `/run` that hold one of `paths`.
 fn copy_kept(paths: &[PathBuf]) -> io::Result<Vec<(PathBuf, Tree)>> {
-    let hidden = paths.iter().filter(|path| path.starts_with("/tmp") || path.starts_with("/run"));
+    let hidden = paths
+        .iter()
+        .filter(|path| path.starts_with("/tmp") || path.starts_with("/run"));
     // An entry such as `/tmp/name` has three components, counting the root.
-    let mut entries: Vec<PathBuf> = hidden.map(|path| path.components().take(3).collect()).collect();
+    let mut entries: Vec<PathBuf> = hidden
+        .map(|path| path.components().take(3).collect())
+        .collect();
     entries.retain(|entry| entry.components().count() == 3 && entry.exists());
     entries.sort();
     entries.dedup();
-    entries.into_iter().map(|entry| Ok((entry.clone(), Tree::copy(&entry)?.read_only()?))).collect()
+    entries
+        .into_iter()
+        .map(|entry| Ok((entry.clone(), Tree::copy(&entry)?.read_only()?)))
+        .collect()
 }
 
 /// Puts the files of the new root on the stage, and says whether they can be written.
@@ -195,7 +228,10 @@ fn make_dev(devices: [io::Result<Tree>; DEVICES.len()]) -> io::Result<()> {
         device?.attach_new(path.as_ref())?;
     }
     symlink("/proc/self/fd", "/dev/fd")?;
-    for (number, name) in ["/dev/stdin", "/dev/stdout", "/dev/stderr"].into_iter().enumerate() {
+    for (number, name) in ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
+        .into_iter()
+        .enumerate()
+    {
         symlink(format!("/proc/self/fd/{number}"), name)?;
     }
     Ok(())
@@ -214,10 +250,20 @@ fn stage_overlay(image: &Path) -> io::Result<()> {
     // The stage may cover the image's path, so the overlay names it as the working directory.
     std::env::set_current_dir(image)?;
     mounts::mount_tmpfs(STAGE.as_ref(), c"mode=755")?;
-    let options = CString::new(format!("lowerdir=.,upperdir={STAGE}/upper,workdir={STAGE}/work,userxattr"))?;
+    let options = CString::new(format!(
+        "lowerdir=.,upperdir={STAGE}/upper,workdir={STAGE}/work,userxattr"
+    ))?;
     let mounted = fs::create_dir(format!("{STAGE}/upper"))
         .and_then(|()| fs::create_dir(format!("{STAGE}/work")))
-        .and_then(|()| Ok(mount("overlay", STAGE, "overlay", MountFlags::NODEV, options.as_c_str())?));
+        .and_then(|()| {
+            Ok(mount(
+                "overlay",
+                STAGE,
+                "overlay",
+                MountFlags::NODEV,
+                options.as_c_str(),
+            )?)
+        });
     if mounted.is_err() {
         unmount(STAGE, UnmountFlags::DETACH)?;
     }

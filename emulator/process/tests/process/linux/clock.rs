@@ -27,7 +27,10 @@ pub fn trials() -> Vec<Trial> {
         what_cannot_keep_virtual_time_is_noticed,
         nothing_outlives_its_handle_on_either_clock,
     ];
-    all.extend(guest::WAITS.map(|wait| trial(format!("{wait}_takes_five_virtual_minutes"), || waits(wait))));
+    all.extend(
+        guest::WAITS
+            .map(|wait| trial(format!("{wait}_takes_five_virtual_minutes"), || waits(wait))),
+    );
     all
 }
 
@@ -36,14 +39,24 @@ fn waits(name: &str) {
         let started = Instant::now();
         let outcome = outcome(supervisor.spawn(name, guest(name)).await.unwrap()).await;
         assert_eq!(outcome, (0, "300 300".to_owned()));
-        assert!((300..=301).contains(&started.elapsed().as_secs()), "{:?}", started.elapsed());
+        assert!(
+            (300..=301).contains(&started.elapsed().as_secs()),
+            "{:?}",
+            started.elapsed()
+        );
     });
 }
 
 fn a_timeout_ends_a_longer_sleep() {
     on_virtual_time(async |supervisor| {
         let started = Instant::now();
-        let (code, _) = outcome(supervisor.spawn("sh", shell("timeout 120 sleep 1000")).await.unwrap()).await;
+        let (code, _) = outcome(
+            supervisor
+                .spawn("sh", shell("timeout 120 sleep 1000"))
+                .await
+                .unwrap(),
+        )
+        .await;
         assert_eq!((code, started.elapsed().as_secs()), (124, 120));
     });
 }
@@ -55,7 +68,11 @@ fn time_stands_while_processes_come_and_go() {
         let script = "for i in $(seq 300); do sleep 1; echo a | cat; done";
         let (code, _) = outcome(supervisor.spawn("sh", shell(script)).await.unwrap()).await;
         assert_eq!(code, 0);
-        assert!((300..330).contains(&started.elapsed().as_secs()), "{:?}", started.elapsed());
+        assert!(
+            (300..330).contains(&started.elapsed().as_secs()),
+            "{:?}",
+            started.elapsed()
+        );
     });
 }
 
@@ -71,33 +88,55 @@ fn time_stands_while_a_request_is_answered() {
                 stream.write_all(&vec![0; 200_000]).await.unwrap();
             }
         });
-        assert_eq!(outcome(supervisor.spawn("client", client).await.unwrap()).await, (0, "200 200".to_owned()));
+        assert_eq!(
+            outcome(supervisor.spawn("client", client).await.unwrap()).await,
+            (0, "200 200".to_owned())
+        );
     });
 }
 
 fn a_program_that_spins_for_ever_lets_time_pass_and_is_named() {
     on_virtual_time(async |supervisor| {
-        let _spinner = supervisor.spawn("spinner", shell("while :; do :; done")).await.unwrap();
+        let _spinner = supervisor
+            .spawn("spinner", shell("while :; do :; done"))
+            .await
+            .unwrap();
         let sleeper = supervisor.spawn("sleeper", guest("poll")).await.unwrap();
         assert_eq!(outcome(sleeper).await, (0, "300 300".to_owned()));
-        assert_eq!(supervisor.next_notice().await, Notice::Spins("spinner".into()));
+        assert_eq!(
+            supervisor.next_notice().await,
+            Notice::Spins("spinner".into())
+        );
     });
 }
 
 fn a_loop_of_brief_programs_spins_too() {
     on_virtual_time(async |supervisor| {
-        let _spinner = supervisor.spawn("loop", shell("while :; do /bin/true; done")).await.unwrap();
+        let _spinner = supervisor
+            .spawn("loop", shell("while :; do /bin/true; done"))
+            .await
+            .unwrap();
         let started = Instant::now();
         assert_eq!(supervisor.next_notice().await, Notice::Spins("loop".into()));
-        assert!(started.elapsed() < Duration::from_secs(30), "time jumped, to {:?}", started.elapsed());
+        assert!(
+            started.elapsed() < Duration::from_secs(30),
+            "time jumped, to {:?}",
+            started.elapsed()
+        );
     });
 }
 
 fn a_program_that_only_prints_lets_time_pass() {
     on_virtual_time(async |supervisor| {
-        let mut process = supervisor.spawn("yes", shell("yes | tr -d '\\n'")).await.unwrap();
+        let mut process = supervisor
+            .spawn("yes", shell("yes | tr -d '\\n'"))
+            .await
+            .unwrap();
         let mut lengths = Vec::new();
-        let followed = tokio::time::timeout(Duration::from_secs(60), process.follow(|line| lengths.push(line.len())));
+        let followed = tokio::time::timeout(
+            Duration::from_secs(60),
+            process.follow(|line| lengths.push(line.len())),
+        );
         assert!(followed.await.is_err());
         assert_eq!(lengths.iter().max(), Some(&(16 << 10)));
         assert!(lengths.iter().sum::<usize>() < 16 << 20);
@@ -107,13 +146,19 @@ fn a_program_that_only_prints_lets_time_pass() {
 fn a_suspended_program_lets_time_pass() {
     on_virtual_time(async |supervisor| {
         let script = "sleep 10 & kill -STOP $!; sleep 100; kill -0 $! && kill -CONT $! && wait $! && echo done";
-        assert_eq!(outcome(supervisor.spawn("sh", shell(script)).await.unwrap()).await, (0, "done".to_owned()));
+        assert_eq!(
+            outcome(supervisor.spawn("sh", shell(script)).await.unwrap()).await,
+            (0, "done".to_owned())
+        );
     });
 }
 
 fn what_cannot_keep_virtual_time_is_noticed() {
     on_virtual_time(async |supervisor| {
-        for (name, notice) in [("debug", Notice::Debugger as fn(_) -> _), ("socket_timeout", Notice::SocketTimeout)] {
+        for (name, notice) in [
+            ("debug", Notice::Debugger as fn(_) -> _),
+            ("socket_timeout", Notice::SocketTimeout),
+        ] {
             outcome(supervisor.spawn(name, guest(name)).await.unwrap()).await;
             assert_eq!(supervisor.next_notice().await, notice(name.to_owned()));
         }
@@ -142,7 +187,10 @@ fn nothing_outlives_its_handle_on_either_clock() {
     });
 
     let supervisor = Supervisor::on_real_time();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     let daemon = runtime.block_on(escape(supervisor.clone()));
     supervisor.finish();
     assert!(!std::fs::exists(daemon).unwrap());

@@ -54,12 +54,19 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-const CONFIG: &[u8] = br#"{"config": {"Entrypoint": ["/app"], "Cmd": null, "Env": ["A=b=c"], "User": "app"}}"#;
+const CONFIG: &[u8] =
+    br#"{"config": {"Entrypoint": ["/app"], "Cmd": null, "Env": ["A=b=c"], "User": "app"}}"#;
 
 /// What `docker save` writes, with two layers.
 fn saved(lower: &[u8], upper: &[u8]) -> Vec<u8> {
-    let manifest = br#"[{"Config": "c.json", "RepoTags": ["a:1"], "Layers": ["1/layer.tar", "2/layer.tar"]}]"#;
-    let files = [("1/layer.tar", lower), ("2/layer.tar", upper), ("c.json", CONFIG), ("manifest.json", manifest)];
+    let manifest =
+        br#"[{"Config": "c.json", "RepoTags": ["a:1"], "Layers": ["1/layer.tar", "2/layer.tar"]}]"#;
+    let files = [
+        ("1/layer.tar", lower),
+        ("2/layer.tar", upper),
+        ("c.json", CONFIG),
+        ("manifest.json", manifest),
+    ];
     tar(&files.map(|(name, contents)| (name, Entry::File(contents))))
 }
 
@@ -71,17 +78,44 @@ fn unpack(archive: &[u8], folder: &Path) -> Result<Image, ImageError> {
 fn layers_replace_and_remove_what_is_under_them() {
     let old = || Entry::File(b"old");
     let passwd = Entry::File(b"root:x:0:0::/:\napp:x:1001:7::/:\n");
-    let lower =
-        [("./a", old()), ("b", old()), ("c/old", old()), ("var/run", Entry::Link("/run")), ("etc/passwd", passwd)];
+    let lower = [
+        ("./a", old()),
+        ("b", old()),
+        ("c/old", old()),
+        ("var/run", Entry::Link("/run")),
+        ("etc/passwd", passwd),
+    ];
     let new = || Entry::File(b"new");
     let gone = || Entry::File(b"");
-    let upper = [("a", new()), (".wh.b", gone()), ("c/new", new()), ("c/.wh..wh..opq", gone()), ("var/run/x", new())];
+    let upper = [
+        ("a", new()),
+        (".wh.b", gone()),
+        ("c/new", new()),
+        ("c/.wh..wh..opq", gone()),
+        ("var/run/x", new()),
+    ];
     let folder = tempfile::tempdir().unwrap();
-    let image = unpack(&gzip(&saved(&tar(&lower), &gzip(&tar(&upper)))), folder.path()).unwrap();
-    let read = |path| image.root.read(path).ok().map(|bytes| String::from_utf8(bytes).unwrap());
+    let image = unpack(
+        &gzip(&saved(&tar(&lower), &gzip(&tar(&upper)))),
+        folder.path(),
+    )
+    .unwrap();
+    let read = |path| {
+        image
+            .root
+            .read(path)
+            .ok()
+            .map(|bytes| String::from_utf8(bytes).unwrap())
+    };
     assert_eq!(["b", "c/old"].map(read), [None, None]);
-    assert_eq!(["a", "c/new", "run/x"].map(|path| read(path).unwrap()), ["new"; 3]);
-    assert_eq!((&image.entrypoint[..], &image.env[..]), (&["/app".to_owned()][..], &[("A".into(), "b=c".into())][..]));
+    assert_eq!(
+        ["a", "c/new", "run/x"].map(|path| read(path).unwrap()),
+        ["new"; 3]
+    );
+    assert_eq!(
+        (&image.entrypoint[..], &image.env[..]),
+        (&["/app".to_owned()][..], &[("A".into(), "b=c".into())][..])
+    );
     assert_eq!(image.user_and_group().unwrap(), (1001, 7));
 }
 
@@ -91,19 +125,23 @@ fn an_oci_layout_gives_the_image_of_this_machine() {
     let mut other = part("manifest.v1+json", "f");
     other["platform"] = json!({"architecture": "s390x", "os": "linux"});
     let index = json!({"schemaVersion": 2, "manifests": [part("index.v1+json", "a")]}).to_string();
-    let inner = json!({"schemaVersion": 2, "manifests": [other, part("manifest.v1+json", "b")]}).to_string();
-    let manifest =
-        json!({"schemaVersion": 2, "config": part("config.v1+json", "c"), "layers": [part("layer.v1.tar+zstd", "d")]});
+    let inner = json!({"schemaVersion": 2, "manifests": [other, part("manifest.v1+json", "b")]})
+        .to_string();
+    let manifest = json!({"schemaVersion": 2, "config": part("config.v1+json", "c"), "layers": [part("layer.v1.tar+zstd", "d")]});
     let layer = tar(&[("app", Entry::File(b"it"))]);
-    let layer = ruzstd::encoding::compress_to_vec(&layer[..], ruzstd::encoding::CompressionLevel::Fastest);
+    let layer =
+        ruzstd::encoding::compress_to_vec(&layer[..], ruzstd::encoding::CompressionLevel::Fastest);
 
     let folder = tempfile::tempdir().unwrap();
     let blobs = folder.path().join("layout/blobs/sha256");
     fs::create_dir_all(&blobs).unwrap();
     fs::write(folder.path().join("layout/index.json"), index).unwrap();
-    for (letter, blob) in
-        [("a", inner.as_bytes()), ("b", manifest.to_string().as_bytes()), ("c", CONFIG), ("d", &layer)]
-    {
+    for (letter, blob) in [
+        ("a", inner.as_bytes()),
+        ("b", manifest.to_string().as_bytes()),
+        ("c", CONFIG),
+        ("d", &layer),
+    ] {
         fs::write(blobs.join(digest(letter)), blob).unwrap();
     }
     let image = Image::unpack(&folder.path().join("layout"), &folder.path().join("root")).unwrap();
@@ -119,8 +157,18 @@ fn no_entry_is_written_outside_the_folder() {
     let climbing = format!("../../../../../..{path}");
     let attempts = [
         (vec![(kept.as_str(), bad())], true),
-        (vec![("out", Entry::Link(path)), ("out/kept", bad()), ("out/new", bad())], true),
-        (vec![("out", Entry::Link(&climbing)), ("out/.wh.kept", bad())], true),
+        (
+            vec![
+                ("out", Entry::Link(path)),
+                ("out/kept", bad()),
+                ("out/new", bad()),
+            ],
+            true,
+        ),
+        (
+            vec![("out", Entry::Link(&climbing)), ("out/.wh.kept", bad())],
+            true,
+        ),
         (vec![("out", Entry::Link(&kept)), ("out", bad())], true),
         (vec![("out", Entry::HardLink(&kept))], false),
         (vec![("../new", bad())], false),
@@ -129,7 +177,12 @@ fn no_entry_is_written_outside_the_folder() {
     for (entries, is_accepted) in attempts {
         let folder = tempfile::tempdir().unwrap();
         let unpacked = unpack(&saved(&tar(&entries), &tar(&[])), folder.path());
-        assert_eq!(unpacked.is_ok(), is_accepted, "{}: {unpacked:?}", entries[0].0);
+        assert_eq!(
+            unpacked.is_ok(),
+            is_accepted,
+            "{}: {unpacked:?}",
+            entries[0].0
+        );
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
         assert_eq!(fs::read_dir(path).unwrap().count(), 1);
         assert_eq!(fs::read(&kept).unwrap(), b"kept");
@@ -141,13 +194,27 @@ fn a_broken_archive_names_its_fault() {
     let cases = [
         (b"not a tar at all".repeat(100), "it is not a tar"),
         (layer.clone(), "neither manifest.json nor index.json"),
-        (saved(&layer, &layer[..2000]), "2/layer.tar in it: /app: it is cut short"),
-        (saved(&layer, &layer)[..3000].to_vec(), "/1/layer.tar: it is cut short"),
-        (tar(&[("manifest.json", Entry::File(b"{"))]), "manifest.json in it: "),
-        (tar(&[("manifest.json", Entry::File(b"[]"))]), "it holds 0 images"),
+        (
+            saved(&layer, &layer[..2000]),
+            "2/layer.tar in it: /app: it is cut short",
+        ),
+        (
+            saved(&layer, &layer)[..3000].to_vec(),
+            "/1/layer.tar: it is cut short",
+        ),
+        (
+            tar(&[("manifest.json", Entry::File(b"{"))]),
+            "manifest.json in it: ",
+        ),
+        (
+            tar(&[("manifest.json", Entry::File(b"[]"))]),
+            "it holds 0 images",
+        ),
     ];
     for (archive, expected) in cases {
-        let error = unpack(&archive, tempfile::tempdir().unwrap().path()).unwrap_err().to_string();
+        let error = unpack(&archive, tempfile::tempdir().unwrap().path())
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(expected), "{error}");
     }
 }

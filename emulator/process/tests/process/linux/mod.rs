@@ -26,10 +26,19 @@ pub fn main() -> ExitCode {
     }
     let is_required = std::env::var_os(REQUIRED).is_some();
     let no_clock = !is_required && Supervisor::check_virtual_time().is_err();
-    let no_sandbox = no_clock || (!is_required && Fabric::new(&Supervisor::on_real_time()).is_err());
+    let no_sandbox =
+        no_clock || (!is_required && Fabric::new(&Supervisor::on_real_time()).is_err());
     let mut trials = images::trials();
-    trials.extend(clock::trials().into_iter().map(|trial| trial.with_ignored_flag(no_clock)));
-    trials.extend(sandboxes::trials().into_iter().map(|trial| trial.with_ignored_flag(no_sandbox)));
+    trials.extend(
+        clock::trials()
+            .into_iter()
+            .map(|trial| trial.with_ignored_flag(no_clock)),
+    );
+    trials.extend(
+        sandboxes::trials()
+            .into_iter()
+            .map(|trial| trial.with_ignored_flag(no_sandbox)),
+    );
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
@@ -54,7 +63,8 @@ fn on_virtual_time<T: Send>(body: impl AsyncFnOnce(Supervisor) -> T + Send) -> T
         supervisor.attach(runtime.enable_time().start_paused(true));
         runtime.build().unwrap().block_on(body(supervisor))
     };
-    std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    std::thread::scope(|scope| scope.spawn(run).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn shell(script: &str) -> Command {
@@ -64,7 +74,10 @@ fn shell(script: &str) -> Command {
 }
 
 fn guest(name: &str) -> Command {
-    Command::new(std::env::current_exe().unwrap(), ["guest".to_owned(), name.to_owned()])
+    Command::new(
+        std::env::current_exe().unwrap(),
+        ["guest".to_owned(), name.to_owned()],
+    )
 }
 
 /// The exit code of a process, and all that it printed.

@@ -39,31 +39,49 @@ const OBSTACLES: [(&str, &str); 5] = [
 ];
 
 /// Deletes the objects that are `unwanted`, and gives what is left.
-pub(super) async fn strip(server: &Server, unwanted: fn(&Id) -> bool) -> Result<Inventory, BoxError> {
+pub(super) async fn strip(
+    server: &Server,
+    unwanted: fn(&Id) -> bool,
+) -> Result<Inventory, BoxError> {
     converge(server, |found| {
         let extra = found.iter().filter(|(id, _)| unwanted(id));
-        extra.map(|(id, object)| surplus(id, object, found)).collect()
+        extra
+            .map(|(id, object)| surplus(id, object, found))
+            .collect()
     })
     .await
 }
 
 /// Makes the cluster hold what it held `before`, and nothing else.
 pub(super) async fn restore(server: &Server, before: &Inventory) -> Result<(), BoxError> {
-    timeout(PATIENCE, remove_obstacles(server, before)).await.map_err(|_| "the API server does not answer")??;
-    converge(server, |found| differences(before, found)).await.map(drop)
+    timeout(PATIENCE, remove_obstacles(server, before))
+        .await
+        .map_err(|_| "the API server does not answer")??;
+    converge(server, |found| differences(before, found))
+        .await
+        .map(drop)
 }
 
 async fn remove_obstacles(server: &Server, before: &Inventory) -> Result<(), BoxError> {
     for (api_version, plural) in OBSTACLES {
         let found = inventory::list(server, api_version, plural).await?;
         let extra = found.into_iter().filter(|(id, _)| !before.contains_key(id));
-        correct_all(server, &extra.map(|(id, object)| Difference::Extra(id, object)).collect::<Vec<_>>()).await;
+        correct_all(
+            server,
+            &extra
+                .map(|(id, object)| Difference::Extra(id, object))
+                .collect::<Vec<_>>(),
+        )
+        .await;
     }
     Ok(())
 }
 
 /// Corrects what `compare` finds until it finds nothing, and gives the last inventory.
-async fn converge(server: &Server, compare: impl Fn(&Inventory) -> Vec<Difference>) -> Result<Inventory, BoxError> {
+async fn converge(
+    server: &Server,
+    compare: impl Fn(&Inventory) -> Vec<Difference>,
+) -> Result<Inventory, BoxError> {
     let mut trouble = "the API server does not answer".to_owned();
     let rounds = async {
         let mut was_clean = false;
@@ -85,7 +103,12 @@ async fn converge(server: &Server, compare: impl Fn(&Inventory) -> Vec<Differenc
                     correct_all(server, &wrong).await;
                 }
             }
-            sleep(if was_clean { AT_REST_AFTER } else { BETWEEN_ROUNDS }).await;
+            sleep(if was_clean {
+                AT_REST_AFTER
+            } else {
+                BETWEEN_ROUNDS
+            })
+            .await;
         }
     };
     let ended = timeout(PATIENCE, rounds).await;
@@ -125,13 +148,16 @@ fn surplus(id: &Id, object: &Value, found: &Inventory) -> Difference {
 
 fn differences(before: &Inventory, found: &Inventory) -> Vec<Difference> {
     let extra = found.iter().filter(|(id, _)| !before.contains_key(id));
-    let mut all: Vec<_> = extra.map(|(id, object)| surplus(id, object, found)).collect();
+    let mut all: Vec<_> = extra
+        .map(|(id, object)| surplus(id, object, found))
+        .collect();
     for (id, earlier) in before {
         let mut wanted = content(id, earlier);
         match found.get(id) {
             None => all.push(Difference::Missing(id.clone(), wanted)),
             Some(object) if content(id, object) != wanted => {
-                wanted["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+                wanted["metadata"]["resourceVersion"] =
+                    object["metadata"]["resourceVersion"].clone();
                 all.push(Difference::Changed(id.clone(), wanted));
             }
             Some(_) => {}
@@ -147,20 +173,30 @@ async fn correct_all(server: &Server, differences: &[Difference]) {
             tracing::debug!(%difference, %error, "a correction failed");
         }
     };
-    futures::stream::iter(differences).for_each_concurrent(WRITES_AT_ONCE, correct_one).await;
+    futures::stream::iter(differences)
+        .for_each_concurrent(WRITES_AT_ONCE, correct_one)
+        .await;
 }
 
 async fn correct(server: &Server, difference: &Difference) -> Result<(), BoxError> {
     match difference {
-        Difference::Missing(id, object) => server.call(Method::POST, &id.collection(), object).await.map(drop),
-        Difference::Changed(id, object) => server.call(Method::PUT, &id.path(), object).await.map(drop),
+        Difference::Missing(id, object) => server
+            .call(Method::POST, &id.collection(), object)
+            .await
+            .map(drop),
+        Difference::Changed(id, object) => {
+            server.call(Method::PUT, &id.path(), object).await.map(drop)
+        }
         // The namespace controller would first look for every kind in it, which takes most of a
         // clean-up's time.
         Difference::Emptied(id, namespace) => {
             let mut namespace = namespace.clone();
             namespace["spec"]["finalizers"] = json!([]);
             namespace["metadata"]["finalizers"] = json!([]);
-            server.call(Method::PUT, &format!("{}/finalize", id.path()), &namespace).await.map(drop)
+            server
+                .call(Method::PUT, &format!("{}/finalize", id.path()), &namespace)
+                .await
+                .map(drop)
         }
         Difference::Extra(id, object) => {
             // The server could not delete a CRD's objects through a webhook that has ended with its
@@ -185,18 +221,29 @@ mod tests {
             namespace: "default".into(),
             name: name.into(),
         };
-        objects.iter().map(|(plural, name, object)| (id(plural, name), object.clone())).collect()
+        objects
+            .iter()
+            .map(|(plural, name, object)| (id(plural, name), object.clone()))
+            .collect()
     }
 
     fn told(before: &Inventory, found: &Inventory) -> Vec<String> {
-        differences(before, found).iter().map(ToString::to_string).collect()
+        differences(before, found)
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 
     #[test]
     fn what_a_run_has_added_removed_or_changed_is_a_difference() {
-        let before =
-            inventory(&[("secrets", "gone", json!({})), ("configmaps", "edited", json!({"data": {"a": "1"}}))]);
-        let found = inventory(&[("pods", "new", json!({})), ("configmaps", "edited", json!({"data": {"a": "2"}}))]);
+        let before = inventory(&[
+            ("secrets", "gone", json!({})),
+            ("configmaps", "edited", json!({"data": {"a": "1"}})),
+        ]);
+        let found = inventory(&[
+            ("pods", "new", json!({})),
+            ("configmaps", "edited", json!({"data": {"a": "2"}})),
+        ]);
         let expected = [
             "pods/new in default is still there",
             "configmaps/edited in default is not as it was",
@@ -206,16 +253,24 @@ mod tests {
     }
 
     #[test]
-    fn a_renewed_lease_and_an_object_made_again_are_no_difference_but_one_that_is_being_deleted_is() {
+    fn a_renewed_lease_and_an_object_made_again_are_no_difference_but_one_that_is_being_deleted_is()
+    {
         let moment = |stamp: &str| {
             let lease = json!({"spec": {"renewTime": stamp}});
             let account = json!({"metadata": {"uid": stamp, "resourceVersion": stamp}});
-            inventory(&[("leases", "apiserver", lease), ("serviceaccounts", "default", account)])
+            inventory(&[
+                ("leases", "apiserver", lease),
+                ("serviceaccounts", "default", account),
+            ])
         };
         assert_eq!(told(&moment("1"), &moment("2")), [""; 0]);
 
-        let account = |metadata| inventory(&[("serviceaccounts", "default", json!({"metadata": metadata}))]);
+        let account =
+            |metadata| inventory(&[("serviceaccounts", "default", json!({"metadata": metadata}))]);
         let deleting = account(json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}));
-        assert_eq!(told(&account(json!({})), &deleting), ["serviceaccounts/default in default is not as it was"]);
+        assert_eq!(
+            told(&account(json!({})), &deleting),
+            ["serviceaccounts/default in default is not as it was"]
+        );
     }
 }

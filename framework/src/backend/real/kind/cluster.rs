@@ -55,7 +55,8 @@ static BOOTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 const STORAGE_NAMESPACE: &str = "local-path-storage";
 
 pub(in crate::backend::real) fn find() -> Result<PathBuf, BoxError> {
-    binaries::on_path("kind", None).ok_or_else(|| "kind is not on PATH; see https://kind.sigs.k8s.io".into())
+    binaries::on_path("kind", None)
+        .ok_or_else(|| "kind is not on PATH; see https://kind.sigs.k8s.io".into())
 }
 
 /// A cluster that is up.
@@ -71,7 +72,11 @@ impl Cluster {
     pub(super) async fn create(image: Option<&str>) -> Result<Self, BoxError> {
         let name = format!("kubestage-{}", &https::new_secret()[..8]);
         let folder = tempfile::Builder::new().prefix("kubestage-").tempdir()?;
-        let handle = Handle { program: find()?, name, folder };
+        let handle = Handle {
+            program: find()?,
+            name,
+            folder,
+        };
         handle.create(image).await?;
 
         let config = existing::read(&handle.kubeconfig(), None).await?;
@@ -82,12 +87,21 @@ impl Cluster {
         let nodes = server.get("/api/v1/nodes").await?;
         let webhook_address = existing::kind_bridge(&nodes["items"]);
         let stripped = clean_up::strip(&server, is_unwanted).await;
-        let when_new = stripped.map_err(|cause| format!("cannot take kind's add-ons out: {cause}"))?;
-        Ok(Self { handle, server, webhook_address, when_new })
+        let when_new =
+            stripped.map_err(|cause| format!("cannot take kind's add-ons out: {cause}"))?;
+        Ok(Self {
+            handle,
+            server,
+            webhook_address,
+            when_new,
+        })
     }
 
     pub(super) fn loan(&self) -> Loan {
-        Loan { kubeconfig: self.handle.kubeconfig(), webhook_address: self.webhook_address }
+        Loan {
+            kubeconfig: self.handle.kubeconfig(),
+            webhook_address: self.webhook_address,
+        }
     }
 
     /// Undoes what the last run did. The error says what could not be undone.
@@ -123,7 +137,9 @@ impl Handle {
 
     fn command(&self, verb: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.args([verb, "cluster", "--name", &self.name]).stdin(Stdio::null());
+        command
+            .args([verb, "cluster", "--name", &self.name])
+            .stdin(Stdio::null());
         // Naming the kubeconfig keeps kind away from the user's own.
         command.arg("--kubeconfig").arg(self.kubeconfig());
         // In a group of its own, Ctrl-C cannot cut a deletion short.
@@ -148,7 +164,11 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if !self.command("delete").output().is_ok_and(|output| output.status.success()) {
+        if !self
+            .command("delete")
+            .output()
+            .is_ok_and(|output| output.status.success())
+        {
             eprintln!("cannot delete the kind cluster {}", self.name);
         }
     }

@@ -25,13 +25,25 @@ pub(super) async fn take(server: &Server) -> Result<Inventory, BoxError> {
     for api_version in objects::api_versions(server).await? {
         kinds.extend(objects::stored_kinds(server, &api_version).await?);
     }
-    let lists = futures::stream::iter(&kinds).map(|kind| list(server, &kind.api_version, &kind.plural));
-    lists.buffer_unordered(LISTS_AT_ONCE).map_ok(Vec::from_iter).try_concat().await.map(Inventory::from_iter)
+    let lists =
+        futures::stream::iter(&kinds).map(|kind| list(server, &kind.api_version, &kind.plural));
+    lists
+        .buffer_unordered(LISTS_AT_ONCE)
+        .map_ok(Vec::from_iter)
+        .try_concat()
+        .await
+        .map(Inventory::from_iter)
 }
 
 /// The objects of one kind, in all namespaces.
-pub(super) async fn list(server: &Server, api_version: &str, plural: &str) -> Result<Inventory, BoxError> {
-    let answer = server.get(&Resource::new(api_version, plural).collection("")).await?;
+pub(super) async fn list(
+    server: &Server,
+    api_version: &str,
+    plural: &str,
+) -> Result<Inventory, BoxError> {
+    let answer = server
+        .get(&Resource::new(api_version, plural).collection(""))
+        .await?;
     let entry = |object: &Value| (Id::new(api_version, plural, object), object.clone());
     Ok(items(&answer["items"]).map(entry).collect())
 }
@@ -41,7 +53,13 @@ pub(super) async fn list(server: &Server, api_version: &str, plural: &str) -> Re
 pub(super) fn content(id: &Id, object: &Value) -> Value {
     let mut content = object.clone();
     if let Some(metadata) = content["metadata"].as_object_mut() {
-        let stamps = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+        let stamps = [
+            "uid",
+            "resourceVersion",
+            "generation",
+            "creationTimestamp",
+            "managedFields",
+        ];
         metadata.retain(|key, _| !stamps.contains(&key.as_str()));
     }
     if let Some(fields) = content.as_object_mut() {

@@ -31,10 +31,18 @@ pub(crate) struct Loan {
 impl Owner for Loan {}
 
 pub(super) async fn open(options: &BackendOptions) -> Result<Reached, BoxError> {
-    let loan = options.loan.clone().ok_or("the run was given no kind cluster")?;
+    let loan = options
+        .loan
+        .clone()
+        .ok_or("the run was given no kind cluster")?;
     let config = existing::read(&loan.kubeconfig, None).await?;
     let webhook_address = loan.webhook_address;
-    Ok(Reached { config, webhook_address, routes_by_endpoints: true, owner: Some(Box::new(loan)) })
+    Ok(Reached {
+        config,
+        webhook_address,
+        routes_by_endpoints: true,
+        owner: Some(Box::new(loan)),
+    })
 }
 
 /// Holds the kind cluster of one parallel job, and lends it to one run at a time. Dropping it
@@ -46,13 +54,18 @@ pub(crate) struct Slot {
 
 impl Slot {
     /// Puts a clean cluster into `options`. Gives a note if the last one had to be replaced.
-    pub(crate) fn lend(&mut self, options: &mut BackendOptions) -> Result<Option<String>, BoxError> {
+    pub(crate) fn lend(
+        &mut self,
+        options: &mut BackendOptions,
+    ) -> Result<Option<String>, BoxError> {
         let mut note = None;
         let mut used = self.cluster.take().filter(|_| !options.fresh_cluster);
         if let Some(cluster) = &used
             && let Err(cause) = until_interrupted(cluster.clean_up())
         {
-            note = Some(format!("a new kind cluster was made, as the last run's could not be cleaned: {cause}"));
+            note = Some(format!(
+                "a new kind cluster was made, as the last run's could not be cleaned: {cause}"
+            ));
             used = None;
         }
         let cluster = match used {

@@ -39,7 +39,11 @@ impl Conf {
     }
 
     fn args_if(&mut self, is_wanted: bool, key: &str, args: &str) -> &mut Self {
-        if is_wanted { self.set(&format!("cmdline_{key}"), &format!("+{args}")) } else { self }
+        if is_wanted {
+            self.set(&format!("cmdline_{key}"), &format!("+{args}"))
+        } else {
+            self
+        }
     }
 }
 
@@ -75,33 +79,61 @@ impl Plan<'_> {
 pub(super) fn write(conf: &mut Conf, plan: &Plan) -> Result<(), Error> {
     let spec = &plan.profile.spec;
     let additional = spec.additional_kernel_args.join(" ");
-    if additional.split_whitespace().any(|word| word.starts_with('#')) {
+    if additional
+        .split_whitespace()
+        .any(|word| word.starts_with('#'))
+    {
         return Err(Error::CommentInKernelArgs);
     }
     let partitioning = "nohz=on rcu_nocbs=${isolated_cores} tuned.non_isolcpus=${not_isolated_cpumask} \
         systemd.cpu_affinity=${not_isolated_cores_expanded}";
-    let domain = if spec.cpu.balance_isolated == Some(false) { "domain," } else { "" };
+    let domain = if spec.cpu.balance_isolated == Some(false) {
+        "domain,"
+    } else {
+        ""
+    };
     let isolation = format!("isolcpus={domain}managed_irq,${{isolated_cores}}");
-    let hugepages = spec.hugepages.as_ref().map(hugepage_args).unwrap_or_default();
+    let hugepages = spec
+        .hugepages
+        .as_ref()
+        .map(hugepage_args)
+        .unwrap_or_default();
 
     conf.section("bootloader");
     if plan.release.is(Fact::HAS_VENDOR_PROFILES) {
-        conf.args("cpu_part", partitioning).args("isolation", &isolation);
-        conf.args_if(plan.real_time, "realtime_nohzfull", "nohz_full=${isolated_cores}");
+        conf.args("cpu_part", partitioning)
+            .args("isolation", &isolation);
+        conf.args_if(
+            plan.real_time,
+            "realtime_nohzfull",
+            "nohz_full=${isolated_cores}",
+        );
         conf.args_if(plan.real_time, "realtime_nosoftlookup", "nosoftlockup");
-        conf.args_if(plan.real_time, "realtime_common", "skew_tick=1 rcutree.kthread_prio=11");
-        conf.args("hugepages", &hugepages).args("additionalArg", &additional);
+        conf.args_if(
+            plan.real_time,
+            "realtime_common",
+            "skew_tick=1 rcutree.kthread_prio=11",
+        );
+        conf.args("hugepages", &hugepages)
+            .args("additionalArg", &additional);
         return Ok(());
     }
-    let tsc = if plan.release.is(Fact::TRUSTS_TSC) { "reliable" } else { "nowatchdog" };
+    let tsc = if plan.release.is(Fact::TRUSTS_TSC) {
+        "reliable"
+    } else {
+        "nowatchdog"
+    };
     let real_time = format!(
         "nohz_full=${{isolated_cores}} tsc={tsc} nosoftlockup nmi_watchdog=0 mce=off skew_tick=1 rcutree.kthread_prio=11"
     );
-    conf.args("cpu_part", &format!("{partitioning} {INTEL_IOMMU}")).args("isolation", &isolation);
+    conf.args("cpu_part", &format!("{partitioning} {INTEL_IOMMU}"))
+        .args("isolation", &isolation);
     conf.args_if(plan.real_time, "realtime", &real_time);
     conf.args_if(plan.is_high_power(), "power_performance", INTEL_C_STATES);
     conf.args_if(plan.polls_when_idle(), "idle_poll", "idle=poll");
-    conf.args("hugepages", &hugepages).args("additionalArg", &additional).args("pstate", &plan.intel_pstate());
+    conf.args("hugepages", &hugepages)
+        .args("additionalArg", &additional)
+        .args("pstate", &plan.intel_pstate());
     Ok(())
 }
 
@@ -128,18 +160,34 @@ impl Vendor {
     /// The text of its profile.
     pub fn profile(self, plan: &Plan) -> String {
         let mut conf = Conf::default();
-        conf.section("main").set("summary", &format!("Kernel arguments for {}", self.name()));
+        conf.section("main")
+            .set("summary", &format!("Kernel arguments for {}", self.name()));
         conf.section("bootloader");
         match self {
             Self::Amd => {
                 conf.args("iommu_amd", "iommu=pt");
-                conf.args("pstate", &format!("amd_pstate={}", plan.pstate().unwrap_or("guided")));
-                conf.args_if(plan.real_time, "realtime_amd", "tsc=reliable nmi_watchdog=0 mce=off");
-                conf.args_if(plan.is_high_power(), "power_performance_amd", "processor.max_cstate=1");
+                conf.args(
+                    "pstate",
+                    &format!("amd_pstate={}", plan.pstate().unwrap_or("guided")),
+                );
+                conf.args_if(
+                    plan.real_time,
+                    "realtime_amd",
+                    "tsc=reliable nmi_watchdog=0 mce=off",
+                );
+                conf.args_if(
+                    plan.is_high_power(),
+                    "power_performance_amd",
+                    "processor.max_cstate=1",
+                );
                 conf.args_if(plan.polls_when_idle(), "idle_poll_amd", "idle=poll");
             }
             Self::Arm => {
-                conf.args_if(plan.release.is(Fact::ARM_BYPASSES_IOMMU), "iommu_arm", "iommu.passthrough=1");
+                conf.args_if(
+                    plan.release.is(Fact::ARM_BYPASSES_IOMMU),
+                    "iommu_arm",
+                    "iommu.passthrough=1",
+                );
             }
             Self::Intel => {
                 for key in INTEL_ORDER {
@@ -147,8 +195,16 @@ impl Vendor {
                 }
                 conf.args("iommu_intel", INTEL_IOMMU);
                 conf.args_if(plan.real_time, "realtime_intel", "tsc=reliable");
-                conf.args_if(plan.real_time, "realtime_intel_nmi", "nmi_watchdog=0 mce=off");
-                conf.args_if(plan.is_high_power(), "power_performance_intel", INTEL_C_STATES);
+                conf.args_if(
+                    plan.real_time,
+                    "realtime_intel_nmi",
+                    "nmi_watchdog=0 mce=off",
+                );
+                conf.args_if(
+                    plan.is_high_power(),
+                    "power_performance_intel",
+                    INTEL_C_STATES,
+                );
                 conf.args_if(plan.polls_when_idle(), "idle_poll_intel", "idle=poll");
                 conf.args("pstate", &plan.intel_pstate());
             }
@@ -159,14 +215,24 @@ impl Vendor {
 
 fn hugepage_args(hugepages: &HugePages) -> String {
     let default_size = hugepages.default_hugepages_size.as_deref();
-    let mut args: Vec<_> = default_size.iter().map(|size| format!("default_hugepagesz={size}")).collect();
+    let mut args: Vec<_> = default_size
+        .iter()
+        .map(|size| format!("default_hugepagesz={size}"))
+        .collect();
     let spread = hugepages.pages.iter().filter(|page| page.node.is_none());
     args.extend(spread.map(|page| format!("hugepagesz={} hugepages={}", page.size, page.count)));
 
     // The kernel creates a pool only for sizes that its arguments name, and the per-node units need
     // the pool.
-    let small: Vec<_> = hugepages.pages.iter().filter(|page| page.size == "2M").collect();
-    if default_size == Some("1G") && !small.is_empty() && small.iter().all(|page| page.node.is_some()) {
+    let small: Vec<_> = hugepages
+        .pages
+        .iter()
+        .filter(|page| page.size == "2M")
+        .collect();
+    if default_size == Some("1G")
+        && !small.is_empty()
+        && small.iter().all(|page| page.node.is_some())
+    {
         args.push("hugepagesz=2M hugepages=0".into());
     }
     args.join(" ")

@@ -29,22 +29,42 @@ const VENDOR: &str = concat!(
 
 pub(super) fn generate(plan: &Plan) -> Result<Tuned, Error> {
     let name = &plan.names.tuned;
-    let name_of = |part: &str| format!("openshift-node-performance-{part}-{}", plan.profile.name_any());
+    let name_of = |part: &str| {
+        format!(
+            "openshift-node-performance-{part}-{}",
+            plan.profile.name_any()
+        )
+    };
     let mut parents = "openshift-node,cpu-partitioning".to_owned();
     let mut profiles = Vec::new();
     if plan.release.has_realtime_profile() {
         // On the node, this adds the real-time profile as a parent if the kernel's release has `rt`
         // in it.
-        parents.push_str(&format!("${{f:regex_search_ternary:${{f:exec:uname:-r}}:rt:,{}:}}", name_of("rt")));
-        profiles.push(TunedProfile { name: name_of("rt"), data: real_time_kernel(plan) });
+        parents.push_str(&format!(
+            "${{f:regex_search_ternary:${{f:exec:uname:-r}}:rt:,{}:}}",
+            name_of("rt")
+        ));
+        profiles.push(TunedProfile {
+            name: name_of("rt"),
+            data: real_time_kernel(plan),
+        });
     }
     if plan.release.is(Fact::HAS_VENDOR_PROFILES) {
         parents.push_str(&format!(";{}", name_of(VENDOR)));
         for vendor in Vendor::ALL {
-            profiles.push(TunedProfile { name: name_of(vendor.name()), data: vendor.profile(plan) });
+            profiles.push(TunedProfile {
+                name: name_of(vendor.name()),
+                data: vendor.profile(plan),
+            });
         }
     }
-    profiles.insert(0, TunedProfile { name: name.clone(), data: text(plan, &parents)? });
+    profiles.insert(
+        0,
+        TunedProfile {
+            name: name.clone(),
+            data: text(plan, &parents)?,
+        },
+    );
     let spec = TunedSpec {
         profile: profiles,
         recommend: vec![Recommend {
@@ -75,15 +95,20 @@ impl Conf {
     /// Adds a key. Line breaks in the value become spaces, so that a user's value cannot start
     /// another key or section.
     fn set(&mut self, key: &str, value: &str) -> &mut Self {
-        self.0.push_str(&format!("{key}={}\n", value.replace(['\n', '\r'], " ")));
+        self.0
+            .push_str(&format!("{key}={}\n", value.replace(['\n', '\r'], " ")));
         self
     }
 }
 
 fn real_time_kernel(plan: &Plan) -> String {
     let mut conf = Conf::default();
-    conf.section("main").set("summary", "Drops the sysctls that a real-time kernel lacks");
-    conf.section("sysctl").set("drop", "kernel.numa_balancing,net.core.busy_read,net.core.busy_poll");
+    conf.section("main")
+        .set("summary", "Drops the sysctls that a real-time kernel lacks");
+    conf.section("sysctl").set(
+        "drop",
+        "kernel.numa_balancing,net.core.busy_read,net.core.busy_poll",
+    );
     if plan.real_time && plan.release.is(Fact::MIGRATES_TIMERS_ONLY_IN_REAL_TIME) {
         conf.set("kernel.timer_migration", "1");
     }
@@ -93,22 +118,38 @@ fn real_time_kernel(plan: &Plan) -> String {
 fn text(plan: &Plan, parents: &str) -> Result<String, Error> {
     let spec = &plan.profile.spec;
     let mut conf = Conf::default();
-    conf.section("main").set("summary", "Low latency on the isolated CPUs");
+    conf.section("main")
+        .set("summary", "Low latency on the isolated CPUs");
     conf.set("include", parents);
-    let isolated =
-        if plan.release.is(Fact::NORMALIZES_CPUSETS) { plan.isolated.to_string() } else { spec.cpu.isolated.clone() };
+    let isolated = if plan.release.is(Fact::NORMALIZES_CPUSETS) {
+        plan.isolated.to_string()
+    } else {
+        spec.cpu.isolated.clone()
+    };
     conf.section("variables").set("isolated_cores", &isolated);
-    conf.set("not_isolated_cores_expanded", "${f:cpulist_invert:${isolated_cores_expanded}}");
+    conf.set(
+        "not_isolated_cores_expanded",
+        "${f:cpulist_invert:${isolated_cores_expanded}}",
+    );
 
     conf.section("cpu");
     if plan.hints.per_pod_power_management == Some(true) {
         conf.set("enabled", "false");
     } else {
-        conf.set("force_latency", "cstate.id:1|3").set("governor", "performance");
-        conf.set("energy_perf_bias", "performance").set("min_perf_pct", "100");
+        conf.set("force_latency", "cstate.id:1|3")
+            .set("governor", "performance");
+        conf.set("energy_perf_bias", "performance")
+            .set("min_perf_pct", "100");
     }
     if plan.real_time || plan.release.is(Fact::STOPS_STALLD) {
-        conf.section("service").set("service.stalld", if plan.real_time { "start,enable" } else { "stop,disable" });
+        conf.section("service").set(
+            "service.stalld",
+            if plan.real_time {
+                "start,enable"
+            } else {
+                "stop,disable"
+            },
+        );
     }
     conf.section("vm").set("transparent_hugepages", "never");
 
@@ -117,7 +158,9 @@ fn text(plan: &Plan, parents: &str) -> Result<String, Error> {
         conf.set("banned_cpus", "${isolated_cores}");
     } else {
         // CRI-O then moves interrupts away pod by pod.
-        conf.set("enabled", "false").section("scheduler").set("default_irq_smp_affinity", "ignore");
+        conf.set("enabled", "false")
+            .section("scheduler")
+            .set("default_irq_smp_affinity", "ignore");
     }
 
     conf.section("sysctl");
@@ -135,28 +178,46 @@ fn text(plan: &Plan, parents: &str) -> Result<String, Error> {
 }
 
 fn frequencies(conf: &mut Conf, plan: &Plan) -> Result<(), Error> {
-    let Some(limits) = plan.frequencies else { return Ok(()) };
+    let Some(limits) = plan.frequencies else {
+        return Ok(());
+    };
     conf.section("sysfs");
-    for (cpus, limit) in [(&plan.isolated, limits.isolated_cpu_freq), (&plan.reserved, limits.reserved_cpu_freq)] {
+    for (cpus, limit) in [
+        (&plan.isolated, limits.isolated_cpu_freq),
+        (&plan.reserved, limits.reserved_cpu_freq),
+    ] {
         let limit = limit.ok_or(Error::MissingFrequency)?;
         for cpu in cpus.iter() {
-            conf.set(&format!("/sys/devices/system/cpu/cpufreq/policy{cpu}/scaling_max_freq"), &limit.to_string());
+            conf.set(
+                &format!("/sys/devices/system/cpu/cpufreq/policy{cpu}/scaling_max_freq"),
+                &limit.to_string(),
+            );
         }
     }
     Ok(())
 }
 
 fn net(conf: &mut Conf, plan: &Plan) {
-    let net = plan.profile.spec.net.as_ref().filter(|net| net.user_level_networking == Some(true));
+    let net = plan
+        .profile
+        .spec
+        .net
+        .as_ref()
+        .filter(|net| net.user_level_networking == Some(true));
     let devices = net.map_or(&[][..], |net| &net.devices);
     let sizes_conntrack = !plan.release.is(Fact::LEAVES_CONNTRACK_ALONE);
     if net.is_none() && !sizes_conntrack {
         return;
     }
     for index in 0..devices.len().max(1) {
-        conf.section(&if index == 0 { "net".into() } else { format!("net_{index}") });
+        conf.section(&if index == 0 {
+            "net".into()
+        } else {
+            format!("net_{index}")
+        });
         if let Some(device) = devices.get(index) {
-            conf.set("type", "net").set("devices_udev_regex", &udev_regex(device));
+            conf.set("type", "net")
+                .set("devices_udev_regex", &udev_regex(device));
         }
         if net.is_some() {
             conf.set("channels", &format!("combined {}", plan.reserved.len()));
@@ -171,9 +232,17 @@ fn net(conf: &mut Conf, plan: &Plan) {
 fn udev_regex(device: &Device) -> String {
     let name = device.interface_name.as_ref().map(|name| {
         let pattern = name.replace('*', ".*");
-        pattern.strip_prefix('!').map_or_else(|| pattern.clone(), |other| format!("(?!{other})"))
+        pattern
+            .strip_prefix('!')
+            .map_or_else(|| pattern.clone(), |other| format!("(?!{other})"))
     });
-    let properties = [("ID_MODEL_ID", &device.device_id), ("ID_VENDOR_ID", &device.vendor_id), ("INTERFACE", &name)];
-    let lines = properties.iter().filter_map(|(key, value)| Some(format!("^{key}={}", value.as_ref()?)));
+    let properties = [
+        ("ID_MODEL_ID", &device.device_id),
+        ("ID_VENDOR_ID", &device.vendor_id),
+        ("INTERFACE", &name),
+    ];
+    let lines = properties
+        .iter()
+        .filter_map(|(key, value)| Some(format!("^{key}={}", value.as_ref()?)));
     lines.collect::<Vec<_>>().join(r"[\s\S]*")
 }

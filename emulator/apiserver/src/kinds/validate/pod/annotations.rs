@@ -24,13 +24,19 @@ pub(crate) fn app_armor_profile(text: &str) -> Option<Value> {
     match text {
         "unconfined" => Some(json!({"type": "Unconfined"})),
         "runtime/default" => Some(json!({"type": "RuntimeDefault"})),
-        _ => Some(json!({"type": "Localhost", "localhostProfile": text.strip_prefix("localhost/")?})),
+        _ => {
+            Some(json!({"type": "Localhost", "localhostProfile": text.strip_prefix("localhost/")?}))
+        }
     }
 }
 
 /// Seccomp's annotations have the same values, and one more.
 fn seccomp_profile(text: &str) -> Option<Value> {
-    app_armor_profile(if text == "docker/default" { "runtime/default" } else { text })
+    app_armor_profile(if text == "docker/default" {
+        "runtime/default"
+    } else {
+        text
+    })
 }
 
 pub(super) fn validate(annotations: &Field, spec: &Value) {
@@ -51,11 +57,19 @@ pub(super) fn validate(annotations: &Field, spec: &Value) {
             annotation.invalid("must be a 32bit integer");
         } else if key == SECCOMP_OF_POD || key.starts_with(SECCOMP_PREFIX) {
             match seccomp_profile(text) {
-                Some(profile) => relative_path(&annotations.child(key).with(&profile["localhostProfile"])),
-                None => annotations.child(key).invalid("must be a valid seccomp profile"),
+                Some(profile) => {
+                    relative_path(&annotations.child(key).with(&profile["localhostProfile"]))
+                }
+                None => annotations
+                    .child(key)
+                    .invalid("must be a valid seccomp profile"),
             }
         } else if let Some(name) = key.strip_prefix(APP_ARMOR_PREFIX) {
-            if !CONTAINER_LISTS.iter().flat_map(|list| spec.list(list)).any(|container| container["name"] == name) {
+            if !CONTAINER_LISTS
+                .iter()
+                .flat_map(|list| spec.list(list))
+                .any(|container| container["name"] == name)
+            {
                 annotation.invalid_value(name, "container not found");
             }
             if !text.is_empty() && app_armor_profile(text).is_none() {
@@ -73,14 +87,24 @@ fn is_deletion_cost(text: &str) -> bool {
 pub(super) fn validate_change(annotations: &Field, old: &Value) {
     let noun = |key: &str| match key {
         MIRROR => Some("mirror pod annotation"),
-        _ => key.starts_with(APP_ARMOR_PREFIX).then_some("AppArmor annotations"),
+        _ => key
+            .starts_with(APP_ARMOR_PREFIX)
+            .then_some("AppArmor annotations"),
     };
-    for (key, _) in old.entries("").filter(|(key, former)| annotations.value[key] != **former) {
+    for (key, _) in old
+        .entries("")
+        .filter(|(key, former)| annotations.value[key] != **former)
+    {
         if let Some(noun) = noun(key) {
-            annotations.key(key).forbidden(format_args!("may not remove or update {noun}"));
+            annotations
+                .key(key)
+                .forbidden(format_args!("may not remove or update {noun}"));
         }
     }
-    for (key, annotation) in annotations.entries().filter(|(key, _)| old.get(key).is_none()) {
+    for (key, annotation) in annotations
+        .entries()
+        .filter(|(key, _)| old.get(key).is_none())
+    {
         if let Some(noun) = noun(key) {
             annotation.forbidden(format_args!("may not add {noun}"));
         }
@@ -96,18 +120,30 @@ pub(super) fn match_fields(holder: &Field) {
     let spec = holder.get("spec");
     let annotated = |key: &str| holder.value.annotation(key);
     if let Some(text) = annotated(SECCOMP_OF_POD) {
-        match_profile(&spec.get("securityContext.seccompProfile"), seccomp_profile(text), "seccomp");
+        match_profile(
+            &spec.get("securityContext.seccompProfile"),
+            seccomp_profile(text),
+            "seccomp",
+        );
     }
     each_container(&spec, |container| {
         let name = container.text("name");
         if let Some(text) = annotated(&format!("{SECCOMP_PREFIX}{name}")) {
-            match_profile(&container.get("securityContext.seccompProfile"), seccomp_profile(text), "seccomp");
+            match_profile(
+                &container.get("securityContext.seccompProfile"),
+                seccomp_profile(text),
+                "seccomp",
+            );
         }
         let is_windows = spec.text("os.name") == "windows";
         if !is_windows && let Some(text) = annotated(&format!("{APP_ARMOR_PREFIX}{name}")) {
             let own = container.get("securityContext.appArmorProfile");
             let inherited = own.with(spec.value.at("securityContext.appArmorProfile"));
-            match_profile(if own.is_set() { &own } else { &inherited }, app_armor_profile(text), "apparmor");
+            match_profile(
+                if own.is_set() { &own } else { &inherited },
+                app_armor_profile(text),
+                "apparmor",
+            );
         }
     });
 }
@@ -115,13 +151,20 @@ pub(super) fn match_fields(holder: &Field) {
 fn match_profile(profile: &Field, annotated: Option<Value>, noun: &str) {
     // An annotation that names no profile becomes null, which matches no field.
     let annotated = annotated.unwrap_or_default();
-    if !matches!(profile.text("type"), "Localhost" | "RuntimeDefault" | "Unconfined") {
+    if !matches!(
+        profile.text("type"),
+        "Localhost" | "RuntimeDefault" | "Unconfined"
+    ) {
         return;
     }
     if annotated["type"] != profile.value["type"] {
-        profile.get("type").forbidden(format_args!("{noun} type in annotation and field must match"));
+        profile.get("type").forbidden(format_args!(
+            "{noun} type in annotation and field must match"
+        ));
     } else if annotated["type"] == "Localhost" && annotated != *profile.value {
-        profile.get("localhostProfile").forbidden(format_args!("{noun} profile in annotation and field must match"));
+        profile.get("localhostProfile").forbidden(format_args!(
+            "{noun} profile in annotation and field must match"
+        ));
     }
 }
 
@@ -133,7 +176,11 @@ pub(super) fn warn_of_app_armor(template: &Field) {
         let key = format!("{APP_ARMOR_PREFIX}{}", container.text("name"));
         let annotated = template.value.annotation(&key).and_then(app_armor_profile);
         if !container.has("securityContext.appArmorProfile") && annotated.as_ref() != Some(of_pod) {
-            warn_of_annotation(template, &key, r#"deprecated since v1.30; use the "appArmorProfile" field instead"#);
+            warn_of_annotation(
+                template,
+                &key,
+                r#"deprecated since v1.30; use the "appArmorProfile" field instead"#,
+            );
         }
     });
 }

@@ -13,10 +13,17 @@ use super::volume::Volumes;
 use super::{env, probe, security};
 use crate::field::{Field, Reason};
 use crate::json::Json;
-use crate::kinds::validate::{PROTOCOLS, has_backsteps, port_number, relative_path, repeats, resources};
+use crate::kinds::validate::{
+    PROTOCOLS, has_backsteps, port_number, relative_path, repeats, resources,
+};
 use crate::names;
 
-const HOOKS_AND_PROBES: [&str; 4] = ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"];
+const HOOKS_AND_PROBES: [&str; 4] = [
+    "lifecycle",
+    "livenessProbe",
+    "readinessProbe",
+    "startupProbe",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -26,8 +33,11 @@ enum Role {
 }
 
 pub(super) fn validate_all(spec: &Field, volumes: &Volumes) {
-    let lists =
-        [("containers", Role::Regular), ("initContainers", Role::Init), ("ephemeralContainers", Role::Ephemeral)];
+    let lists = [
+        ("containers", Role::Regular),
+        ("initContainers", Role::Init),
+        ("ephemeralContainers", Role::Ephemeral),
+    ];
     let mut names = BTreeSet::new();
     let mut host_ports = BTreeSet::new();
     for (key, role) in lists {
@@ -57,13 +67,17 @@ pub(super) fn validate_all(spec: &Field, volumes: &Volumes) {
 fn common(container: &Field, spec: &Value, volumes: &Volumes) {
     container.get("name").check_required(names::dns_label);
     container.get("image").require();
-    container.get("terminationMessagePolicy").required_one_of(&["File", "FallbackToLogsOnError"]);
+    container
+        .get("terminationMessagePolicy")
+        .required_one_of(&["File", "FallbackToLogsOnError"]);
     ports(&container.get("ports"));
     container.each("env", env::variable);
     container.each("envFrom", env::source);
     mounts(container, volumes);
     devices(container, volumes);
-    container.get("imagePullPolicy").required_one_of(&["Always", "IfNotPresent", "Never"]);
+    container
+        .get("imagePullPolicy")
+        .required_one_of(&["Always", "IfNotPresent", "Never"]);
     resources::requirements(&container.get("resources"), resources::container_name);
     claims(&container.get("resources.claims"), spec);
     resize_policy(&container.get("resizePolicy"), spec);
@@ -76,14 +90,20 @@ fn init(container: &Field, spec: &Value) {
     if container.text("restartPolicy") == "Always" {
         probe::validate_all(container, spec);
     } else {
-        container.forbid_all(&HOOKS_AND_PROBES, "may not be set for init containers without restartPolicy=Always");
+        container.forbid_all(
+            &HOOKS_AND_PROBES,
+            "may not be set for init containers without restartPolicy=Always",
+        );
     }
 }
 
 fn ephemeral(container: &Field, spec: &Value) {
     let refusal = "cannot be set for an Ephemeral Container";
     if let Some(target) = container.find("targetContainerName") {
-        let mut others = spec.list("containers").iter().chain(spec.list("initContainers"));
+        let mut others = spec
+            .list("containers")
+            .iter()
+            .chain(spec.list("initContainers"));
         if !others.any(|other| other["name"] == *target.value) {
             target.not_found();
         }
@@ -91,9 +111,19 @@ fn ephemeral(container: &Field, spec: &Value) {
     if !container.get("resources").is_empty() {
         container.get("resources").forbidden(refusal);
     }
-    container.forbid_all(&["ports", "resizePolicy", "restartPolicy", "restartPolicyRules"], refusal);
+    container.forbid_all(
+        &[
+            "ports",
+            "resizePolicy",
+            "restartPolicy",
+            "restartPolicyRules",
+        ],
+        refusal,
+    );
     container.forbid_all(&HOOKS_AND_PROBES, refusal);
-    container.each("volumeMounts", |mount| mount.forbid_all(&["subPath", "subPathExpr"], refusal));
+    container.each("volumeMounts", |mount| {
+        mount.forbid_all(&["subPath", "subPathExpr"], refusal)
+    });
 }
 
 fn ports(ports: &Field) {
@@ -117,8 +147,15 @@ fn ports(ports: &Field) {
 /// Adds the container's host ports to `taken`, and reports those that are there already.
 fn claim_host_ports(container: &Field, taken: &mut BTreeSet<String>) {
     container.each("ports", |port| {
-        let Some(number) = port.find("hostPort") else { return };
-        let identity = format!("{}/{}/{}", port.text("protocol"), port.text("hostIP"), number.int());
+        let Some(number) = port.find("hostPort") else {
+            return;
+        };
+        let identity = format!(
+            "{}/{}/{}",
+            port.text("protocol"),
+            port.text("hostIP"),
+            number.int()
+        );
         if !taken.insert(identity.clone()) {
             number.with(&identity.into()).duplicate();
         }
@@ -143,14 +180,22 @@ fn mounts(container: &Field, volumes: &Volumes) {
         if devices.iter().any(|device| device["name"] == *name.value) {
             name.invalid("must not already exist in volumeDevices");
         }
-        if devices.iter().any(|device| device["devicePath"] == *path.value) {
+        if devices
+            .iter()
+            .any(|device| device["devicePath"] == *path.value)
+        {
             path.invalid("must not already exist as a path in volumeDevices");
         }
         if mount.has("subPath") && mount.has("subPathExpr") {
-            mount.get("subPathExpr").invalid("subPathExpr and subPath are mutually exclusive");
+            mount
+                .get("subPathExpr")
+                .invalid("subPathExpr and subPath are mutually exclusive");
         }
         // These errors name the list, and not the item.
-        mount_options(&mount.on_parent(), container.value.flag("securityContext.privileged"));
+        mount_options(
+            &mount.on_parent(),
+            container.value.flag("securityContext.privileged"),
+        );
     }
 }
 
@@ -161,7 +206,9 @@ fn mount_options(mount: &Field, is_privileged: bool) {
     let propagation = mount.get("mountPropagation");
     propagation.optional_one_of(&["Bidirectional", "HostToContainer", "None"]);
     if propagation.str() == "Bidirectional" && !is_privileged {
-        propagation.forbidden("Bidirectional mount propagation is available only to privileged containers");
+        propagation.forbidden(
+            "Bidirectional mount propagation is available only to privileged containers",
+        );
     }
     let recursive = mount.get("recursiveReadOnly");
     recursive.optional_one_of(&["Disabled", "Enabled", "IfPossible"]);
@@ -170,7 +217,8 @@ fn mount_options(mount: &Field, is_privileged: bool) {
             recursive.forbidden("may only be specified when readOnly is true");
         }
         if propagation.is_set() && propagation.str() != "None" {
-            recursive.forbidden("may only be specified when mountPropagation is None or not specified");
+            recursive
+                .forbidden("may only be specified when mountPropagation is None or not specified");
         }
     }
 }
@@ -218,19 +266,27 @@ pub(super) fn claims(claims: &Field, spec: &Value) {
             continue;
         }
         claim.get("request").check_optional(names::dns_label);
-        let overlaps_whole =
-            |&(other, other_request): &(&str, &str)| other == name && (other_request.is_empty() || request.is_empty());
+        let overlaps_whole = |&(other, other_request): &(&str, &str)| {
+            other == name && (other_request.is_empty() || request.is_empty())
+        };
         if earlier.iter().any(overlaps_whole) {
             claim.with(&name.into()).duplicate();
         } else if earlier.contains(&(name, request)) {
             claim.with(&format!("{name}/{request}").into()).duplicate();
         }
         earlier.push((name, request));
-        let known = spec.list("resourceClaims").iter().map(|known| known.text("name"));
+        let known = spec
+            .list("resourceClaims")
+            .iter()
+            .map(|known| known.text("name"));
         let known: BTreeSet<_> = known.filter(|name| !name.is_empty()).collect();
         if !known.contains(name) {
             let known = Vec::from_iter(known).join(", ");
-            let known = if known.is_empty() { " which is empty".to_owned() } else { format!(": {known}") };
+            let known = if known.is_empty() {
+                " which is empty".to_owned()
+            } else {
+                format!(": {known}")
+            };
             let detail = format!("must be one of the names in pod.spec.resourceClaims{known}");
             claim.error(Reason::NotFound, Some(&name.into()), detail);
         }
@@ -242,7 +298,8 @@ fn resize_policy(list: &Field, spec: &Value) {
         policy.with(&policy.value["resourceName"]).duplicate();
     }
     for policy in list.value.list("") {
-        list.with(&policy["resourceName"]).required_one_of(&["cpu", "memory"]);
+        list.with(&policy["resourceName"])
+            .required_one_of(&["cpu", "memory"]);
         let restart = list.with(&policy["restartPolicy"]);
         restart.required_one_of(&["NotRequired", "RestartContainer"]);
         if spec["restartPolicy"] == "Never" && restart.str() != "NotRequired" {

@@ -27,7 +27,8 @@ use crate::json::Json;
 use crate::kinds::meta;
 
 /// The lists of containers, in the order in which they start.
-pub(crate) const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+pub(crate) const CONTAINER_LISTS: [&str; 3] =
+    ["initContainers", "containers", "ephemeralContainers"];
 
 /// What a pod spec is a part of.
 #[derive(Clone, Copy)]
@@ -52,7 +53,10 @@ pub(crate) fn pod(pod: &Field, old: Option<&Value>) {
     let spec = pod.get("spec");
     spec.forbid_all(&["ephemeralContainers"], "cannot be set on create");
     if spec.has("schedulingGates") {
-        spec.forbid_all(&["nodeName"], "cannot be set until all schedulingGates have been cleared");
+        spec.forbid_all(
+            &["nodeName"],
+            "cannot be set until all schedulingGates have been cleared",
+        );
     }
     annotations::match_fields(pod);
     super::warn_of_odd_name(pod, "the Pod's hostname");
@@ -67,13 +71,18 @@ fn whole(pod: &Field) {
     if !spec.has("serviceAccountName") {
         spec.each("volumes", |volume| {
             volume.each("projected.sources", |source| {
-                source.forbid_all(&["serviceAccountToken"], "must not be specified when serviceAccountName is not set");
+                source.forbid_all(
+                    &["serviceAccountToken"],
+                    "must not be specified when serviceAccountName is not set",
+                );
             });
         });
     }
     each_container(&spec, |container| {
         if container.text("image").trim() != container.text("image") {
-            container.get("image").invalid("must not have leading or trailing whitespace");
+            container
+                .get("image")
+                .invalid("must not have leading or trailing whitespace");
         }
     });
 }
@@ -96,13 +105,22 @@ pub(super) fn stateful_template(template: &Field, claims: &[Value]) {
 
 fn any_template(template: &Field, holder: Holder) {
     let spec = template.get("spec");
-    let annotations = template.get("annotations").with(template.value.at("metadata.annotations"));
-    meta::labels(&template.get("labels").with(template.value.at("metadata.labels")));
+    let annotations = template
+        .get("annotations")
+        .with(template.value.at("metadata.annotations"));
+    meta::labels(
+        &template
+            .get("labels")
+            .with(template.value.at("metadata.labels")),
+    );
     meta::annotations(&annotations);
     annotations::validate(&annotations, spec.value);
     spec::validate(&spec, holder);
     annotations::match_fields(template);
-    spec.forbid_all(&["ephemeralContainers"], "ephemeral containers not allowed in pod template");
+    spec.forbid_all(
+        &["ephemeralContainers"],
+        "ephemeral containers not allowed in pod template",
+    );
 }
 
 pub(super) fn warn_of_template(template: &Field) {

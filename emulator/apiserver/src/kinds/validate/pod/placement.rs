@@ -50,13 +50,18 @@ fn node_term(term: &Field, check_values: bool) {
     term.each("matchExpressions", |expression| {
         let values = expression.get("values");
         match (expression.text("operator"), values.len()) {
-            ("In" | "NotIn", 0) => values.required("must be specified when `operator` is 'In' or 'NotIn'"),
-            ("Exists" | "DoesNotExist", 1..) => {
-                values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+            ("In" | "NotIn", 0) => {
+                values.required("must be specified when `operator` is 'In' or 'NotIn'")
             }
-            ("Gt" | "Lt", 0 | 2..) => values.required("must be specified single value when `operator` is 'Lt' or 'Gt'"),
+            ("Exists" | "DoesNotExist", 1..) => values
+                .forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'"),
+            ("Gt" | "Lt", 0 | 2..) => {
+                values.required("must be specified single value when `operator` is 'Lt' or 'Gt'")
+            }
             ("In" | "NotIn" | "Exists" | "DoesNotExist" | "Gt" | "Lt", _) => {}
-            _ => expression.get("operator").invalid("not a valid selector operator"),
+            _ => expression
+                .get("operator")
+                .invalid("not a valid selector operator"),
         }
         expression.get("key").check(names::qualified_name);
         if check_values {
@@ -67,14 +72,18 @@ fn node_term(term: &Field, check_values: bool) {
     });
     term.each("matchFields", |requirement| {
         if !["In", "NotIn"].contains(&requirement.text("operator")) {
-            requirement.get("operator").invalid("not a valid selector operator");
-        } else if requirement.get("values").len() != 1 {
             requirement
-                .get("values")
-                .required("must be only one value when `operator` is 'In' or 'NotIn' for node field selector");
+                .get("operator")
+                .invalid("not a valid selector operator");
+        } else if requirement.get("values").len() != 1 {
+            requirement.get("values").required(
+                "must be only one value when `operator` is 'In' or 'NotIn' for node field selector",
+            );
         }
         if requirement.text("key") != "metadata.name" {
-            requirement.get("key").invalid("not a valid field selector key");
+            requirement
+                .get("key")
+                .invalid("not a valid field selector key");
         } else {
             requirement.each("values", |name| name.check(names::dns_subdomain));
         }
@@ -83,7 +92,9 @@ fn node_term(term: &Field, check_values: bool) {
 
 pub(in crate::kinds) fn warn_of_node_selector(selector: &Field) {
     selector.each("nodeSelectorTerms", |term| {
-        term.each("matchExpressions", |expression| node::warn_of_label_key(&expression.get("key")));
+        term.each("matchExpressions", |expression| {
+            node::warn_of_label_key(&expression.get("key"))
+        });
     });
 }
 
@@ -114,11 +125,17 @@ fn label_keys(term: &Field) {
     let selector = &term.value["labelSelector"];
     for (index, key) in term.get("matchLabelKeys").items().enumerate() {
         // Preparing a pod adds each key to the selector once, so only a second use clashes.
-        let in_expressions = selector.list("matchExpressions").iter().filter(|each| each["key"] == *key.value).count();
+        let in_expressions = selector
+            .list("matchExpressions")
+            .iter()
+            .filter(|each| each["key"] == *key.value)
+            .count();
         let in_labels = usize::from(selector["matchLabels"].get(key.str()).is_some());
         let is_last_mention = !term.value.list("matchLabelKeys")[index + 1..].contains(key.value);
         if in_expressions + in_labels > 1 && is_last_mention {
-            term.index(index).with(key.value).invalid("exists in both matchLabelKeys and labelSelector");
+            term.index(index)
+                .with(key.value)
+                .invalid("exists in both matchLabelKeys and labelSelector");
         }
         if term.value.lists("mismatchLabelKeys", key.str()) {
             key.invalid("exists in both matchLabelKeys and mismatchLabelKeys");
@@ -129,7 +146,11 @@ fn label_keys(term: &Field) {
 /// The rule for the value of a taint or a toleration, which joins all its faults into one error.
 pub(in crate::kinds) fn taint_value(text: &str) -> Vec<String> {
     let problems = names::label_value(text);
-    if problems.is_empty() { problems } else { vec![problems.join(";")] }
+    if problems.is_empty() {
+        problems
+    } else {
+        vec![problems.join(";")]
+    }
 }
 
 fn pod_term(term: &Field) {
@@ -156,7 +177,10 @@ pub(in crate::kinds) fn toleration(toleration: &Field) {
         );
     }
     if toleration.has("tolerationSeconds") && effect.str() != "NoExecute" {
-        effect.invalid_value(effect.str(), "effect must be 'NoExecute' when `tolerationSeconds` is set");
+        effect.invalid_value(
+            effect.str(),
+            "effect must be 'NoExecute' when `tolerationSeconds` is set",
+        );
     }
     match operator.str() {
         "" | "Equal" => operator.check_text(value, taint_value),
@@ -178,13 +202,21 @@ pub(super) fn spread(constraints: &Field) {
         key.require_because("can not be empty");
         action.one_of(&["DoNotSchedule", "ScheduleAnyway"]);
         let mut later = constraints.items().skip(index + 1);
-        if later.any(|other| other.text("topologyKey") == key.str() && other.text("whenUnsatisfiable") == action.str())
-        {
+        if later.any(|other| {
+            other.text("topologyKey") == key.str()
+                && other.text("whenUnsatisfiable") == action.str()
+        }) {
             let pair = format!("{{{}, {}}}", key.str(), action.str()).into();
-            constraint.child("{topologyKey, whenUnsatisfiable}").with(&pair).duplicate();
+            constraint
+                .child("{topologyKey, whenUnsatisfiable}")
+                .with(&pair)
+                .duplicate();
         }
         if constraint.has("minDomains") && action.str() != "DoNotSchedule" {
-            let problem = format!("can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {}", action.str());
+            let problem = format!(
+                "can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {}",
+                action.str()
+            );
             constraint.get("minDomains").invalid(problem);
         }
         for policy in constraint.find_all(&["nodeAffinityPolicy", "nodeTaintsPolicy"]) {

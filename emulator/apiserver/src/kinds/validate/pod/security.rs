@@ -49,12 +49,20 @@ pub(super) fn pod(spec: &Field) {
     context.each("supplementalGroups", user_or_group);
     if spec.value.flag("shareProcessNamespace") && spec.value.flag("hostPID") {
         let problem = "ShareProcessNamespace and HostPID cannot both be enabled";
-        context.get("shareProcessNamespace").invalid_value(true, problem);
+        context
+            .get("shareProcessNamespace")
+            .invalid_value(true, problem);
     }
     sysctls(&context.get("sysctls"), spec.value);
-    context.get("fsGroupChangePolicy").optional_one_of(&["Always", "OnRootMismatch"]);
-    context.get("supplementalGroupsPolicy").optional_one_of(&["Merge", "Strict"]);
-    context.get("seLinuxChangePolicy").optional_one_of(&["Recursive"]);
+    context
+        .get("fsGroupChangePolicy")
+        .optional_one_of(&["Always", "OnRootMismatch"]);
+    context
+        .get("supplementalGroupsPolicy")
+        .optional_one_of(&["Merge", "Strict"]);
+    context
+        .get("seLinuxChangePolicy")
+        .optional_one_of(&["Recursive"]);
     host_processes(spec);
     if spec.value["hostUsers"] == false {
         user_namespace(spec);
@@ -70,7 +78,8 @@ pub(super) fn container(context: &Field, spec: &Value) {
     }
     if context.value["allowPrivilegeEscalation"] == false {
         if context.value.flag("privileged") {
-            context.invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
+            context
+                .invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
         }
         if context.value.lists("capabilities.add", "CAP_SYS_ADMIN") {
             context.invalid("cannot set `allowPrivilegeEscalation` to false and `capabilities.Add` CAP_SYS_ADMIN");
@@ -97,7 +106,9 @@ fn seccomp(profile: &Field) {
     match (of_type.str() == "Localhost", path.is_set()) {
         (true, true) => relative_path(&path),
         (true, false) => path.required("must be set when seccomp type is Localhost"),
-        (false, true) => path.with(profile.value).invalid("can only be set when seccomp type is Localhost"),
+        (false, true) => path
+            .with(profile.value)
+            .invalid("can only be set when seccomp type is Localhost"),
         (false, false) => {}
     }
 }
@@ -106,7 +117,9 @@ fn app_armor(profile: &Field) {
     let of_type = profile.get("type");
     let name = profile.get("localhostProfile");
     match of_type.str() {
-        "Localhost" if name.str().trim() != name.str() => name.invalid("must not be padded with whitespace"),
+        "Localhost" if name.str().trim() != name.str() => {
+            name.invalid("must not be padded with whitespace")
+        }
         "Localhost" => {
             name.require_because("must be set when AppArmor type is Localhost");
             name.at_most_bytes(4095);
@@ -135,41 +148,69 @@ fn sysctls(list: &Field, spec: &Value) {
 
 /// The field of a pod's spec that, if true, would make this sysctl change the host.
 fn host_namespace_of(sysctl: &str) -> Option<&'static str> {
-    const IPC: [&str; 10] =
-        ["msg", "msgmax", "msgmnb", "msgmni", "sem", "shm", "shm_rmid_forced", "shmall", "shmmax", "shmmni"];
+    const IPC: [&str; 10] = [
+        "msg",
+        "msgmax",
+        "msgmnb",
+        "msgmni",
+        "sem",
+        "shm",
+        "shm_rmid_forced",
+        "shmall",
+        "shmmax",
+        "shmmni",
+    ];
     match sysctl.split_once(['.', '/'])? {
         ("net", _) => Some("hostNetwork"),
         ("kernel", name) if IPC.contains(&name) => Some("hostIPC"),
-        ("fs", name) if name.starts_with("mqueue.") || name.starts_with("mqueue/") => Some("hostIPC"),
+        ("fs", name) if name.starts_with("mqueue.") || name.starts_with("mqueue/") => {
+            Some("hostIPC")
+        }
         _ => None,
     }
 }
 
 fn user_namespace(spec: &Field) {
     let refusal = "when `hostUsers` is false";
-    for (key, spelt) in [("hostNetwork", "hostNetwork"), ("hostPID", "HostPID"), ("hostIPC", "HostIPC")] {
+    for (key, spelt) in [
+        ("hostNetwork", "hostNetwork"),
+        ("hostPID", "HostPID"),
+        ("hostIPC", "HostIPC"),
+    ] {
         if spec.value.flag(key) {
             spec.get(spelt).forbidden(refusal);
         }
     }
-    each_container(spec, |container| container.forbid_all(&["volumeDevices"], refusal));
+    each_container(spec, |container| {
+        container.forbid_all(&["volumeDevices"], refusal)
+    });
 }
 
 pub(super) fn operating_system(spec: &Field) {
     let Some(os) = spec.find("os") else { return };
     let forbid_everywhere = |keys: &[&str], refusal: &str| {
         spec.get("securityContext").forbid_all(keys, refusal);
-        each_container(spec, |container| container.get("securityContext").forbid_all(keys, refusal));
+        each_container(spec, |container| {
+            container.get("securityContext").forbid_all(keys, refusal)
+        });
     };
     match os.text("name") {
         "" => os.get("name").required(""),
-        "linux" => forbid_everywhere(&["windowsOptions"], "windows options cannot be set for a linux pod"),
+        "linux" => forbid_everywhere(
+            &["windowsOptions"],
+            "windows options cannot be set for a linux pod",
+        ),
         "windows" => {
             let refusal = "cannot be set for a windows pod";
-            spec.forbid_all(&["hostUsers", "hostPID", "hostIPC", "shareProcessNamespace"], refusal);
+            spec.forbid_all(
+                &["hostUsers", "hostPID", "hostIPC", "shareProcessNamespace"],
+                refusal,
+            );
             forbid_everywhere(&LINUX_ONLY, refusal);
         }
-        _ => os.with(&os.value["name"]).unsupported(&["linux", "windows"]),
+        _ => os
+            .with(&os.value["name"])
+            .unsupported(&["linux", "windows"]),
     }
 }
 
@@ -183,22 +224,31 @@ fn host_processes(spec: &Field) {
         if let Some(of_pod) = of_pod
             && own == Some(!of_pod)
         {
-            let problem = format!("pod hostProcess value must be identical if both are specified, was {of_pod}");
+            let problem = format!(
+                "pod hostProcess value must be identical if both are specified, was {of_pod}"
+            );
             container.get(HOST_PROCESS).invalid(problem);
         }
-        if own.or(of_pod) == Some(true) { on_host += 1 } else { isolated += 1 }
+        if own.or(of_pod) == Some(true) {
+            on_host += 1
+        } else {
+            isolated += 1
+        }
     });
     if on_host > 0 && isolated > 0 {
         let problem = "If pod contains any hostProcess containers then all containers must be HostProcess containers";
         spec.invalid_value("", problem);
     }
     if on_host > 0 && !spec.value.flag("hostNetwork") {
-        spec.get("hostNetwork").invalid("hostNetwork must be true if pod contains any hostProcess containers");
+        spec.get("hostNetwork")
+            .invalid("hostNetwork must be true if pod contains any hostProcess containers");
     }
 }
 
 fn windows_options(options: &Field) {
-    options.get("gmsaCredentialSpecName").check_if_set(names::dns_subdomain);
+    options
+        .get("gmsaCredentialSpecName")
+        .check_if_set(names::dns_subdomain);
     if let Some(credentials) = options.find("gmsaCredentialSpec") {
         if credentials.is_empty() {
             credentials.invalid("gmsaCredentialSpec cannot be an empty string");
@@ -222,22 +272,41 @@ fn windows_account(text: &str) -> Vec<String> {
     };
     let is_net_bios = |domain: &str| {
         let has_good_length = (1..=15).contains(&domain.chars().count());
-        has_good_length && !domain.starts_with('.') && !domain.contains(|c| r#"/:*?"<>|"#.contains(c))
+        has_good_length
+            && !domain.starts_with('.')
+            && !domain.contains(|c| r#"/:*?"<>|"#.contains(c))
     };
-    let is_dns = |domain: &str| domain.split('.').all(|label| names::dns_label(&label.to_lowercase()).is_empty());
+    let is_dns = |domain: &str| {
+        domain
+            .split('.')
+            .all(|label| names::dns_label(&label.to_lowercase()).is_empty())
+    };
     let checks = [
-        (domain.is_some_and(|domain| domain.len() >= 256), "Domain length must be under 256 characters"),
+        (
+            domain.is_some_and(|domain| domain.len() >= 256),
+            "Domain length must be under 256 characters",
+        ),
         (
             domain.is_some_and(|domain| !is_net_bios(domain) && !is_dns(domain)),
             "Domain doesn't match the NetBios nor the DNS format",
         ),
         (user.is_empty(), "User cannot be empty"),
-        (user.len() > 104, "User length must not be longer than 104 characters"),
-        (!user.is_empty() && user.chars().all(|c| c == '.' || c == ' '), "User cannot contain only periods or spaces"),
+        (
+            user.len() > 104,
+            "User length must not be longer than 104 characters",
+        ),
+        (
+            !user.is_empty() && user.chars().all(|c| c == '.' || c == ' '),
+            "User cannot contain only periods or spaces",
+        ),
         (
             user.contains(|c| r#""/\:;|=,+*?<>@[]"#.contains(c)),
             r#"User cannot contain the following characters: "/\:;|=,+*?<>@[]"#,
         ),
     ];
-    checks.iter().filter(|(failed, _)| *failed).map(|(_, problem)| format!("runAsUserName's {problem}")).collect()
+    checks
+        .iter()
+        .filter(|(failed, _)| *failed)
+        .map(|(_, problem)| format!("runAsUserName's {problem}"))
+        .collect()
 }

@@ -26,8 +26,14 @@ pub(super) fn validate(spec: &Field, holder: Holder) {
     if spec.value.flag("hostNetwork") {
         host_network_ports(spec, holder);
     }
-    spec.get("restartPolicy").required_one_of(&["Always", "OnFailure", "Never"]);
-    spec.get("dnsPolicy").required_one_of(&["ClusterFirstWithHostNet", "ClusterFirst", "Default", "None"]);
+    spec.get("restartPolicy")
+        .required_one_of(&["Always", "OnFailure", "Never"]);
+    spec.get("dnsPolicy").required_one_of(&[
+        "ClusterFirstWithHostNet",
+        "ClusterFirst",
+        "Default",
+        "None",
+    ]);
     meta::labels(&spec.get("nodeSelector"));
     security::pod(spec);
     placement::affinity(&spec.get("affinity"));
@@ -51,7 +57,8 @@ pub(super) fn validate(spec: &Field, holder: Holder) {
         alias.get("ip").check(address::ip);
         alias.each("hostnames", |name| name.check(names::dns_subdomain));
     });
-    spec.get("runtimeClassName").check_if_set(names::dns_subdomain);
+    spec.get("runtimeClassName")
+        .check_if_set(names::dns_subdomain);
     if let Some(policy) = spec.find("preemptionPolicy") {
         policy.required_one_of(&["PreemptLowerPriority", "Never"]);
     }
@@ -60,8 +67,12 @@ pub(super) fn validate(spec: &Field, holder: Holder) {
 }
 
 fn resource_claims(claims: &Field, holder: Holder) {
-    if claims.is_set() && matches!(holder, Holder::Pod(pod) if pod.annotation(annotations::MIRROR).is_some()) {
-        return claims.moved_to("[]").forbidden("static pods do not support resource claims");
+    if claims.is_set()
+        && matches!(holder, Holder::Pod(pod) if pod.annotation(annotations::MIRROR).is_some())
+    {
+        return claims
+            .moved_to("[]")
+            .forbidden("static pods do not support resource claims");
     }
     unique(claims, "name");
     for claim in claims.items() {
@@ -84,26 +95,44 @@ fn pod_resources(spec: &Field) {
     if spec.text("os.name") == "windows" {
         return whole.forbidden("may not be set for a windows pod");
     }
-    whole.forbid_all(&["claims"], "claims may not be set for Resources at pod-level");
+    whole.forbid_all(
+        &["claims"],
+        "claims may not be set for Resources at pod-level",
+    );
     resources::requirements(&whole, resources::pod_name);
     container::claims(&whole.get("claims"), spec.value);
     for side in ["requests", "limits"] {
         let amounts = whole.get(side);
         // The limits of containers may add up to more than the pod's, except for huge pages.
-        for (name, amount) in amounts.entries().filter(|(name, _)| side == "requests" || resources::is_huge_pages(name))
+        for (name, amount) in amounts
+            .entries()
+            .filter(|(name, _)| side == "requests" || resources::is_huge_pages(name))
         {
             let needed = aggregate_of_containers(spec.value, side, name);
             if let Some(needed) = needed.filter(|needed| *needed > quantity(amount.value)) {
-                amount.invalid(format_args!("must be greater than or equal to aggregate container {side} of {needed}"));
+                amount.invalid(format_args!(
+                    "must be greater than or equal to aggregate container {side} of {needed}"
+                ));
             }
         }
     }
-    for container in whole.get("containers").with(&spec.value["containers"]).items() {
+    for container in whole
+        .get("containers")
+        .with(&spec.value["containers"])
+        .items()
+    {
         for (name, limit) in container.value.entries("resources.limits") {
             let of_pod: &Value = &whole.value["limits"][name];
             if !of_pod.is_null() && quantity(limit) > quantity(of_pod) {
-                let problem = format!("must be less than or equal to pod limits of {}", of_pod.text(""));
-                container.key(name).get("limits").with(limit).invalid(problem);
+                let problem = format!(
+                    "must be less than or equal to pod limits of {}",
+                    of_pod.text("")
+                );
+                container
+                    .key(name)
+                    .get("limits")
+                    .with(limit)
+                    .invalid(problem);
             }
         }
     }
@@ -126,8 +155,11 @@ fn dns_config(spec: &Field) {
     let config = spec.get("dnsConfig");
     let servers = config.get("nameservers");
     if spec.text("dnsPolicy") == "None" {
-        let is_complete = config.require_because("must provide `dnsConfig` when `dnsPolicy` is None")
-            && servers.require_because("must provide at least one DNS nameserver when `dnsPolicy` is None");
+        let is_complete = config
+            .require_because("must provide `dnsConfig` when `dnsPolicy` is None")
+            && servers.require_because(
+                "must provide at least one DNS nameserver when `dnsPolicy` is None",
+            );
         if !is_complete {
             return;
         }
@@ -143,10 +175,15 @@ fn dns_config(spec: &Field) {
         searches.invalid("must not have more than 32 search paths");
     }
     if searches.value.texts("").collect::<Vec<_>>().join(" ").len() > 2048 {
-        searches.invalid("must not have more than 2048 characters (including spaces) in the search list");
+        searches.invalid(
+            "must not have more than 2048 characters (including spaces) in the search list",
+        );
     }
     for domain in searches.items().filter(|domain| domain.str() != ".") {
-        domain.check_text(domain.str().strip_suffix('.').unwrap_or(domain.str()), names::search_domain);
+        domain.check_text(
+            domain.str().strip_suffix('.').unwrap_or(domain.str()),
+            names::search_domain,
+        );
     }
     config.each("options", |option| {
         if !option.has("name") {
@@ -156,7 +193,9 @@ fn dns_config(spec: &Field) {
 }
 
 fn gates(spec: &Field) {
-    spec.each("readinessGates", |gate| gate.get("conditionType").check(names::qualified_name));
+    spec.each("readinessGates", |gate| {
+        gate.get("conditionType").check(names::qualified_name)
+    });
     let gates = spec.get("schedulingGates");
     for gate in gates.items() {
         gate.check_text(gate.text("name"), names::qualified_name);

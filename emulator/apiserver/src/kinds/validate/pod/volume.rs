@@ -10,11 +10,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Holder, env};
 use crate::field::Field;
 use crate::json::Json;
-use crate::kinds::validate::{claim, passes, relative_path, template_metadata, token_lifetime, volume_source};
+use crate::kinds::validate::{
+    claim, passes, relative_path, template_metadata, token_lifetime, volume_source,
+};
 use crate::names;
 
-const DOWNWARD_FIELDS: [&str; 5] =
-    ["metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"];
+const DOWNWARD_FIELDS: [&str; 5] = [
+    "metadata.annotations",
+    "metadata.labels",
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+];
 
 /// The kinds of source in the order in which Kubernetes looks at them. If a volume has several, all
 /// but the first are refused.
@@ -63,10 +70,15 @@ pub(super) fn validate(list: &Field, holder: Holder) -> Volumes {
     let claimed: BTreeSet<&str> = claims.iter().map(Json::name).collect();
     for (index, name) in claimed.iter().enumerate() {
         let item = list.index(index);
-        let volume = serde_json::json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
+        let volume =
+            serde_json::json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
         add(&item.with(&volume), pod_name, &mut valid);
     }
-    let own = list.value.list("").iter().filter(|volume| !claimed.contains(volume.text("name")));
+    let own = list
+        .value
+        .list("")
+        .iter()
+        .filter(|volume| !claimed.contains(volume.text("name")));
     for (index, volume) in (claimed.len()..).zip(own) {
         add(&list.index(index).with(volume), pod_name, &mut valid);
     }
@@ -103,7 +115,9 @@ fn add(volume: &Field, pod_name: &str, valid: &mut Volumes) {
 
 fn no_claims_of_own_volumes(list: &Field, pod_name: &str) {
     let ephemeral = list.items().filter(|volume| volume.has("ephemeral"));
-    let created: Vec<_> = ephemeral.map(|volume| format!("{pod_name}-{}", volume.text("name"))).collect();
+    let created: Vec<_> = ephemeral
+        .map(|volume| format!("{pod_name}-{}", volume.text("name")))
+        .collect();
     for volume in list.items() {
         let claim = volume.get("persistentVolumeClaim.claimName");
         if created.iter().any(|name| name == claim.str()) {
@@ -116,10 +130,18 @@ fn source(kind: &str, source: &Field) {
     mode(&source.get("defaultMode"));
     match kind {
         "emptyDir" if source.text("sizeLimit").starts_with('-') => {
-            source.get("sizeLimit").forbidden("SizeLimit field must be a valid resource quantity");
+            source
+                .get("sizeLimit")
+                .forbidden("SizeLimit field must be a valid resource quantity");
         }
         "secret" | "configMap" => {
-            source.get(if kind == "secret" { "secretName" } else { "name" }).require();
+            source
+                .get(if kind == "secret" {
+                    "secretName"
+                } else {
+                    "name"
+                })
+                .require();
             source.each("items", key_to_path);
         }
         "persistentVolumeClaim" => source.require_all(&["claimName"]),
@@ -165,7 +187,10 @@ fn downward(source: &Field) {
             (Some(reference), other) => {
                 env::field_reference(&reference, &DOWNWARD_FIELDS);
                 if other.is_some() {
-                    file.invalid_value("resource", "fieldRef and resourceFieldRef can not be specified simultaneously");
+                    file.invalid_value(
+                        "resource",
+                        "fieldRef and resourceFieldRef can not be specified simultaneously",
+                    );
                 }
             }
             (None, Some(reference)) => {
@@ -183,16 +208,27 @@ fn projected(volume: &Field) {
     let mut paths = BTreeSet::new();
     volume.each("sources", |source| {
         for kind in ["secret", "configMap", "downwardAPI"] {
-            let Some(projection) = source.find(kind) else { continue };
+            let Some(projection) = source.find(kind) else {
+                continue;
+            };
             if kind == "downwardAPI" {
                 downward(&projection);
             } else {
                 projection.get("name").require();
                 projection.each("items", key_to_path);
             }
-            for path in projection.value.list("items").iter().map(|item| item.text("path")) {
+            for path in projection
+                .value
+                .list("items")
+                .iter()
+                .map(|item| item.text("path"))
+            {
                 if !path.is_empty() && !paths.insert(path.to_owned()) {
-                    let blamed = if kind == "downwardAPI" { path } else { projection.text("name") };
+                    let blamed = if kind == "downwardAPI" {
+                        path
+                    } else {
+                        projection.text("name")
+                    };
                     volume.invalid_value(blamed, "conflicting duplicate paths");
                 }
             }

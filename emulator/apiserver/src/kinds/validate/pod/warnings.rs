@@ -15,7 +15,9 @@ use super::each_container;
 use super::placement::{self, PREFERRED, REQUIRED};
 use crate::field::Field;
 use crate::json::Json;
-use crate::kinds::validate::{address, claim, node, repeats, resources, volume_source, warn_of_annotation};
+use crate::kinds::validate::{
+    address, claim, node, repeats, resources, volume_source, warn_of_annotation,
+};
 
 const NO_SELECTOR: &str = "a null labelSelector results in matching no pod";
 const NO_SECCOMP: &str = r#"non-functional in v1.27+; use the "seccompProfile" field instead"#;
@@ -39,10 +41,15 @@ pub(super) fn warn(holder: &Field) {
     spec.each("volumes", overlapping_files);
     for (list, key) in [("hostAliases", "ip"), ("imagePullSecrets", "name")] {
         for item in repeats(&spec.get(list), |item| item.text(key)) {
-            item.get(key).warn(format_args!("duplicate {key} {:?}", item.text(key)));
+            item.get(key)
+                .warn(format_args!("duplicate {key} {:?}", item.text(key)));
         }
     }
-    for secret in spec.get("imagePullSecrets").items().filter(|secret| !secret.has("name")) {
+    for secret in spec
+        .get("imagePullSecrets")
+        .items()
+        .filter(|secret| !secret.has("name"))
+    {
         secret.get("name").warn("invalid empty name \"\"");
     }
     fractional_bytes(&spec, &["overhead"]);
@@ -51,7 +58,11 @@ pub(super) fn warn(holder: &Field) {
     }
     each_container(&spec, |container| {
         if holder.has("metadata.annotations") && !container.has("securityContext.seccompProfile") {
-            warn_of_annotation(holder, &format!("{SECCOMP_PREFIX}{}", container.text("name")), NO_SECCOMP);
+            warn_of_annotation(
+                holder,
+                &format!("{SECCOMP_PREFIX}{}", container.text("name")),
+                NO_SECCOMP,
+            );
         }
         fractional_bytes(container, &["resources.limits", "resources.requests"]);
         hidden_variables(&container.get("env"));
@@ -63,7 +74,9 @@ pub(super) fn warn(holder: &Field) {
     }
     for affinity in spec.find_all(&["affinity.podAffinity", "affinity.podAntiAffinity"]) {
         affinity.each(REQUIRED, missing_selector);
-        affinity.each(PREFERRED, |term| missing_selector(&term.get("podAffinityTerm")));
+        affinity.each(PREFERRED, |term| {
+            missing_selector(&term.get("podAffinityTerm"))
+        });
     }
     spec.each("dnsConfig.nameservers", address::warn_of_ip);
     spec.each("hostAliases", |alias| address::warn_of_ip(&alias.get("ip")));
@@ -75,7 +88,9 @@ fn node_labels(spec: &Field) {
     }
     let affinity = spec.get("affinity.nodeAffinity");
     placement::warn_of_node_selector(&affinity.get(REQUIRED));
-    affinity.each(PREFERRED, |term| placement::warn_of_preference(&term.get("preference")));
+    affinity.each(PREFERRED, |term| {
+        placement::warn_of_preference(&term.get("preference"))
+    });
     spec.each("topologySpreadConstraints", |constraint| {
         node::warn_of_label_key(&constraint.get("topologyKey"));
         missing_selector(constraint);
@@ -111,7 +126,9 @@ fn hidden_variables(variables: &Field) {
         let reference = format!("$({name})");
         let value = variable.text("value");
         if value == reference || !value.contains(&reference) {
-            variable.warn(format_args!("hides previous definition of {name:?}, which may be dropped when using apply"));
+            variable.warn(format_args!(
+                "hides previous definition of {name:?}, which may be dropped when using apply"
+            ));
         }
     }
 }
@@ -155,7 +172,10 @@ fn name_clash(port: &Field, earlier: &[(String, Value)]) -> Option<String> {
     let name = port.find("name")?.value;
     let (first, _) = earlier.iter().find(|(_, other)| other["name"] == *name)?;
     let effect = format!("services and probes that select ports by name will use {first}");
-    Some(format!("{}: duplicate port name {name} with {first}, {effect}", port.path))
+    Some(format!(
+        "{}: duplicate port name {name} with {first}, {effect}",
+        port.path
+    ))
 }
 
 /// The word with which a warning describes how two ports clash, if they do.
@@ -168,7 +188,8 @@ fn port_clash(port: &Value, other: &Value) -> Option<&'static str> {
     } else if !port.has("hostPort") || !other.has("hostPort") {
         Some("overlapping")
     } else {
-        (same("hostPort") && port.has("hostIP") != other.has("hostIP")).then_some("dangerously ambiguous")
+        (same("hostPort") && port.has("hostIP") != other.has("hostIP"))
+            .then_some("dangerously ambiguous")
     }
 }
 
@@ -196,10 +217,19 @@ fn files_of(holder: &Value) -> Option<(String, Vec<&str>)> {
         "configMap" => format!("ConfigMap {name}"),
         "secret" => format!("Secret {name}"),
         "downwardAPI" => "DownwardAPI".to_owned(),
-        "serviceAccountToken" => return Some(("ServiceAccountToken".to_owned(), vec![source.text("path")])),
+        "serviceAccountToken" => {
+            return Some(("ServiceAccountToken".to_owned(), vec![source.text("path")]));
+        }
         _ => return None,
     };
-    Some((description, source.list("items").iter().map(|item| item.text("path")).collect()))
+    Some((
+        description,
+        source
+            .list("items")
+            .iter()
+            .map(|item| item.text("path"))
+            .collect(),
+    ))
 }
 
 fn overlapping_files(volume: &Field) {
@@ -207,27 +237,37 @@ fn overlapping_files(volume: &Field) {
     let mut files = Vec::new();
     let mut description = "Projected".to_owned();
     if let Some((source, paths)) = files_of(volume.value) {
-        files.extend(paths.into_iter().map(|path| File { path: path.trim_end_matches('/'), source: None }));
+        files.extend(paths.into_iter().map(|path| File {
+            path: path.trim_end_matches('/'),
+            source: None,
+        }));
         description = source;
     }
     for projection in volume.value.list("projected.sources") {
         let Some((source, paths)) = files_of(projection) else {
-            volume.report.warn(format_args!("volume {name:?} (Projected) has no sources provided"));
+            volume.report.warn(format_args!(
+                "volume {name:?} (Projected) has no sources provided"
+            ));
             continue;
         };
-        files.extend(
-            paths.into_iter().map(|path| File { path: path.trim_end_matches('/'), source: Some(source.clone()) }),
-        );
+        files.extend(paths.into_iter().map(|path| File {
+            path: path.trim_end_matches('/'),
+            source: Some(source.clone()),
+        }));
     }
     let is_inside = |inner: &str, outer: &str| {
-        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     };
     let mut warned = BTreeSet::new();
     for (index, file) in files.iter().enumerate() {
-        for other in
-            files[..index].iter().filter(|other| is_inside(file.path, other.path) || is_inside(other.path, file.path))
+        for other in files[..index]
+            .iter()
+            .filter(|other| is_inside(file.path, other.path) || is_inside(other.path, file.path))
         {
-            let warning = format!("volume {name:?} ({description}): overlapping paths: {file} with {other}");
+            let warning =
+                format!("volume {name:?} ({description}): overlapping paths: {file} with {other}");
             if warned.insert(warning.clone()) {
                 volume.report.warn(warning);
             }

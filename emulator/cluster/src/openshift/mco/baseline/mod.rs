@@ -58,12 +58,21 @@ pub(super) enum Action {
 
 impl Baseline {
     pub fn new(origin: Arc<Origin>) -> Self {
-        Self { origin, generated: Mutex::default(), is_learnt: watch::Sender::new(false) }
+        Self {
+            origin,
+            generated: Mutex::default(),
+            is_learnt: watch::Sender::new(false),
+        }
     }
 
     /// Waits until the controller has seen all that the dump has.
     pub async fn learnt(&self) {
-        drop(self.is_learnt.subscribe().wait_for(|is_learnt| *is_learnt).await);
+        drop(
+            self.is_learnt
+                .subscribe()
+                .wait_for(|is_learnt| *is_learnt)
+                .await,
+        );
     }
 
     pub(super) fn finish_learning(&self) {
@@ -82,7 +91,12 @@ impl Baseline {
 
     /// Decides what to write instead of `wanted`. `found` is the config of that name in the
     /// cluster, and `release` is the controller's.
-    pub(super) fn decide(&self, mut wanted: MachineConfig, found: Option<&MachineConfig>, release: &Release) -> Action {
+    pub(super) fn decide(
+        &self,
+        mut wanted: MachineConfig,
+        found: Option<&MachineConfig>,
+        release: &Release,
+    ) -> Action {
         let is_rendered = wanted.annotation(names::RELEASE_IMAGE_VERSION).is_some();
         let is_first_release = self.is_first_release(release);
         let mut generated = self.generated.lock();
@@ -90,17 +104,28 @@ impl Baseline {
             // The real controller may not have handled a new KubeletConfig yet. Its config then
             // counts as a change.
             let source = meta::controller(&wanted.metadata);
-            let is_pending = found.is_none() && source.is_some_and(|it| !self.origin.configs.handled.contains(&it.uid));
+            let is_pending = found.is_none()
+                && source.is_some_and(|it| !self.origin.configs.handled.contains(&it.uid));
             if !is_pending {
-                let first = Generated { ours: wanted.spec.clone(), theirs: found.map(|found| found.spec.clone()) };
+                let first = Generated {
+                    ours: wanted.spec.clone(),
+                    theirs: found.map(|found| found.spec.clone()),
+                };
                 generated.entry(wanted.name_any()).or_insert(first);
             }
         }
         match generated.get(wanted.name_str()) {
             Some(Generated { ours, theirs: None }) if *ours == wanted.spec => {
-                return if found.is_some() { Action::Delete } else { Action::Leave };
+                return if found.is_some() {
+                    Action::Delete
+                } else {
+                    Action::Leave
+                };
             }
-            Some(Generated { ours, theirs: Some(theirs) }) => wanted.spec = rebase(ours, &wanted.spec, theirs),
+            Some(Generated {
+                ours,
+                theirs: Some(theirs),
+            }) => wanted.spec = rebase(ours, &wanted.spec, theirs),
             _ => {}
         }
         if !is_rendered && !is_first_release {
@@ -110,7 +135,11 @@ impl Baseline {
             wanted.spec.base_os_extensions_container_image.clear();
         }
         let is_unchanged = found.is_some_and(|found| found.spec == wanted.spec);
-        if is_unchanged && is_first_release { Action::Leave } else { Action::Write(Box::new(wanted)) }
+        if is_unchanged && is_first_release {
+            Action::Leave
+        } else {
+            Action::Write(Box::new(wanted))
+        }
     }
 
     /// Like [`merge::render`], but relative to the dump's rendered config. A pool that the dump
@@ -121,21 +150,44 @@ impl Baseline {
         sources: &[&MachineConfig],
         release: &Release,
     ) -> Result<Rendered, merge::Error> {
-        let Configs { pools, unreadable, builders, .. } = &self.origin.configs;
-        let is_unreadable = |source: &MachineConfig| unreadable.get(source.name_str()) == Some(&source.spec);
-        let readable: Vec<&MachineConfig> = sources.iter().copied().filter(|source| !is_unreadable(source)).collect();
+        let Configs {
+            pools,
+            unreadable,
+            builders,
+            ..
+        } = &self.origin.configs;
+        let is_unreadable =
+            |source: &MachineConfig| unreadable.get(source.name_str()) == Some(&source.spec);
+        let readable: Vec<&MachineConfig> = sources
+            .iter()
+            .copied()
+            .filter(|source| !is_unreadable(source))
+            .collect();
         let merged = merge::merge(&readable, release, builders)?;
         let Some(start) = pools.get(pool).or_else(|| pools.get("worker")) else {
             return Ok(merge::name(pool, merged, sources, release));
         };
-        let mut rendered = merge::name(pool, rebase(&start.merged, &merged, &start.rendered.spec), sources, release);
+        let mut rendered = merge::name(
+            pool,
+            rebase(&start.merged, &merged, &start.rendered.spec),
+            sources,
+            release,
+        );
         if rendered.config.spec.os_image_url == start.rendered.spec.os_image_url {
-            rendered.config.annotations_mut().remove(merge::OS_IMAGE_OVERRIDDEN);
+            rendered
+                .config
+                .annotations_mut()
+                .remove(merge::OS_IMAGE_OVERRIDDEN);
         }
         if pools.contains_key(pool) && merged == start.merged {
             rendered.configuration.name = start.rendered.name_any();
-            rendered.config = MachineConfig::new(start.rendered.name_str(), start.rendered.spec.clone());
-            rendered.config.metadata.annotations.clone_from(&start.rendered.metadata.annotations);
+            rendered.config =
+                MachineConfig::new(start.rendered.name_str(), start.rendered.spec.clone());
+            rendered
+                .config
+                .metadata
+                .annotations
+                .clone_from(&start.rendered.metadata.annotations);
         }
         Ok(rendered)
     }

@@ -20,13 +20,19 @@ pub(super) fn rebase(
         kernel_type: whole(all.map(|spec| &spec.kernel_type)),
         fips: whole(all.map(|spec| &spec.fips)),
         os_image_url: whole(all.map(|spec| &spec.os_image_url)),
-        base_os_extensions_container_image: whole(all.map(|spec| &spec.base_os_extensions_container_image)),
+        base_os_extensions_container_image: whole(
+            all.map(|spec| &spec.base_os_extensions_container_image),
+        ),
     }
 }
 
 /// Merges a value that has no parts.
 fn whole<T: Clone + PartialEq>([before, after, real]: [&T; 3]) -> T {
-    if before == after { real.clone() } else { after.clone() }
+    if before == after {
+        real.clone()
+    } else {
+        after.clone()
+    }
 }
 
 /// Merges a list of kernel arguments or extensions.
@@ -34,8 +40,12 @@ fn words([before, after, real]: [&Vec<String>; 3]) -> Vec<String> {
     if before == after || before == real {
         return whole([before, after, real]);
     }
-    let kept = real.iter().filter(|word| after.contains(word) || !before.contains(word));
-    let added = after.iter().filter(|word| !before.contains(word) && !real.contains(word));
+    let kept = real
+        .iter()
+        .filter(|word| after.contains(word) || !before.contains(word));
+    let added = after
+        .iter()
+        .filter(|word| !before.contains(word) && !real.contains(word));
     kept.chain(added).cloned().collect()
 }
 
@@ -45,13 +55,20 @@ fn part(all @ [before, after, real]: [&Value; 3]) -> Value {
         return real.clone();
     }
     if all.iter().all(|part| part.is_object() || part.is_null()) {
-        let keys = all.into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
+        let keys = all
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flat_map(|fields| fields.keys());
         let fields = keys.map(|key| (key.clone(), part(all.map(|whole| &whole[key]))));
         return fields.filter(|(_, value)| !value.is_null()).collect();
     }
     let lists = all.map(|list| list.as_array().map_or(&[][..], Vec::as_slice));
     let has_entries = lists.iter().any(|list| !list.is_empty());
-    if has_entries && lists.iter().all(|list| list.iter().all(|entry| identity(entry).is_some())) {
+    if has_entries
+        && lists
+            .iter()
+            .all(|list| list.iter().all(|entry| identity(entry).is_some()))
+    {
         return entries(lists);
     }
     after.clone()
@@ -64,9 +81,13 @@ fn identity(entry: &Value) -> Option<&str> {
 /// Merges a list whose entries have paths or names, in the order of `real`.
 fn entries(lists @ [_, after, real]: [&[Value]; 3]) -> Value {
     let is_in_real = |entry: &&Value| real.iter().any(|other| identity(other) == identity(entry));
-    let names = real.iter().chain(after.iter().filter(|entry| !is_in_real(entry))).map(identity);
+    let names = real
+        .iter()
+        .chain(after.iter().filter(|entry| !is_in_real(entry)))
+        .map(identity);
     let chosen = names.filter_map(|name| {
-        let [before, after, real] = lists.map(|list| list.iter().find(|entry| identity(entry) == name));
+        let [before, after, real] =
+            lists.map(|list| list.iter().find(|entry| identity(entry) == name));
         whole([&before, &after, &real])
     });
     chosen.cloned().collect()
@@ -83,7 +104,9 @@ mod tests {
         let file = |file: &str| json!({"path": &file[..1], "contents": {"source": &file[2..]}});
         MachineConfigSpec {
             kernel_arguments: arguments.split_whitespace().map(String::from).collect(),
-            config: Some(json!({"storage": {"files": files.split_whitespace().map(file).collect::<Value>()}})),
+            config: Some(
+                json!({"storage": {"files": files.split_whitespace().map(file).collect::<Value>()}}),
+            ),
             ..MachineConfigSpec::default()
         }
     }
@@ -100,6 +123,9 @@ mod tests {
         let before = spec("a b", "k=ours c=ours d=ours o=ours");
         let after = spec("a c", "k=ours c=new n=new o=ours");
         let real = spec("r a b", "r=real k=real c=real d=real");
-        assert_eq!(rebase(&before, &after, &real), spec("r a c", "r=real k=real c=new n=new"));
+        assert_eq!(
+            rebase(&before, &after, &real),
+            spec("r a c", "r=real k=real c=new n=new")
+        );
     }
 }

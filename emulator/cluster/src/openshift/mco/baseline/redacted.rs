@@ -23,12 +23,18 @@ pub(in crate::openshift) fn fill_redacted(objects: &mut Objects, remarks: &mut R
         for file in entries(config, "/spec/config/storage/files").filter(|file| is_redacted(file)) {
             // The filler is JSON, so that a redacted `kubelet.conf` still parses, and changes no
             // default.
-            let filler = File::new("", 0, json!({"redacted": mark(&file["contents"])}).to_string());
+            let filler = File::new(
+                "",
+                0,
+                json!({"redacted": mark(&file["contents"])}).to_string(),
+            );
             file["contents"] = json!(filler.contents);
             count += 1;
         }
         for unit in entries(config, "/spec/config/systemd/units") {
-            count += entries(unit, "/dropins").map(|dropin| fill_unit(dropin, "")).sum::<usize>();
+            count += entries(unit, "/dropins")
+                .map(|dropin| fill_unit(dropin, ""))
+                .sum::<usize>();
             count += fill_unit(unit, "[Service]\nExecStart=/usr/bin/redacted\n");
         }
         if count > 0 {
@@ -39,21 +45,35 @@ pub(in crate::openshift) fn fill_redacted(objects: &mut Objects, remarks: &mut R
     remarks.assume(text, redacted);
 }
 
-fn entries<'a>(parent: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    parent.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten().filter(|entry| entry.is_object())
+fn entries<'a>(
+    parent: &'a mut Value,
+    pointer: &str,
+) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    parent
+        .pointer_mut(pointer)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.is_object())
 }
 
 fn is_redacted(file: &Value) -> bool {
     // A file that comes from a URL is whole, though no node here can fetch it.
-    let is_remote =
-        file["contents"]["source"].as_str().is_some_and(|url| url.contains("://") && !url.starts_with("data:"));
+    let is_remote = file["contents"]["source"]
+        .as_str()
+        .is_some_and(|url| url.contains("://") && !url.starts_with("data:"));
     let is_unreadable = || File::deserialize(file).map_or(true, |file| file.bytes().is_err());
     file["contents"].get("_REDACTED").is_some() || (!is_remote && is_unreadable())
 }
 
 /// Returns how many units it filled, which is one or none.
 fn fill_unit(unit: &mut Value, settings: &str) -> usize {
-    let Some(contents) = unit.get_mut("contents").filter(|contents| contents.is_object()) else { return 0 };
+    let Some(contents) = unit
+        .get_mut("contents")
+        .filter(|contents| contents.is_object())
+    else {
+        return 0;
+    };
     *contents = format!("# redacted {}\n{settings}", mark(contents)).into();
     1
 }

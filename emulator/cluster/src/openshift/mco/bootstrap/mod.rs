@@ -52,19 +52,33 @@ impl Bootstrap {
 }
 
 /// Renders the installer's manifests, which come in the order of their files.
-pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result<Bootstrap, BoxError> {
+pub(crate) fn bootstrap(
+    manifests: &[Manifest<'_>],
+    release: &Release,
+) -> Result<Bootstrap, BoxError> {
     let pools = pools(manifests, release)?;
     let settings = NodeSettings::new(
         &read_setting::<NodeConfig>(manifests)?.spec,
         &read_setting::<FeatureGate>(manifests)?.spec,
         release,
     );
-    let sources = read_setting::<ImageConfig>(manifests)?.spec.registry_sources;
-    let registries = registries::Settings::new(sources, read(manifests)?, read(manifests)?, read(manifests)?);
+    let sources = read_setting::<ImageConfig>(manifests)?
+        .spec
+        .registry_sources;
+    let registries = registries::Settings::new(
+        sources,
+        read(manifests)?,
+        read(manifests)?,
+        read(manifests)?,
+    );
     let registries = registries.files(release)?;
 
     let mut configs = read::<MachineConfig>(manifests)?;
-    configs.extend(ROLES.iter().flat_map(|role| stock::templates(role, release)));
+    configs.extend(
+        ROLES
+            .iter()
+            .flat_map(|role| stock::templates(role, release)),
+    );
     for pool in pools.iter().map(Meta::name_str) {
         configs.push(stock::registries_config(pool, registries.clone(), release));
         configs.extend(settings.feature_config(pool, release));
@@ -75,8 +89,12 @@ pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result
             configs.extend(stock::holdovers(pool, release));
         }
     }
-    configs.extend(generate::<ContainerRuntimeConfig>(manifests, &pools, &settings, release)?);
-    configs.extend(generate::<KubeletConfig>(manifests, &pools, &settings, release)?);
+    configs.extend(generate::<ContainerRuntimeConfig>(
+        manifests, &pools, &settings, release,
+    )?);
+    configs.extend(generate::<KubeletConfig>(
+        manifests, &pools, &settings, release,
+    )?);
 
     let mut rendered = BTreeMap::new();
     for pool in &pools {
@@ -87,7 +105,12 @@ pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result
         }
         let config = merge::render(name, &sources, release)
             .map_err(|error| format!("Failed to render configuration for pool {name}: {error}"))?;
-        tracing::debug!(pool = name, config = config.config.name_str(), sources = sources.len(), "rendered offline");
+        tracing::debug!(
+            pool = name,
+            config = config.config.name_str(),
+            sources = sources.len(),
+            "rendered offline"
+        );
         rendered.insert(pool.name_any(), config.config);
     }
     Ok(Bootstrap(rendered))
@@ -98,13 +121,17 @@ pub(crate) fn bootstrap(manifests: &[Manifest<'_>], release: &Release) -> Result
 /// The installer puts them all into one folder. So a user's file replaces that of a built-in pool
 /// if it has the same name. Under any other file name, a copy of a built-in pool counts as one more
 /// pool.
-fn pools(manifests: &[Manifest<'_>], release: &Release) -> Result<Vec<MachineConfigPool>, BoxError> {
+fn pools(
+    manifests: &[Manifest<'_>],
+    release: &Release,
+) -> Result<Vec<MachineConfigPool>, BoxError> {
     let mut pools = Vec::new();
     for manifest in manifests {
         let found = read::<MachineConfigPool>(&[*manifest])?;
         pools.extend(found.into_iter().map(|pool| (manifest.0.to_owned(), pool)));
     }
-    let keeps_one = release.is(Fact::BOOTSTRAP_KEEPS_ONE_POOL_OF_A_NAME) || !release.has(Quirk::DuplicatePoolRender);
+    let keeps_one = release.is(Fact::BOOTSTRAP_KEEPS_ONE_POOL_OF_A_NAME)
+        || !release.has(Quirk::DuplicatePoolRender);
     if keeps_one {
         // Of the pools that share a name, the last one stays.
         for (file, pool) in std::mem::take(&mut pools) {
@@ -114,8 +141,13 @@ fn pools(manifests: &[Manifest<'_>], release: &Release) -> Result<Vec<MachineCon
     }
     for built_in in MachineConfigPool::built_in() {
         let file = format!("{}.machineconfigpool.yaml", built_in.name_str());
-        match pools.iter_mut().find(|(_, pool)| pool.name_str() == built_in.name_str()) {
-            Some((_, copy)) if !release.has(Quirk::DuplicatePoolRender) => *copy = stock::overlay(copy, built_in),
+        match pools
+            .iter_mut()
+            .find(|(_, pool)| pool.name_str() == built_in.name_str())
+        {
+            Some((_, copy)) if !release.has(Quirk::DuplicatePoolRender) => {
+                *copy = stock::overlay(copy, built_in)
+            }
             Some(_) if keeps_one => {}
             _ if manifests.iter().any(|(name, _)| *name == file) => {}
             _ => pools.push((file, built_in)),
@@ -134,14 +166,27 @@ pub(crate) async fn provision(
 ) -> Result<(), BoxError> {
     let pool = machine.role.name();
     let config = match bootstrap {
-        Some(Bootstrap(configs)) => configs.get(pool).cloned().ok_or_else(|| format!("there is no pool {pool}"))?,
+        Some(Bootstrap(configs)) => configs
+            .get(pool)
+            .cloned()
+            .ok_or_else(|| format!("there is no pool {pool}"))?,
         None => serve(context, pool).await,
     };
-    let version = config.annotation(names::RELEASE_IMAGE_VERSION).unwrap_or_default();
-    let release = context.release_named(version).unwrap_or_else(|| context.release());
+    let version = config
+        .annotation(names::RELEASE_IMAGE_VERSION)
+        .unwrap_or_default();
+    let release = context
+        .release_named(version)
+        .unwrap_or_else(|| context.release());
     let parsed = Parsed::new(config.clone())?;
     let fits = super::writable::check_first_boot(machine, &parsed, &release);
-    fits.map_err(|error| format!("{} cannot boot into {}: {error}", machine.name, parsed.name()))?;
+    fits.map_err(|error| {
+        format!(
+            "{} cannot boot into {}: {error}",
+            machine.name,
+            parsed.name()
+        )
+    })?;
     tracing::debug!(
         node = machine.name,
         pool,
@@ -172,12 +217,25 @@ pub(crate) async fn provision(
 /// only once some node runs it.
 async fn serve(context: &Context, pool: &str) -> MachineConfig {
     let pick = |pool: Option<Arc<MachineConfigPool>>| {
-        let (pool, status) = pool.as_ref().and_then(|pool| Some((pool, pool.status.as_ref()?)))?;
-        let served = if status.updated_machine_count > 0 { &pool.spec.configuration } else { &status.configuration };
+        let (pool, status) = pool
+            .as_ref()
+            .and_then(|pool| Some((pool, pool.status.as_ref()?)))?;
+        let served = if status.updated_machine_count > 0 {
+            &pool.spec.configuration
+        } else {
+            &status.configuration
+        };
         Some(served.name.clone()).filter(|name| !name.is_empty())
     };
-    let name = context.informer::<MachineConfigPool>().wait_for(&Key::cluster(pool), pick).await;
-    (*context.informer::<MachineConfig>().wait_for(&Key::cluster(&name), |config| config).await).clone()
+    let name = context
+        .informer::<MachineConfigPool>()
+        .wait_for(&Key::cluster(pool), pick)
+        .await;
+    (*context
+        .informer::<MachineConfig>()
+        .wait_for(&Key::cluster(&name), |config| config)
+        .await)
+        .clone()
 }
 
 /// The MachineConfigs for the manifests of the kind `G`. The offline render gives out no name
@@ -193,7 +251,11 @@ fn generate<G: Generator>(
     for source in read::<G>(manifests)? {
         let named = |error: G::Error| format!("{} {}: {error}", G::kind(&()), source.name_str());
         source.validate(release).map_err(named)?;
-        for pool in pools.iter().filter(|pool| selects(source.pool_selector(), pool.labels())).map(Meta::name_str) {
+        for pool in pools
+            .iter()
+            .filter(|pool| selects(source.pool_selector(), pool.labels()))
+            .map(Meta::name_str)
+        {
             if !taken.insert(pool) {
                 let (one, several) = G::NOUNS;
                 let message = format!(
@@ -203,7 +265,10 @@ fn generate<G: Generator>(
                 return Err(message.into());
             }
             let files = source.files(pool, settings, release).map_err(named)?;
-            let name = G::config_name(pool, source.annotation(names::MC_NAME_SUFFIX).unwrap_or_default());
+            let name = G::config_name(
+                pool,
+                source.annotation(names::MC_NAME_SUFFIX).unwrap_or_default(),
+            );
             configs.push(stock::config(&name, pool, files, release));
         }
     }
@@ -213,16 +278,22 @@ fn generate<G: Generator>(
 fn read<K: Object>(manifests: &[Manifest<'_>]) -> Result<Vec<K>, BoxError> {
     let kind = K::kind(&());
     let api_version = K::api_version(&());
-    let own = manifests.iter().filter(|(_, object)| object["kind"] == *kind && object["apiVersion"] == *api_version);
+    let own = manifests
+        .iter()
+        .filter(|(_, object)| object["kind"] == *kind && object["apiVersion"] == *api_version);
     own.map(|(file, object)| {
-        from_manifest(object).map_err(|error| format!("error parsing {file:?}: {kind}: {error}").into())
+        from_manifest(object)
+            .map_err(|error| format!("error parsing {file:?}: {kind}: {error}").into())
     })
     .collect()
 }
 
 /// The last object of this kind that is named `cluster`, or else the defaults.
 fn read_setting<K: Object + Default>(manifests: &[Manifest<'_>]) -> Result<K, BoxError> {
-    Ok(read::<K>(manifests)?.into_iter().rfind(|setting| setting.name_str() == names::CLUSTER).unwrap_or_default())
+    Ok(read::<K>(manifests)?
+        .into_iter()
+        .rfind(|setting| setting.name_str() == names::CLUSTER)
+        .unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -235,7 +306,8 @@ mod tests {
     const STOCK_FILE: &str = "master.machineconfigpool.yaml";
 
     fn master(manifests: &[Manifest<'_>], release: &Release) -> Result<String, String> {
-        let Bootstrap(configs) = bootstrap(manifests, release).map_err(|error| error.to_string())?;
+        let Bootstrap(configs) =
+            bootstrap(manifests, release).map_err(|error| error.to_string())?;
         Ok(configs["master"].name_any())
     }
 
@@ -249,11 +321,15 @@ mod tests {
     #[test]
     fn a_copy_of_a_pool_changes_the_hash_only_where_its_arguments_count_twice() {
         let copy = json!(MachineConfigPool::built_in()[0]);
-        let changes = |file, release: &Release| master(&[(file, &copy)], release) != master(&[], release);
+        let changes =
+            |file, release: &Release| master(&[(file, &copy)], release) != master(&[], release);
         let on = |release: &str| release.parse::<Release>().unwrap();
         assert!(changes("pool.yaml", &on("4.20")));
         assert!(!changes(STOCK_FILE, &on("4.20")));
-        assert!(!changes("pool.yaml", &on("4.20").with(Quirk::DuplicatePoolRender, false)));
+        assert!(!changes(
+            "pool.yaml",
+            &on("4.20").with(Quirk::DuplicatePoolRender, false)
+        ));
         assert!(!changes("pool.yaml", &on("4.13")) && !changes("pool.yaml", &on("4.22")));
     }
 
@@ -262,10 +338,14 @@ mod tests {
         let mut copy = json!(MachineConfigPool::built_in()[0]);
         let kubelet = kubelet_config();
         copy["metadata"]["labels"].take();
-        let is_ignored =
-            |file, release: &Release| master(&[("a.yaml", &kubelet), (file, &copy)], release) == master(&[], release);
+        let is_ignored = |file, release: &Release| {
+            master(&[("a.yaml", &kubelet), (file, &copy)], release) == master(&[], release)
+        };
         assert!(is_ignored(STOCK_FILE, &Release::default()));
         assert!(is_ignored("pool.yaml", &"4.22".parse().unwrap()));
-        assert!(!is_ignored(STOCK_FILE, &Release::default().with(Quirk::DuplicatePoolRender, false)));
+        assert!(!is_ignored(
+            STOCK_FILE,
+            &Release::default().with(Quirk::DuplicatePoolRender, false)
+        ));
     }
 }

@@ -27,16 +27,18 @@ struct Case {
 
 #[test]
 fn the_render_agrees_with_the_real_one_but_for_the_known_differences() {
-    let cases: Vec<Case> = serde_json::from_str(include_str!("../../../../cases/bootstrap-4.20.json")).unwrap();
+    let cases: Vec<Case> =
+        serde_json::from_str(include_str!("../../../../cases/bootstrap-4.20.json")).unwrap();
     let stock = render(&[]).unwrap();
     let mut wrong = Vec::new();
     for case in &cases {
         let ours = render(&case.objects).map(|rendered| changes(&stock, &rendered));
         let agrees = match &ours {
             Ok(changes) => case.changes.as_ref() == Some(changes),
-            Err(error) => {
-                case.refused.as_ref().is_some_and(|cause| error.to_string().replace('\n', " ").contains(cause))
-            }
+            Err(error) => case
+                .refused
+                .as_ref()
+                .is_some_and(|cause| error.to_string().replace('\n', " ").contains(cause)),
         };
         let has_the_same_verdict = ours.is_err() == case.refused.is_some();
         if !has_the_same_verdict || agrees == case.differs.is_some() {
@@ -66,7 +68,10 @@ fn render(objects: &[Value]) -> Result<Flat, BoxError> {
 }
 
 fn take_list(config: &mut Value, pointer: &str) -> Vec<Value> {
-    config.pointer_mut(pointer).map(|list| serde_json::from_value(list.take()).unwrap()).unwrap_or_default()
+    config
+        .pointer_mut(pointer)
+        .map(|list| serde_json::from_value(list.take()).unwrap())
+        .unwrap_or_default()
 }
 
 /// A generated file counts by what it says, and not by its bytes.
@@ -74,9 +79,13 @@ fn meaning(path: &str, file: Value) -> Value {
     let text = || File::deserialize(&file).unwrap().text().unwrap();
     match path.rsplit('/').next().unwrap() {
         "kubelet.conf" | "policy.json" => serde_saphyr::from_str(&text()).unwrap(),
-        "storage.conf" => toml::from_str::<Value>(&text()).unwrap()["storage"]["options"]["size"].take(),
+        "storage.conf" => {
+            toml::from_str::<Value>(&text()).unwrap()["storage"]["options"]["size"].take()
+        }
         "node-sizing-enabled.env" | "20-logging.conf" => text().into(),
-        name if name.ends_with("egistries.conf") || name.contains("ctrcfg") => toml::from_str(&text()).unwrap(),
+        name if name.ends_with("egistries.conf") || name.contains("ctrcfg") => {
+            toml::from_str(&text()).unwrap()
+        }
         _ => file,
     }
 }
@@ -84,9 +93,9 @@ fn meaning(path: &str, file: Value) -> Value {
 fn flatten(path: &str, value: Value, flat: &mut Flat) {
     match value {
         Value::Null => {}
-        Value::Object(fields) => {
-            fields.into_iter().for_each(|(key, value)| flatten(&format!("{path}.{key}"), value, flat))
-        }
+        Value::Object(fields) => fields
+            .into_iter()
+            .for_each(|(key, value)| flatten(&format!("{path}.{key}"), value, flat)),
         leaf => {
             flat.insert(path.to_owned(), leaf);
         }
@@ -95,7 +104,13 @@ fn flatten(path: &str, value: Value, flat: &mut Flat) {
 
 /// The values that differ between `before` and `after`. A value that was removed is null.
 fn changes(before: &Flat, after: &Flat) -> Flat {
-    let paths: BTreeSet<_> =
-        before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();
-    paths.into_iter().map(|path| (path.clone(), after.get(path).cloned().unwrap_or_default())).collect()
+    let paths: BTreeSet<_> = before
+        .keys()
+        .chain(after.keys())
+        .filter(|path| before.get(*path) != after.get(*path))
+        .collect();
+    paths
+        .into_iter()
+        .map(|path| (path.clone(), after.get(path).cloned().unwrap_or_default()))
+        .collect()
 }

@@ -82,7 +82,14 @@ pub(super) async fn run(operand: Operand) -> Result<(), BoxError> {
     let mut node_changes = nodes.changes_of(&key);
     let mut disk_changes = machine.disk_changes();
     operand.context.informer::<MachineConfig>().synced().await;
-    let mut daemon = Daemon { operand, machine, key, current: None, monitoring: false, is_reported: false };
+    let mut daemon = Daemon {
+        operand,
+        machine,
+        key,
+        current: None,
+        monitoring: false,
+        is_reported: false,
+    };
     let mut failures = 0;
     loop {
         node_changes.mark_unchanged();
@@ -122,13 +129,18 @@ impl Daemon {
         self.leave_bootstrap().await?;
         let node = self.node().await;
         let current = self.current(&node)?;
-        let desired = node.annotation(names::DESIRED_CONFIG).unwrap_or(current.name());
+        let desired = node
+            .annotation(names::DESIRED_CONFIG)
+            .unwrap_or(current.name());
         let forced = self.machine.file(FORCE_FILE).is_some();
         if let Some(reason) = self.found_failure(desired, forced) {
             return Err(degraded(reason));
         }
         if !forced && let Some(drift) = changes::drift(&self.machine, &current) {
-            let reason = format!("unexpected on-disk state validating against {}: {drift}", current.name());
+            let reason = format!(
+                "unexpected on-disk state validating against {}: {drift}",
+                current.name()
+            );
             if node.annotation(names::DAEMON_REASON) != Some(&reason) {
                 let event = match (self.monitoring, desired == current.name()) {
                     (false, _) => "OnDiskStateValidationFailed",
@@ -149,8 +161,13 @@ impl Daemon {
     /// Why the real daemon of a dump was degraded. The failure lasts until the update is forced, or
     /// the node gets another target that could cure it.
     fn found_failure(&self, desired: &str, forced: bool) -> Option<String> {
-        let failure: FoundFailure = serde_json::from_slice(&self.machine.file(FOUND_FAILURE)?.contents).ok()?;
-        if forced || failure.on_the_way_to.is_some_and(|config| config != desired) {
+        let failure: FoundFailure =
+            serde_json::from_slice(&self.machine.file(FOUND_FAILURE)?.contents).ok()?;
+        if forced
+            || failure
+                .on_the_way_to
+                .is_some_and(|config| config != desired)
+        {
             self.machine.remove_file(FOUND_FAILURE);
             return None;
         }
@@ -160,20 +177,39 @@ impl Daemon {
     /// Takes over the annotations of the first boot. The machine was served a config by name, and
     /// the daemon can go on only if the cluster has rendered a config of the same name.
     async fn leave_bootstrap(&mut self) -> Result<(), Failure> {
-        let Some(file) = self.machine.file(INITIAL_ANNOTATIONS) else { return Ok(()) };
+        let Some(file) = self.machine.file(INITIAL_ANNOTATIONS) else {
+            return Ok(());
+        };
         let initial: Labels = serde_json::from_slice(&file.contents)
             .map_err(|error| degraded(format!("failed to read {INITIAL_ANNOTATIONS}: {error}")))?;
-        let name = initial.get(names::CURRENT_CONFIG).map_or("", String::as_str);
-        if self.node().await.annotation(names::CURRENT_CONFIG).is_none() {
-            self.operand.log(format!("Setting initial node config: {name}"));
-            self.annotate(&initial.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
-                .await?;
+        let name = initial
+            .get(names::CURRENT_CONFIG)
+            .map_or("", String::as_str);
+        if self
+            .node()
+            .await
+            .annotation(names::CURRENT_CONFIG)
+            .is_none()
+        {
+            self.operand
+                .log(format!("Setting initial node config: {name}"));
+            self.annotate(
+                &initial
+                    .iter()
+                    .map(|(key, value)| (key.as_str(), value.as_str()))
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
         }
         self.operand.log("In bootstrap mode");
         // An administrator rescues such a node by pointing its annotations at a config that exists.
         let node = self.node().await;
         self.record(self.fetch(node.annotation(names::CURRENT_CONFIG).unwrap_or(name))?);
-        self.machine.write_file("/etc/machine-config-daemon/initial-node-annotations.json", file.mode, file.contents);
+        self.machine.write_file(
+            "/etc/machine-config-daemon/initial-node-annotations.json",
+            file.mode,
+            file.contents,
+        );
         self.machine.remove_file(INITIAL_ANNOTATIONS);
         Ok(())
     }
@@ -188,18 +224,30 @@ impl Daemon {
         }
         let request = format!("uncordon-{name}");
         let asked = node.annotation(names::DESIRED_DRAIN).unwrap_or_default();
-        let is_open =
-            asked.starts_with("drain-") || node.annotation(names::LAST_APPLIED_DRAIN).unwrap_or_default() != asked;
+        let is_open = asked.starts_with("drain-")
+            || node
+                .annotation(names::LAST_APPLIED_DRAIN)
+                .unwrap_or_default()
+                != asked;
         // Every update ends with an uncordon, also one that needed no drain.
         if is_open || (was_updating && asked != request) {
             match self.ask(&request, UNCORDON_TIMEOUT).await? {
                 Answer::Done => {}
                 Answer::Retargeted => return Ok(()),
-                Answer::TimedOut => return Err(self.too_slow(node, "FailedToUncordon", "uncordon", "10 minutes")),
+                Answer::TimedOut => {
+                    return Err(self.too_slow(node, "FailedToUncordon", "uncordon", "10 minutes"));
+                }
             }
-            self.event(node, "Uncordon", format!("Update completed for config {name} and node has been uncordoned"));
+            self.event(
+                node,
+                "Uncordon",
+                format!("Update completed for config {name} and node has been uncordoned"),
+            );
         }
-        let mut done = vec![(names::CURRENT_CONFIG, name), (names::DAEMON_STATE, State::Done.name())];
+        let mut done = vec![
+            (names::CURRENT_CONFIG, name),
+            (names::DAEMON_STATE, State::Done.name()),
+        ];
         done.extend([(names::DAEMON_REASON, ""), (names::POST_CONFIG_ACTION, "")]);
         // A Node that was deleted and registered again has no desired config.
         if node.annotation(names::DESIRED_CONFIG).is_none() {
@@ -208,8 +256,16 @@ impl Daemon {
         self.annotate(&done).await?;
         if was_updating {
             tracing::debug!(node = self.machine.name, config = name, "the node is done");
-            self.operand.log(format!("Completing update to target MachineConfig: {name}"));
-            self.event(node, "NodeDone", format!("Setting node {}, currentConfig {name} to Done", self.machine.name));
+            self.operand
+                .log(format!("Completing update to target MachineConfig: {name}"));
+            self.event(
+                node,
+                "NodeDone",
+                format!(
+                    "Setting node {}, currentConfig {name} to Done",
+                    self.machine.name
+                ),
+            );
         }
         if !self.monitoring {
             self.monitoring = true;
@@ -229,7 +285,11 @@ impl Daemon {
     /// Sends `request`, which is `drain-CONFIG` or `uncordon-CONFIG`, to the drain controller, and
     /// waits for the answer.
     async fn ask(&self, request: &str, patience: Duration) -> Result<Answer, Failure> {
-        tracing::debug!(node = self.machine.name, request, "waiting for the drain controller");
+        tracing::debug!(
+            node = self.machine.name,
+            request,
+            "waiting for the drain controller"
+        );
         self.annotate(&[(names::DESIRED_DRAIN, request)]).await?;
         let started = Instant::now();
         let target = request.split_once('-').map(|(_, target)| target);
@@ -242,7 +302,9 @@ impl Daemon {
             (node.annotation(names::DESIRED_CONFIG) != target).then_some(Answer::Retargeted)
         });
         let clock = &self.operand.context.clock;
-        let answer = timeout(clock.time_for(Wait::Deadline, patience), answer).await.unwrap_or(Answer::TimedOut);
+        let answer = timeout(clock.time_for(Wait::Deadline, patience), answer)
+            .await
+            .unwrap_or(Answer::TimedOut);
         // The real daemon polls, so it sees the answer only at its next poll. The delay counts as
         // work, which a run in real time shortens.
         let next_look = POLL - Duration::from_secs(started.elapsed().as_secs() % POLL.as_secs());
@@ -270,8 +332,9 @@ impl Daemon {
         }
         let parsed = match self.machine.file(CURRENT_CONFIG) {
             Some(file) => {
-                let config = serde_json::from_slice(&file.contents)
-                    .map_err(|error| degraded(format!("failed to read {CURRENT_CONFIG}: {error}")))?;
+                let config = serde_json::from_slice(&file.contents).map_err(|error| {
+                    degraded(format!("failed to read {CURRENT_CONFIG}: {error}"))
+                })?;
                 Parsed::new(config).map_err(degraded)?
             }
             None => self.fetch(node.annotation(names::CURRENT_CONFIG).unwrap_or_default())?,
@@ -293,32 +356,58 @@ impl Daemon {
             Failure::MissingConfig(name) => self.report_missing(&name).await,
         };
         if let Err(error) = failed {
-            self.operand.log(format!("Error syncing node {}: {error}", self.machine.name));
+            self.operand
+                .log(format!("Error syncing node {}: {error}", self.machine.name));
         }
     }
 
     /// The real daemon trusts its cache. This one asks the server first, so that a late watch
     /// degrades no pool.
     async fn report_missing(&self, name: &str) -> Result<(), kube::Error> {
-        if !name.is_empty() && self.operand.api.get::<MachineConfig>(&Key::cluster(name)).await?.is_some() {
+        if !name.is_empty()
+            && self
+                .operand
+                .api
+                .get::<MachineConfig>(&Key::cluster(name))
+                .await?
+                .is_some()
+        {
             return Ok(());
         }
-        self.mark(State::Degraded, &format!("machineconfig.machineconfiguration.openshift.io {name:?} not found")).await
+        self.mark(
+            State::Degraded,
+            &format!("machineconfig.machineconfiguration.openshift.io {name:?} not found"),
+        )
+        .await
     }
 
     async fn mark(&self, state: State, reason: &str) -> Result<(), kube::Error> {
-        tracing::debug!(node = self.machine.name, state = state.name(), reason, "the daemon has failed");
-        self.operand.log(format!("Marking {} due to: {reason}", state.name()));
+        tracing::debug!(
+            node = self.machine.name,
+            state = state.name(),
+            reason,
+            "the daemon has failed"
+        );
+        self.operand
+            .log(format!("Marking {} due to: {reason}", state.name()));
         let reason: String = reason.chars().take(MAX_REASON).collect();
         let node = self.node().await;
         if node.annotation(names::DAEMON_REASON) != Some(&reason) {
             config_node::note(&self.operand, &node, Stage::Degraded(&reason)).await;
         }
-        self.annotate(&[(names::DAEMON_STATE, state.name()), (names::DAEMON_REASON, &reason)]).await
+        self.annotate(&[
+            (names::DAEMON_STATE, state.name()),
+            (names::DAEMON_REASON, &reason),
+        ])
+        .await
     }
 
     async fn node(&self) -> Arc<Node> {
-        self.operand.context.informer::<Node>().wait_for(&self.key, |node| node).await
+        self.operand
+            .context
+            .informer::<Node>()
+            .wait_for(&self.key, |node| node)
+            .await
     }
 
     async fn annotate(&self, annotations: &[(&str, &str)]) -> Result<(), kube::Error> {
@@ -331,7 +420,10 @@ impl Daemon {
 }
 
 pub(super) fn reboot_message(from: &str, to: &str, causes: &[String]) -> String {
-    format!("the machine-config daemon went from {from} to {to}: {}", causes.join("; "))
+    format!(
+        "the machine-config daemon went from {from} to {to}: {}",
+        causes.join("; ")
+    )
 }
 
 pub(super) fn write_current_config(machine: &Machine, config: &Parsed) {
@@ -340,7 +432,19 @@ pub(super) fn write_current_config(machine: &Machine, config: &Parsed) {
 }
 
 pub(super) fn write_ssh_keys(machine: &Machine, config: &Parsed) {
-    let core = config.ignition.passwd.users.iter().filter(|user| user.name == "core");
-    let keys: String = core.flat_map(|user| &user.ssh_authorized_keys).map(|key| format!("{key}\n")).collect();
-    if keys.is_empty() { machine.remove_file(SSH_KEYS) } else { machine.write_file(SSH_KEYS, 0o600, keys) }
+    let core = config
+        .ignition
+        .passwd
+        .users
+        .iter()
+        .filter(|user| user.name == "core");
+    let keys: String = core
+        .flat_map(|user| &user.ssh_authorized_keys)
+        .map(|key| format!("{key}\n"))
+        .collect();
+    if keys.is_empty() {
+        machine.remove_file(SSH_KEYS)
+    } else {
+        machine.write_file(SSH_KEYS, 0o600, keys)
+    }
 }

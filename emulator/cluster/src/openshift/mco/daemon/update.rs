@@ -37,33 +37,55 @@ struct Obstacle {
 
 impl Daemon {
     /// Moves the node from `old` to `new`. If that takes a reboot, it never returns.
-    pub(super) async fn update(&mut self, node: &Node, old: &Parsed, new: Parsed, forced: bool) -> Result<(), Failure> {
+    pub(super) async fn update(
+        &mut self,
+        node: &Node,
+        old: &Parsed,
+        new: Parsed,
+        forced: bool,
+    ) -> Result<(), Failure> {
         let from = old.name();
         let to = new.name().to_owned();
         self.is_reported = false;
         if self.monitoring {
             self.monitoring = false;
-            self.event(node, "ConfigDriftMonitorStopped", "Config Drift Monitor stopped".into());
+            self.event(
+                node,
+                "ConfigDriftMonitorStopped",
+                "Config Drift Monitor stopped".into(),
+            );
         }
-        let working =
-            [(names::CURRENT_CONFIG, from), (names::DAEMON_STATE, State::Working.name()), (names::DAEMON_REASON, "")];
+        let working = [
+            (names::CURRENT_CONFIG, from),
+            (names::DAEMON_STATE, State::Working.name()),
+            (names::DAEMON_REASON, ""),
+        ];
         if State::of(node) == Some(State::Done) {
             self.annotate(&working).await?;
         }
-        reconcilable::check(&old.config.spec, &new.config.spec, &self.operand.release).map_err(|why| {
-            let reason = format!("can't reconcile config {from} with {to}: {why}");
-            if node.annotation(names::DAEMON_REASON) != Some(&reason) {
-                self.operand.events.warning(node, "FailedToReconcile", &reason);
-            }
-            Failure::Node(State::Unreconcilable, reason)
-        })?;
-        let policies = disruption::in_force(&self.operand).await.map_err(degraded)?;
+        reconcilable::check(&old.config.spec, &new.config.spec, &self.operand.release).map_err(
+            |why| {
+                let reason = format!("can't reconcile config {from} with {to}: {why}");
+                if node.annotation(names::DAEMON_REASON) != Some(&reason) {
+                    self.operand
+                        .events
+                        .warning(node, "FailedToReconcile", &reason);
+                }
+                Failure::Node(State::Unreconcilable, reason)
+            },
+        )?;
+        let policies = disruption::in_force(&self.operand)
+            .await
+            .map_err(degraded)?;
         let mut plan = changes::plan(old, &new, &policies);
         if forced {
             plan = plan.with_reboot();
         }
-        let mut causes =
-            if plan.reboots() { changes::reboot_causes(old, &new, &policies) } else { changes::differences(old, &new) };
+        let mut causes = if plan.reboots() {
+            changes::reboot_causes(old, &new, &policies)
+        } else {
+            changes::differences(old, &new)
+        };
         if forced {
             causes.push(format!("forced by {FORCE_FILE}"));
         }
@@ -77,14 +99,23 @@ impl Daemon {
             ?causes,
             "updating the node"
         );
-        self.operand.context.note_update(NodeUpdate::new(&self.machine, &to, drains, plan.reboots(), causes.clone()));
+        self.operand.context.note_update(NodeUpdate::new(
+            &self.machine,
+            &to,
+            drains,
+            plan.reboots(),
+            causes.clone(),
+        ));
         // A node whose drain timed out, or whose obstacle is already reported, stays Degraded while
         // the update is tried again.
         let request = format!("drain-{to}");
         let obstacle = self.obstacle(old, &new, &plan);
-        let is_known = obstacle.as_ref().is_some_and(|it| node.annotation(names::DAEMON_REASON) == Some(&it.reason));
+        let is_known = obstacle
+            .as_ref()
+            .is_some_and(|it| node.annotation(names::DAEMON_REASON) == Some(&it.reason));
         if node.annotation(names::DESIRED_DRAIN) != Some(&request) && !is_known {
-            self.operand.log(format!("Starting update from {from} to {to}"));
+            self.operand
+                .log(format!("Starting update from {from} to {to}"));
             self.annotate(&working).await?;
             config_node::note(&self.operand, node, Stage::Prepared).await;
         }
@@ -119,39 +150,74 @@ impl Daemon {
         causes: &[String],
     ) -> Result<(), Failure> {
         let to = new.name().to_owned();
-        self.event(node, "OSUpdateStarted", "Changing kernel arguments, files or the OS image".into());
-        self.operand.context.clock.work(if plan.changes_os { STAGING + OS_DOWNLOAD } else { STAGING }).await;
+        self.event(
+            node,
+            "OSUpdateStarted",
+            "Changing kernel arguments, files or the OS image".into(),
+        );
+        self.operand
+            .context
+            .clock
+            .work(if plan.changes_os {
+                STAGING + OS_DOWNLOAD
+            } else {
+                STAGING
+            })
+            .await;
         self.event(node, "OSUpdateStaged", "Changes to OS staged".into());
-        self.annotate(&[(names::POST_CONFIG_ACTION, "Rebooting")]).await?;
+        self.annotate(&[(names::POST_CONFIG_ACTION, "Rebooting")])
+            .await?;
         config_node::note(&self.operand, node, Stage::Rebooting).await;
         self.event(node, "Reboot", format!("Node will reboot into config {to}"));
         self.write(old, new)?;
         tracing::debug!(node = self.machine.name, config = to, "rebooting the node");
-        self.machine.log("machine-config-daemon", &format!("initiating reboot: Node will reboot into config {to}"));
-        self.machine.reboot(&reboot_message(old.name(), &to, causes));
+        self.machine.log(
+            "machine-config-daemon",
+            &format!("initiating reboot: Node will reboot into config {to}"),
+        );
+        self.machine
+            .reboot(&reboot_message(old.name(), &to, causes));
         std::future::pending().await
     }
     /// What would fail as the config is written or its actions are taken. The real daemon then
     /// undoes what it wrote.
     fn obstacle(&self, old: &Parsed, new: &Parsed, plan: &Plan) -> Option<Obstacle> {
         if let Err(error) = writable::check_update(&self.machine, old, new, &self.operand.release) {
-            return Some(Obstacle { reason: error.to_string(), event: None });
+            return Some(Obstacle {
+                reason: error.to_string(),
+                event: None,
+            });
         }
         let is_missing = |unit: &&str| !writable::has_unit(&self.machine, old, new, unit);
-        let (action, unit) =
-            plan.actions.iter().find_map(|action| Some((action, action.unit().filter(is_missing)?)))?;
+        let (action, unit) = plan
+            .actions
+            .iter()
+            .find_map(|action| Some((action, action.unit().filter(is_missing)?)))?;
         let (event, what) = match action.type_ {
-            ActionType::Reload => ("FailedServiceReload", format!("reloading {unit} configuration")),
+            ActionType::Reload => (
+                "FailedServiceReload",
+                format!("reloading {unit} configuration"),
+            ),
             _ => ("FailedServiceRestart", format!("restarting {unit} service")),
         };
-        let reason = format!("could not apply update: {what} failed. Error: Unit {unit} not found.");
-        Some(Obstacle { reason, event: Some(event) })
+        let reason =
+            format!("could not apply update: {what} failed. Error: Unit {unit} not found.");
+        Some(Obstacle {
+            reason,
+            event: Some(event),
+        })
     }
 
     /// Records events for the actions that take the place of a reboot. No unit is really reloaded
     /// or restarted.
     fn announce(&self, node: &Node, actions: &[Action]) {
-        let say = |reason, more: &str| self.event(node, reason, format!("Config changes do not require reboot.{more}"));
+        let say = |reason, more: &str| {
+            self.event(
+                node,
+                reason,
+                format!("Config changes do not require reboot.{more}"),
+            )
+        };
         if !self.operand.release.is(Fact::HAS_DISRUPTION_POLICIES) {
             let has = |type_| actions.iter().any(|action| action.type_ == type_);
             let crio = match (has(ActionType::Restart), has(ActionType::None)) {
@@ -166,11 +232,15 @@ impl Daemon {
             match action.type_ {
                 ActionType::Reboot | ActionType::Drain => {}
                 ActionType::None => say("SkipReboot", ""),
-                ActionType::Restart => say("ServiceRestart", &format!(" Service {unit} was restarted.")),
+                ActionType::Restart => {
+                    say("ServiceRestart", &format!(" Service {unit} was restarted."))
+                }
                 ActionType::Reload | ActionType::Special => {
                     say("ServiceReload", &format!(" Service {unit} was reloaded."))
                 }
-                ActionType::DaemonReload => say("ServiceReload", " Service daemon-reload was reloaded."),
+                ActionType::DaemonReload => {
+                    say("ServiceReload", " Service daemon-reload was reloaded.")
+                }
             }
         }
     }
@@ -198,11 +268,14 @@ impl Daemon {
         self.machine.replace(&image(old)?, image(&new)?);
         write_ssh_keys(&self.machine, &new);
         let booted = self.machine.system().deployment.distribution.clone();
-        let version =
-            new.config.annotation(names::RELEASE_IMAGE_VERSION).filter(|version| *version != booted.release());
+        let version = new
+            .config
+            .annotation(names::RELEASE_IMAGE_VERSION)
+            .filter(|version| *version != booted.release());
         let release = version.and_then(|version| self.operand.context.release_named(version));
         let distribution = release.map_or(booted, |release| Build::of(&release));
-        self.machine.stage(disk::deployment(&new.config.spec, distribution));
+        self.machine
+            .stage(disk::deployment(&new.config.spec, distribution));
         self.machine.remove_file(FORCE_FILE);
         self.record(new);
         Ok(())

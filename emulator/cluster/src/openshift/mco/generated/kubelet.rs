@@ -21,7 +21,13 @@ use crate::openshift::node_sizing;
 use crate::release::Fact;
 
 /// The fields that the cluster manages, and that a user may not set.
-const OWNED_FIELDS: [&str; 5] = ["cgroupDriver", "clusterDNS", "clusterDomain", "featureGates", "staticPodPath"];
+const OWNED_FIELDS: [&str; 5] = [
+    "cgroupDriver",
+    "clusterDNS",
+    "clusterDomain",
+    "featureGates",
+    "staticPodPath",
+];
 const SWAP_FIELDS: [&str; 2] = ["failSwapOn", "memorySwap/swapBehavior"];
 const LOG_LEVEL_DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/20-logging.conf";
 
@@ -39,7 +45,9 @@ pub(in crate::openshift::mco) enum Error {
     /// The misspelling is upstream's.
     #[error("KubeletConfiguration: autoSizingReserved and systemdReserved cannot be set together")]
     TwoSizes,
-    #[error("invalid merged configuration: systemReservedCgroup ({reserved}) must match systemCgroups ({system})")]
+    #[error(
+        "invalid merged configuration: systemReservedCgroup ({reserved}) must match systemCgroups ({system})"
+    )]
     TwoCgroups { reserved: String, system: String },
 }
 
@@ -62,8 +70,16 @@ impl Generator for KubeletConfig {
     }
 
     fn validate(&self, release: &Release) -> Result<(), Error> {
-        let lowest = if release.is(Fact::KUBELET_LOG_LEVELS_START_AT_ZERO) { 0 } else { 1 };
-        if let Some(level) = self.spec.log_level.filter(|level| !(lowest..=10).contains(level)) {
+        let lowest = if release.is(Fact::KUBELET_LOG_LEVELS_START_AT_ZERO) {
+            0
+        } else {
+            1
+        };
+        if let Some(level) = self
+            .spec
+            .log_level
+            .filter(|level| !(lowest..=10).contains(level))
+        {
             return Err(Error::LogLevel { lowest, level });
         }
         let own = own_settings(self, release)?;
@@ -73,7 +89,10 @@ impl Generator for KubeletConfig {
             owned.extend(SWAP_FIELDS);
         }
         for path in owned {
-            if let Some(value) = document.pointer(&format!("/{path}")).filter(|value| *value != "") {
+            if let Some(value) = document
+                .pointer(&format!("/{path}"))
+                .filter(|value| *value != "")
+            {
                 return Err(Error::Owned {
                     field: path.rsplit('/').next().unwrap_or(path),
                     value: as_go_prints(value),
@@ -86,15 +105,26 @@ impl Generator for KubeletConfig {
         Ok(())
     }
 
-    fn files(&self, pool: &str, settings: &NodeSettings, release: &Release) -> Result<Vec<File>, Error> {
+    fn files(
+        &self,
+        pool: &str,
+        settings: &NodeSettings,
+        release: &Release,
+    ) -> Result<Vec<File>, Error> {
         let mut own = own_settings(self, release)?;
         let mut files = Vec::new();
         let reserved = node_sizing::take_reserved(&mut own.system_reserved);
         if self.spec.auto_sizing_reserved.is_some() || !reserved.is_empty() {
-            files.push(node_sizing::file(self.spec.auto_sizing_reserved == Some(true), &reserved));
+            files.push(node_sizing::file(
+                self.spec.auto_sizing_reserved == Some(true),
+                &reserved,
+            ));
         }
         if let Some(level) = self.spec.log_level {
-            files.push(file(LOG_LEVEL_DROP_IN, format!("[Service]\nEnvironment=\"KUBELET_LOG_LEVEL={level}\"\n")));
+            files.push(file(
+                LOG_LEVEL_DROP_IN,
+                format!("[Service]\nEnvironment=\"KUBELET_LOG_LEVEL={level}\"\n"),
+            ));
         }
 
         let mut whole = kubelet_conf::for_pool(pool, settings, release);
@@ -105,7 +135,12 @@ impl Generator for KubeletConfig {
         lay_over(&mut whole, &own);
         // Upstream looks for this one field in the user's text, so only here does `false` replace a
         // stock value.
-        if self.spec.kubelet_config.as_ref().is_some_and(|text| text["protectKernelDefaults"] == false) {
+        if self
+            .spec
+            .kubelet_config
+            .as_ref()
+            .is_some_and(|text| text["protectKernelDefaults"] == false)
+        {
             remove(&mut whole, "protectKernelDefaults");
         }
         if release.is(Fact::ENFORCES_SYSTEM_RESERVATION) {
@@ -117,7 +152,10 @@ impl Generator for KubeletConfig {
 }
 
 fn own_settings(config: &KubeletConfig, release: &Release) -> Result<KubeletConfiguration, Error> {
-    let document = kubelet_fields::decode(config.spec.kubelet_config.as_ref().unwrap_or(&Value::Null), release)?;
+    let document = kubelet_fields::decode(
+        config.spec.kubelet_config.as_ref().unwrap_or(&Value::Null),
+        release,
+    )?;
     Ok(KubeletConfiguration::parse(&document)?)
 }
 
@@ -140,7 +178,8 @@ fn lay_over(whole: &mut Value, own: &Value) {
 fn reconcile_enforcement(whole: &mut Value, own: &Value) -> Result<(), Error> {
     const CGROUP: &str = "systemReservedCgroup";
     const ENFORCED: &str = "enforceNodeAllocatable";
-    let is_system = |entry: &Value| entry == "system-reserved" || entry == "system-reserved-compressible";
+    let is_system =
+        |entry: &Value| entry == "system-reserved" || entry == "system-reserved-compressible";
     let mut enforced = whole[ENFORCED].as_array().cloned().unwrap_or_default();
     if own[CGROUP].is_null() && !enforced.iter().any(is_system) {
         remove(whole, CGROUP);
@@ -154,9 +193,10 @@ fn reconcile_enforcement(whole: &mut Value, own: &Value) -> Result<(), Error> {
         whole[ENFORCED] = enforced.into();
     }
     match (whole[CGROUP].as_str(), whole["systemCgroups"].as_str()) {
-        (Some(reserved), Some(system)) if reserved != system => {
-            Err(Error::TwoCgroups { reserved: reserved.into(), system: system.into() })
-        }
+        (Some(reserved), Some(system)) if reserved != system => Err(Error::TwoCgroups {
+            reserved: reserved.into(),
+            system: system.into(),
+        }),
         _ => Ok(()),
     }
 }
@@ -170,9 +210,15 @@ fn remove(object: &mut Value, field: &str) {
 fn as_go_prints(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        Value::Array(items) => format!("[{}]", items.iter().map(as_go_prints).collect::<Vec<_>>().join(" ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(as_go_prints).collect::<Vec<_>>().join(" ")
+        ),
         Value::Object(fields) => {
-            let entries: Vec<_> = fields.iter().map(|(key, value)| format!("{key}:{}", as_go_prints(value))).collect();
+            let entries: Vec<_> = fields
+                .iter()
+                .map(|(key, value)| format!("{key}:{}", as_go_prints(value)))
+                .collect();
             format!("map[{}]", entries.join(" "))
         }
         other => other.to_string(),
@@ -185,10 +231,17 @@ mod tests {
 
     /// The text of each file, or the error.
     fn files(release: &str, spec: Value) -> Result<Vec<String>, String> {
-        let config: KubeletConfig = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        let config: KubeletConfig =
+            serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
         let release = release.parse().unwrap();
-        let files = config.validate(&release).and_then(|()| config.files("worker", &NodeSettings::default(), &release));
-        Ok(files.map_err(|error| error.to_string())?.iter().map(|file| file.text().unwrap()).collect())
+        let files = config
+            .validate(&release)
+            .and_then(|()| config.files("worker", &NodeSettings::default(), &release));
+        Ok(files
+            .map_err(|error| error.to_string())?
+            .iter()
+            .map(|file| file.text().unwrap())
+            .collect())
     }
 
     fn whole(release: &str, spec: Value) -> Value {
@@ -199,15 +252,15 @@ mod tests {
     fn reservations_move_to_the_sizing_file() {
         let spec = json!({"kubeletConfig": {"systemReserved": {"cpu": "2", "pid": "1"}}});
         assert!(
-            files("4.20", spec.clone()).unwrap()[0].contains("SYSTEM_RESERVED_MEMORY=1Gi\nSYSTEM_RESERVED_CPU=2\n")
+            files("4.20", spec.clone()).unwrap()[0]
+                .contains("SYSTEM_RESERVED_MEMORY=1Gi\nSYSTEM_RESERVED_CPU=2\n")
         );
         assert_eq!(whole("4.20", spec)["systemReserved"], json!({"pid": "1"}));
     }
 
     #[test]
     fn a_zero_counts_only_where_the_stock_file_is_silent() {
-        let own =
-            json!({"maxPods": 0, "nodeStatusUpdateFrequency": "0s", "rotateCertificates": false, "cpuCFSQuota": false});
+        let own = json!({"maxPods": 0, "nodeStatusUpdateFrequency": "0s", "rotateCertificates": false, "cpuCFSQuota": false});
         let mut expected = whole("4.20", json!({}));
         expected["cpuCFSQuota"] = false.into();
         assert_eq!(whole("4.20", json!({"kubeletConfig": own})), expected);
@@ -216,34 +269,75 @@ mod tests {
     #[test]
     fn a_tls_profile_sets_the_version_and_the_ciphers_that_go_has() {
         let custom = json!({"minTLSVersion": "VersionTLS11", "ciphers": ["AES128-SHA", "DHE-RSA-AES128-SHA256"]});
-        let whole = whole("4.20", json!({"tlsSecurityProfile": {"type": "Custom", "custom": custom}}));
+        let whole = whole(
+            "4.20",
+            json!({"tlsSecurityProfile": {"type": "Custom", "custom": custom}}),
+        );
         assert_eq!(whole["tlsMinVersion"], "VersionTLS11");
-        assert_eq!(whole["tlsCipherSuites"], json!(["TLS_RSA_WITH_AES_128_CBC_SHA"]));
+        assert_eq!(
+            whole["tlsCipherSuites"],
+            json!(["TLS_RSA_WITH_AES_128_CBC_SHA"])
+        );
     }
 
     #[test]
     fn reserved_cpus_end_the_enforcement_of_the_system_reservation() {
-        assert_eq!(whole("4.22", json!({}))["systemReservedCgroup"], "/system.slice");
-        let pinned = whole("4.22", json!({"kubeletConfig": {"reservedSystemCPUs": "0"}}));
         assert_eq!(
-            [&pinned["systemReservedCgroup"], &pinned["enforceNodeAllocatable"]],
+            whole("4.22", json!({}))["systemReservedCgroup"],
+            "/system.slice"
+        );
+        let pinned = whole(
+            "4.22",
+            json!({"kubeletConfig": {"reservedSystemCPUs": "0"}}),
+        );
+        assert_eq!(
+            [
+                &pinned["systemReservedCgroup"],
+                &pinned["enforceNodeAllocatable"]
+            ],
             [&json!(null), &json!(["pods"])]
         );
         assert!(
-            files("4.22", json!({"kubeletConfig": {"systemReservedCgroup": "/a"}})).unwrap_err().contains("must match")
+            files(
+                "4.22",
+                json!({"kubeletConfig": {"systemReservedCgroup": "/a"}})
+            )
+            .unwrap_err()
+            .contains("must match")
         );
     }
 
     #[test]
     fn what_the_cluster_owns_cannot_be_set() {
-        let error = |release, own| files(release, json!({"kubeletConfig": own})).err().unwrap_or_default();
+        let error = |release, own| {
+            files(release, json!({"kubeletConfig": own}))
+                .err()
+                .unwrap_or_default()
+        };
         let dns = error("4.20", json!({"clusterDNS": ["a", "b"]}));
-        assert_eq!(dns, "KubeletConfiguration: clusterDNS is not allowed to be set, but contains: [a b]");
+        assert_eq!(
+            dns,
+            "KubeletConfiguration: clusterDNS is not allowed to be set, but contains: [a b]"
+        );
         assert_eq!(error("4.20", json!({"failSwapOn": false})), "");
         assert!(error("4.21", json!({"failSwapOn": false})).contains("failSwapOn is not allowed"));
-        assert!(error("4.21", json!({"memorySwap": {"swapBehavior": "LimitedSwap"}})).contains(" swapBehavior is not"));
-        assert!(files("4.21", json!({"logLevel": 0})).is_err() && files("4.22", json!({"logLevel": 0})).is_ok());
-        let both = json!({"autoSizingReserved": true, "kubeletConfig": {"systemReserved": {"cpu": "1"}}});
-        assert!(files("4.20", both).unwrap_err().ends_with("cannot be set together"));
+        assert!(
+            error(
+                "4.21",
+                json!({"memorySwap": {"swapBehavior": "LimitedSwap"}})
+            )
+            .contains(" swapBehavior is not")
+        );
+        assert!(
+            files("4.21", json!({"logLevel": 0})).is_err()
+                && files("4.22", json!({"logLevel": 0})).is_ok()
+        );
+        let both =
+            json!({"autoSizingReserved": true, "kubeletConfig": {"systemReserved": {"cpu": "1"}}});
+        assert!(
+            files("4.20", both)
+                .unwrap_err()
+                .ends_with("cannot be set together")
+        );
     }
 }

@@ -196,8 +196,14 @@ const POINTERS: &[(Type, &[&str])] = &[
         ],
     ),
     (Type::Text, &["resolvConf"]),
-    (Type::Duration, &["containerLogMonitorInterval", "cpuCFSQuotaPeriod"]),
-    (Type::Other, &["memoryThrottlingFactor", "tracing", "userNamespaces"]),
+    (
+        Type::Duration,
+        &["containerLogMonitorInterval", "cpuCFSQuotaPeriod"],
+    ),
+    (
+        Type::Other,
+        &["memoryThrottlingFactor", "tracing", "userNamespaces"],
+    ),
 ];
 
 /// A value that its field cannot hold.
@@ -211,10 +217,20 @@ pub(in crate::openshift::mco) struct WrongType {
 /// The fields that `document` sets, each under its proper name.
 pub(super) fn decode(document: &Value, release: &Release) -> Result<Value, WrongType> {
     let mut fields = Map::new();
-    for (written, value) in document.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (written, value) in document
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+    {
         let plain = find(PLAIN, written);
-        let Some((field, type_)) = plain.or_else(|| find(POINTERS, written)) else { continue };
-        let decoded = convert(type_, value, release).ok_or_else(|| WrongType { field, value: value.clone() })?;
+        let Some((field, type_)) = plain.or_else(|| find(POINTERS, written)) else {
+            continue;
+        };
+        let decoded = convert(type_, value, release).ok_or_else(|| WrongType {
+            field,
+            value: value.clone(),
+        })?;
         if plain.is_none() || !is_zero(&decoded) {
             fields.insert(field.to_owned(), decoded);
         }
@@ -235,24 +251,31 @@ pub(super) fn is_zero(value: &Value) -> bool {
 }
 
 fn find(table: &[(Type, &'static [&'static str])], written: &str) -> Option<(&'static str, Type)> {
-    let mut fields = table.iter().flat_map(|(type_, names)| names.iter().map(|name| (*name, *type_)));
+    let mut fields = table
+        .iter()
+        .flat_map(|(type_, names)| names.iter().map(|name| (*name, *type_)));
     fields.find(|(name, _)| name.eq_ignore_ascii_case(written))
 }
 
 fn convert(type_: Type, value: &Value, release: &Release) -> Option<Value> {
     let text = |value| convert(Type::Text, value, release);
     match (type_, value) {
-        (Type::Bool, Value::Bool(_)) | (Type::Text, Value::String(_)) | (Type::Other, _) => Some(value.clone()),
+        (Type::Bool, Value::Bool(_)) | (Type::Text, Value::String(_)) | (Type::Other, _) => {
+            Some(value.clone())
+        }
         (Type::Integer, _) => value.as_i64().map(Value::from),
         (Type::Text, Value::Null) => Some("".into()),
-        (Type::Text, Value::Number(_) | Value::Bool(_)) if release.is(Fact::READS_NUMBERS_AS_KUBELET_TEXT) => {
+        (Type::Text, Value::Number(_) | Value::Bool(_))
+            if release.is(Fact::READS_NUMBERS_AS_KUBELET_TEXT) =>
+        {
             Some(value.to_string().into())
         }
         (Type::Duration, Value::String(written)) => duration(written).map(Value::from),
         (Type::Texts, Value::Array(items)) => items.iter().map(text).collect(),
-        (Type::TextMap, Value::Object(entries)) => {
-            entries.iter().map(|(key, value)| Some((key, text(value)?))).collect()
-        }
+        (Type::TextMap, Value::Object(entries)) => entries
+            .iter()
+            .map(|(key, value)| Some((key, text(value)?)))
+            .collect(),
         _ => None,
     }
 }
@@ -260,17 +283,27 @@ fn convert(type_: Type, value: &Value, release: &Release) -> Option<Value> {
 /// A duration as Go writes it back, such as `5m0s` or `1h0m30s`. `None` if Go could not parse it.
 fn duration(written: &str) -> Option<String> {
     static SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[+-]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)([nuµm]?s|m|h))+)$").expect("the pattern is valid")
+        Regex::new(r"^[+-]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)([nuµm]?s|m|h))+)$")
+            .expect("the pattern is valid")
     });
     if !SYNTAX.is_match(written) {
         return None;
     }
-    let parsed = if written == "0" { Ok(jiff::SignedDuration::ZERO) } else { written.parse() };
-    let whole = parsed.ok().filter(|parsed| parsed.subsec_nanos() == 0).map(|parsed| parsed.as_secs());
+    let parsed = if written == "0" {
+        Ok(jiff::SignedDuration::ZERO)
+    } else {
+        written.parse()
+    };
+    let whole = parsed
+        .ok()
+        .filter(|parsed| parsed.subsec_nanos() == 0)
+        .map(|parsed| parsed.as_secs());
     Some(match whole {
         Some(seconds @ 0..60) => format!("{seconds}s"),
         Some(seconds @ 60..3600) => format!("{}m{}s", seconds / 60, seconds % 60),
-        Some(seconds @ 3600..) => format!("{}h{}m{}s", seconds / 3600, seconds / 60 % 60, seconds % 60),
+        Some(seconds @ 3600..) => {
+            format!("{}h{}m{}s", seconds / 3600, seconds / 60 % 60, seconds % 60)
+        }
         _ => written.to_owned(),
     })
 }
@@ -283,8 +316,17 @@ mod tests {
 
     #[test]
     fn only_newer_releases_take_a_number_for_text() {
-        let on = |release: &str| decode(&json!({"systemReserved": {"cpu": 1}}), &release.parse().unwrap()).ok();
-        assert_eq!([on("4.19"), on("4.20")], [None, Some(json!({"systemReserved": {"cpu": "1"}}))]);
+        let on = |release: &str| {
+            decode(
+                &json!({"systemReserved": {"cpu": 1}}),
+                &release.parse().unwrap(),
+            )
+            .ok()
+        };
+        assert_eq!(
+            [on("4.19"), on("4.20")],
+            [None, Some(json!({"systemReserved": {"cpu": "1"}}))]
+        );
     }
 
     #[test]

@@ -38,7 +38,12 @@ pub(super) trait Generator: Object + Clone {
     fn validate(&self, release: &Release) -> Result<(), Self::Error>;
 
     /// The files for the nodes of `pool`, if it is valid.
-    fn files(&self, pool: &str, settings: &NodeSettings, release: &Release) -> Result<Vec<File>, Self::Error>;
+    fn files(
+        &self,
+        pool: &str,
+        settings: &NodeSettings,
+        release: &Release,
+    ) -> Result<Vec<File>, Self::Error>;
 
     fn config_name(pool: &str, suffix: &str) -> String {
         let dash = if suffix.is_empty() { "" } else { "-" };

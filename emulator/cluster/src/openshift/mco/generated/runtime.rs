@@ -32,7 +32,9 @@ pub(in crate::openshift::mco) enum Error {
     LogSize(Quantity),
     #[error("invalid overlaySize \"{0}\", cannot be less than 0")]
     OverlaySize(Quantity),
-    #[error("invalid LogLevel {0:?}, must be one of error, fatal, panic, warn, info, debug, or trace")]
+    #[error(
+        "invalid LogLevel {0:?}, must be one of error, fatal, panic, warn, info, debug, or trace"
+    )]
     LogLevel(String),
     #[error("invalid DefaultRuntime {0:?}, must be one of crun, runc")]
     Runtime(String),
@@ -58,10 +60,15 @@ impl Generator for ContainerRuntimeConfig {
 
     fn validate(&self, _: &Release) -> Result<(), Error> {
         let own = &self.spec.container_runtime_config;
-        if let Some(limit) = own.pids_limit.filter(|limit| *limit != 0 && *limit < FEWEST_PIDS) {
+        if let Some(limit) = own
+            .pids_limit
+            .filter(|limit| *limit != 0 && *limit < FEWEST_PIDS)
+        {
             return Err(Error::Pids(limit));
         }
-        if let Some(size) = size(self, "logSizeMax")?.filter(|size| (1..=LOG_BUFFER).contains(&size.value())) {
+        if let Some(size) =
+            size(self, "logSizeMax")?.filter(|size| (1..=LOG_BUFFER).contains(&size.value()))
+        {
             return Err(Error::LogSize(size));
         }
         if let Some(size) = size(self, "overlaySize")?.filter(|size| size.value() < 0) {
@@ -81,12 +88,26 @@ impl Generator for ContainerRuntimeConfig {
         let quoted = |text: &String| (!text.is_empty()).then(|| format!("{text:?}"));
         let settings = [
             ("logLevel", "log_level", quoted(&own.log_level)),
-            ("pidsLimit", "pids_limit", own.pids_limit.map(|limit| limit.to_string())),
-            ("logSizeMax", "log_size_max", size(self, "logSizeMax")?.map(|size| size.value().to_string())),
-            ("defaultRuntime", "default_runtime", quoted(&own.default_runtime)),
+            (
+                "pidsLimit",
+                "pids_limit",
+                own.pids_limit.map(|limit| limit.to_string()),
+            ),
+            (
+                "logSizeMax",
+                "log_size_max",
+                size(self, "logSizeMax")?.map(|size| size.value().to_string()),
+            ),
+            (
+                "defaultRuntime",
+                "default_runtime",
+                quoted(&own.default_runtime),
+            ),
         ];
         let storage = size(self, "overlaySize")?.map(|size| stock::storage_conf(&size.to_string()));
-        let drop_ins = settings.into_iter().filter_map(|(field, key, value)| Some(crio_drop_in(field, key, &value?)));
+        let drop_ins = settings
+            .into_iter()
+            .filter_map(|(field, key, value)| Some(crio_drop_in(field, key, &value?)));
         Ok(storage.into_iter().chain(drop_ins).collect())
     }
 }
@@ -113,14 +134,32 @@ mod tests {
         let error = |settings: Value| {
             let manifest = json!({"metadata": {}, "spec": {"containerRuntimeConfig": settings}});
             let config: ContainerRuntimeConfig = serde_json::from_value(manifest).unwrap();
-            config.validate(&Release::default()).err().map(|error| error.to_string()).unwrap_or_default()
+            config
+                .validate(&Release::default())
+                .err()
+                .map(|error| error.to_string())
+                .unwrap_or_default()
         };
-        assert_eq!(error(json!({"pidsLimit": 20, "logSizeMax": 8193, "overlaySize": "0"})), "");
+        assert_eq!(
+            error(json!({"pidsLimit": 20, "logSizeMax": 8193, "overlaySize": "0"})),
+            ""
+        );
         assert_eq!(error(json!({"pidsLimit": 0, "logSizeMax": "-1"})), "");
         assert_eq!(error(json!({"pidsLimit": -1})), "invalid PidsLimit -1");
-        assert_eq!(error(json!({"logSizeMax": "8Ki"})), r#"invalid LogSizeMax "8Ki", cannot be less than 8kB"#);
-        assert_eq!(error(json!({"overlaySize": "-1G"})), r#"invalid overlaySize "-1G", cannot be less than 0"#);
-        assert!(error(json!({"logLevel": "verbose"})).starts_with(r#"invalid LogLevel "verbose", "#));
-        assert!(error(json!({"defaultRuntime": "kata"})).starts_with(r#"invalid DefaultRuntime "kata", "#));
+        assert_eq!(
+            error(json!({"logSizeMax": "8Ki"})),
+            r#"invalid LogSizeMax "8Ki", cannot be less than 8kB"#
+        );
+        assert_eq!(
+            error(json!({"overlaySize": "-1G"})),
+            r#"invalid overlaySize "-1G", cannot be less than 0"#
+        );
+        assert!(
+            error(json!({"logLevel": "verbose"})).starts_with(r#"invalid LogLevel "verbose", "#)
+        );
+        assert!(
+            error(json!({"defaultRuntime": "kata"}))
+                .starts_with(r#"invalid DefaultRuntime "kata", "#)
+        );
     }
 }

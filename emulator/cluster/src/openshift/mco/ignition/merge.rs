@@ -15,7 +15,10 @@ use crate::release::Fact;
 const FILES: &str = "/storage/files";
 
 /// Merges configs that have been [`read`](super::read), in order.
-pub(in crate::openshift::mco) fn merge(configs: impl IntoIterator<Item = Value>, release: &Release) -> Value {
+pub(in crate::openshift::mco) fn merge(
+    configs: impl IntoIterator<Item = Value>,
+    release: &Release,
+) -> Value {
     let mut merged = json!({});
     for config in configs {
         drop_replaced_paths(&mut merged, &config);
@@ -36,9 +39,13 @@ pub(in crate::openshift::mco) fn merge(configs: impl IntoIterator<Item = Value>,
 /// three.
 fn drop_replaced_paths(earlier: &mut Value, later: &Value) {
     for list in PATH_LISTS {
-        let Some(Value::Array(entries)) = earlier.pointer_mut(&format!("/storage/{list}")) else { continue };
-        let others =
-            PATH_LISTS.iter().filter(|other| **other != list).flat_map(|other| items(&later["storage"][other]));
+        let Some(Value::Array(entries)) = earlier.pointer_mut(&format!("/storage/{list}")) else {
+            continue;
+        };
+        let others = PATH_LISTS
+            .iter()
+            .filter(|other| **other != list)
+            .flat_map(|other| items(&later["storage"][other]));
         entries.retain(|entry| others.clone().all(|other| other["path"] != entry["path"]));
     }
 }
@@ -47,7 +54,9 @@ fn drop_replaced_paths(earlier: &mut Value, later: &Value) {
 /// would inherit it from the contents that they replace.
 fn forget_compression(earlier: &mut Value, later: &Value) {
     for file in items_mut(earlier, FILES) {
-        let comes_again = items(&later["storage"]["files"]).iter().any(|other| other["path"] == file["path"]);
+        let comes_again = items(&later["storage"]["files"])
+            .iter()
+            .any(|other| other["path"] == file["path"]);
         if let Some(Value::Object(contents)) = file.get_mut("contents")
             && comes_again
         {
@@ -66,7 +75,10 @@ fn merge_field(name: &str, earlier: &mut Value, later: Value) {
         (Value::Array(earlier), Value::Array(later)) => {
             for entry in later {
                 let own = identity(name, &entry);
-                match earlier.iter_mut().find(|old| own.is_some() && identity(name, old) == own) {
+                match earlier
+                    .iter_mut()
+                    .find(|old| own.is_some() && identity(name, old) == own)
+                {
                     Some(old) => merge_field(name, old, entry),
                     None => earlier.push(entry),
                 }
@@ -89,9 +101,22 @@ mod tests {
     fn a_file_inherits_its_mode_and_in_older_releases_its_compression_too() {
         let packed = json!({"path": "/a", "mode": 256, "overwrite": false, "contents": {"source": "old", "compression": "gzip"}});
         let plain = json!({"path": "/a", "contents": {"source": "new"}});
-        let on = |release| storage(release, json!({"files": [packed]}), json!({"files": [plain]}))["files"].take();
-        assert_eq!(on("4.20"), json!([{"path": "/a", "mode": 256, "overwrite": false, "contents": {"source": "new"}}]));
-        assert_eq!(on("4.19")[0]["contents"], json!({"source": "new", "compression": "gzip"}));
+        let on = |release| {
+            storage(
+                release,
+                json!({"files": [packed]}),
+                json!({"files": [plain]}),
+            )["files"]
+                .take()
+        };
+        assert_eq!(
+            on("4.20"),
+            json!([{"path": "/a", "mode": 256, "overwrite": false, "contents": {"source": "new"}}])
+        );
+        assert_eq!(
+            on("4.19")[0]["contents"],
+            json!({"source": "new", "compression": "gzip"})
+        );
     }
 
     #[test]
@@ -99,7 +124,8 @@ mod tests {
         let appends = json!({"path": "/b", "append": [{"source": "x"}]});
         let later = json!({"files": [appends], "links": [{"path": "/a"}]});
         let merged = storage("4.20", json!({"files": [{"path": "/a"}, appends]}), later);
-        let file = json!({"path": "/b", "overwrite": true, "append": [{"source": "x"}, {"source": "x"}]});
+        let file =
+            json!({"path": "/b", "overwrite": true, "append": [{"source": "x"}, {"source": "x"}]});
         assert_eq!(merged, json!({"files": [file], "links": [{"path": "/a"}]}));
     }
 }

@@ -29,13 +29,20 @@ const INCONVERTIBLE: &str = "failed to convert Ignition config spec v2 to v3";
 /// Why a config is refused.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
-    #[error("parsing Ignition config failed: {problem} version. Supported spec versions: {supported}")]
-    Version { problem: &'static str, supported: String },
+    #[error(
+        "parsing Ignition config failed: {problem} version. Supported spec versions: {supported}"
+    )]
+    Version {
+        problem: &'static str,
+        supported: String,
+    },
     #[error("parsing Ignition config spec v3 failed with error: config is not valid\nReport: {0}")]
     Invalid(validate::Problem),
     #[error("parsing Ignition config failed: {0}")]
     Unreadable(#[from] types::Error),
-    #[error("parsing Ignition spec v2 failed with error: config is not valid\nReport: no filesystem specified")]
+    #[error(
+        "parsing Ignition spec v2 failed with error: config is not valid\nReport: no filesystem specified"
+    )]
     NoFilesystem,
     #[error(
         "{INCONVERTIBLE}: unable to convert Ignition spec v2 config to v3: config includes deprecated networkd section - use Files instead"
@@ -106,10 +113,20 @@ fn newest_minor(release: &Release) -> u8 {
 
 fn version_error(version: &str, release: &Release) -> Error {
     let numbers = version.split('-').next().unwrap_or_default().split('.');
-    let is_a_version = numbers.clone().count() == 3 && numbers.clone().all(|number| number.parse::<u32>().is_ok());
-    let separator = if release.is(Fact::KNOWS_IGNITION_3_5) { "," } else { ", " };
-    let newer: String = (0..=newest_minor(release)).map(|minor| format!("{separator}3.{minor}")).collect();
-    Error::Version { problem: if is_a_version { "unknown" } else { "invalid" }, supported: format!("2.2{newer}") }
+    let is_a_version =
+        numbers.clone().count() == 3 && numbers.clone().all(|number| number.parse::<u32>().is_ok());
+    let separator = if release.is(Fact::KNOWS_IGNITION_3_5) {
+        ","
+    } else {
+        ", "
+    };
+    let newer: String = (0..=newest_minor(release))
+        .map(|minor| format!("{separator}3.{minor}"))
+        .collect();
+    Error::Version {
+        problem: if is_a_version { "unknown" } else { "invalid" },
+        supported: format!("2.2{newer}"),
+    }
 }
 
 /// Converts a config of version 2 to version 3. Version 2 allows a file or a unit twice, and the
@@ -118,10 +135,16 @@ fn from_version_2(document: &Value) -> Result<Value, Error> {
     if !items(&document["networkd"]["units"]).is_empty() {
         return Err(Error::Networkd);
     }
-    if items(&document["storage"]["files"]).iter().any(|file| file["filesystem"].as_str().is_none_or(str::is_empty)) {
+    if items(&document["storage"]["files"])
+        .iter()
+        .any(|file| file["filesystem"].as_str().is_none_or(str::is_empty))
+    {
         return Err(Error::NoFilesystem);
     }
-    if let Some(user) = items(&document["passwd"]["users"]).iter().find(|user| user["name"] != "core") {
+    if let Some(user) = items(&document["passwd"]["users"])
+        .iter()
+        .find(|user| user["name"] != "core")
+    {
         let name = user["name"].as_str().unwrap_or_default();
         return Err(Error::OtherUser(name.to_owned()));
     }
@@ -166,7 +189,10 @@ fn clear_special_bits(config: &mut Value) {
 fn check_modes(config: &Value) -> Result<(), Error> {
     for file in items(&config["storage"]["files"]) {
         if let Some(mode) = file["mode"].as_u64().filter(|mode| *mode > PERMISSIONS) {
-            return Err(Error::Mode { path: file["path"].as_str().unwrap_or_default().into(), mode });
+            return Err(Error::Mode {
+                path: file["path"].as_str().unwrap_or_default().into(),
+                mode,
+            });
         }
     }
     Ok(())
@@ -176,8 +202,15 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn items_mut<'a>(config: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    config.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+fn items_mut<'a>(
+    config: &'a mut Value,
+    pointer: &str,
+) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    config
+        .pointer_mut(pointer)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
 }
 
 /// What tells an entry of the list `name` from the others. The entries of some lists may repeat,
@@ -185,9 +218,17 @@ fn items_mut<'a>(config: &'a mut Value, pointer: &str) -> impl Iterator<Item = &
 fn identity<'a>(name: &str, entry: &'a Value) -> Option<&'a Value> {
     match name {
         "append" | "options" | "mountOptions" | "openOptions" => None,
-        "partitions" => entry.get("number").filter(|number| **number != 0).or(entry.get("label")),
+        "partitions" => entry
+            .get("number")
+            .filter(|number| **number != 0)
+            .or(entry.get("label")),
         "filesystems" | "disks" => entry.get("device"),
-        _ => Some(["path", "name", "source", "url"].iter().find_map(|key| entry.get(key)).unwrap_or(entry)),
+        _ => Some(
+            ["path", "name", "source", "url"]
+                .iter()
+                .find_map(|key| entry.get(key))
+                .unwrap_or(entry),
+        ),
     }
 }
 
@@ -209,18 +250,36 @@ mod tests {
 
     #[test]
     fn each_release_reads_its_own_versions() {
-        let error = |release, version| read_on(release, &with_file(version, 0o644)).err().unwrap_or_default();
-        assert!(error("4.12", "3.3.0").ends_with("unknown version. Supported spec versions: 2.2, 3.0, 3.1, 3.2"));
+        let error = |release, version| {
+            read_on(release, &with_file(version, 0o644))
+                .err()
+                .unwrap_or_default()
+        };
+        assert!(
+            error("4.12", "3.3.0")
+                .ends_with("unknown version. Supported spec versions: 2.2, 3.0, 3.1, 3.2")
+        );
         assert!(error("4.18", "3.5.0").ends_with("3.3, 3.4"));
         assert!(
-            error("4.19", "3.2").ends_with("invalid version. Supported spec versions: 2.2,3.0,3.1,3.2,3.3,3.4,3.5")
+            error("4.19", "3.2")
+                .ends_with("invalid version. Supported spec versions: 2.2,3.0,3.1,3.2,3.3,3.4,3.5")
         );
-        assert_eq!([error("4.13", "3.4.0"), error("4.19", "3.5.0"), error("4.19", "2.2.0")], ["", "", ""]);
+        assert_eq!(
+            [
+                error("4.13", "3.4.0"),
+                error("4.19", "3.5.0"),
+                error("4.19", "2.2.0")
+            ],
+            ["", "", ""]
+        );
     }
 
     #[test]
     fn a_decimal_mode_loses_its_high_bits_only_in_a_translation() {
-        assert_eq!(read_on("4.13", &with_file("3.2.0", 644)).unwrap()["storage"]["files"][0]["mode"], 0o204);
+        assert_eq!(
+            read_on("4.13", &with_file("3.2.0", 644)).unwrap()["storage"]["files"][0]["mode"],
+            0o204
+        );
         for (release, version) in [("4.12", "3.2.0"), ("4.13", "3.4.0"), ("4.20", "2.2.0")] {
             let error = read_on(release, &with_file(version, 644)).unwrap_err();
             assert_eq!(error, "invalid mode 01204 for /a, cannot exceed 0777");

@@ -15,7 +15,13 @@ const RESOURCE: &[&str] = &["source", "compression", "verification", "httpHeader
 /// top of the config.
 fn fields_under(key: &str) -> &'static [&'static str] {
     match key {
-        "" => &["ignition", "passwd", "storage", "systemd", "kernelArguments"],
+        "" => &[
+            "ignition",
+            "passwd",
+            "storage",
+            "systemd",
+            "kernelArguments",
+        ],
         "kernelArguments" => &["shouldExist", "shouldNotExist"],
 
         "ignition" => &["version", "config", "security", "timeouts", "proxy"],
@@ -24,7 +30,9 @@ fn fields_under(key: &str) -> &'static [&'static str] {
         "tls" => &["certificateAuthorities"],
         "timeouts" => &["httpResponseHeaders", "httpTotal"],
         "proxy" => &["httpProxy", "httpsProxy", "noProxy"],
-        "merge" | "replace" | "certificateAuthorities" | "contents" | "append" | "keyFile" => RESOURCE,
+        "merge" | "replace" | "certificateAuthorities" | "contents" | "append" | "keyFile" => {
+            RESOURCE
+        }
         "verification" => &["hash"],
         "httpHeaders" => &["name", "value"],
 
@@ -47,8 +55,24 @@ fn fields_under(key: &str) -> &'static [&'static str] {
         ],
         "groups" => &["name", "gid", "passwordHash", "system", "shouldExist"],
 
-        "storage" => &["files", "directories", "links", "disks", "filesystems", "raid", "luks"],
-        "files" => &["path", "overwrite", "user", "group", "mode", "contents", "append"],
+        "storage" => &[
+            "files",
+            "directories",
+            "links",
+            "disks",
+            "filesystems",
+            "raid",
+            "luks",
+        ],
+        "files" => &[
+            "path",
+            "overwrite",
+            "user",
+            "group",
+            "mode",
+            "contents",
+            "append",
+        ],
         "directories" => &["path", "overwrite", "user", "group", "mode"],
         "links" => &["path", "overwrite", "user", "group", "target", "hard"],
         "user" | "group" => &["id", "name"],
@@ -64,7 +88,16 @@ fn fields_under(key: &str) -> &'static [&'static str] {
             "shouldExist",
             "resize",
         ],
-        "filesystems" => &["device", "format", "path", "label", "uuid", "options", "wipeFilesystem", "mountOptions"],
+        "filesystems" => &[
+            "device",
+            "format",
+            "path",
+            "label",
+            "uuid",
+            "options",
+            "wipeFilesystem",
+            "mountOptions",
+        ],
         "raid" => &["name", "level", "devices", "spares", "options"],
         "luks" => &[
             "name",
@@ -109,11 +142,16 @@ pub(super) fn known_part(document: &Value, minor: u8) -> Value {
 
 fn known_under(key: &str, value: &Value, minor: u8) -> Value {
     match value {
-        Value::Array(entries) => entries.iter().map(|entry| known_under(key, entry, minor)).collect(),
+        Value::Array(entries) => entries
+            .iter()
+            .map(|entry| known_under(key, entry, minor))
+            .collect(),
         Value::Object(given) => {
             let mut known = Map::new();
             for (written, value) in given {
-                let Some(name) = field_name(key, written, minor) else { continue };
+                let Some(name) = field_name(key, written, minor) else {
+                    continue;
+                };
                 let value = known_under(name, value, minor);
                 if !is_empty(&value) {
                     known.insert(name.to_owned(), value);
@@ -126,12 +164,16 @@ fn known_under(key: &str, value: &Value, minor: u8) -> Value {
 }
 
 fn field_name(parent: &str, written: &str, minor: u8) -> Option<&'static str> {
-    let name = *fields_under(parent).iter().find(|name| name.eq_ignore_ascii_case(written))?;
+    let name = *fields_under(parent)
+        .iter()
+        .find(|name| name.eq_ignore_ascii_case(written))?;
     (first_minor(parent, name) <= minor).then_some(name)
 }
 
 fn is_empty(value: &Value) -> bool {
-    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+    value.is_null()
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty)
 }
 
 #[cfg(test)]
@@ -149,6 +191,9 @@ mod tests {
         });
         let units = json!({"units": [{"name": "a.service"}]});
         assert_eq!(known_part(&document, 2), json!({"systemd": units}));
-        assert_eq!(known_part(&document, 3), json!({"systemd": units, "kernelArguments": {"shouldExist": ["a"]}}));
+        assert_eq!(
+            known_part(&document, 3),
+            json!({"systemd": units, "kernelArguments": {"shouldExist": ["a"]}})
+        );
     }
 }

@@ -58,7 +58,9 @@ pub(in crate::openshift::mco) struct Unreadable(#[from] toml::de::Error);
 pub(in crate::openshift::mco) fn is_safe_change(old: &str, new: &str) -> Result<bool, Unreadable> {
     let old: Conf = toml::from_str(old)?;
     let new: Conf = toml::from_str(new)?;
-    let searches_the_same_first = new.unqualified_search_registries.starts_with(&old.unqualified_search_registries);
+    let searches_the_same_first = new
+        .unqualified_search_registries
+        .starts_with(&old.unqualified_search_registries);
     let old = old.by_scope();
     let new = new.by_scope();
     let removes_none = old.keys().all(|scope| new.contains_key(scope));
@@ -71,18 +73,27 @@ pub(in crate::openshift::mco) fn is_safe_change(old: &str, new: &str) -> Result<
 
 impl Conf {
     fn by_scope(&self) -> BTreeMap<&str, &Registry> {
-        self.registries.iter().map(|registry| (registry.scope(), registry)).collect()
+        self.registries
+            .iter()
+            .map(|registry| (registry.scope(), registry))
+            .collect()
     }
 }
 
 impl Registry {
     /// The start of the image names that the entry is for.
     pub fn scope(&self) -> &str {
-        if self.prefix.is_empty() { &self.location } else { &self.prefix }
+        if self.prefix.is_empty() {
+            &self.location
+        } else {
+            &self.prefix
+        }
     }
 
     fn mirror(&self, location: &str) -> Option<&Mirror> {
-        self.mirrors.iter().find(|mirror| mirror.location == location)
+        self.mirrors
+            .iter()
+            .find(|mirror| mirror.location == location)
     }
 
     /// A digest names the same image wherever it is pulled from, and a tag need not.
@@ -90,19 +101,27 @@ impl Registry {
         if self.mirrors.is_empty() {
             return self.mirror_by_digest_only;
         }
-        self.mirrors.iter().all(|mirror| mirror.pull_from_mirror == DIGEST_ONLY)
+        self.mirrors
+            .iter()
+            .all(|mirror| mirror.pull_from_mirror == DIGEST_ONLY)
     }
 
     fn safely_replaces(&self, old: &Self) -> bool {
         let is_the_same_place = self.prefix == old.prefix && self.location == old.location;
         let has_the_same_access = self.blocked == old.blocked && self.insecure == old.insecure;
-        let keeps_its_mirrors = old.mirrors.iter().all(|mirror| self.mirror(&mirror.location).is_some());
+        let keeps_its_mirrors = old
+            .mirrors
+            .iter()
+            .all(|mirror| self.mirror(&mirror.location).is_some());
         let is_safe = |mirror: &Mirror| match old.mirror(&mirror.location) {
             _ if mirror.pull_from_mirror == DIGEST_ONLY => true,
             Some(before) => before.pull_from_mirror == mirror.pull_from_mirror,
             None => self.mirror_by_digest_only,
         };
-        is_the_same_place && has_the_same_access && keeps_its_mirrors && self.mirrors.iter().all(is_safe)
+        is_the_same_place
+            && has_the_same_access
+            && keeps_its_mirrors
+            && self.mirrors.iter().all(is_safe)
     }
 }
 
@@ -123,8 +142,14 @@ mod tests {
     #[test]
     fn only_mirrors_of_digests_can_be_added_and_none_removed() {
         let one = format!("{SOURCE}{}", mirror("a", DIGEST_ONLY));
-        let [digests, tags] = [DIGEST_ONLY, TAG_ONLY].map(|pulls| format!("{one}{}", mirror("b", pulls)));
-        assert!(is_safe("", &one) && is_safe(&one, &digests) && is_safe(&tags, &digests) && is_safe(&tags, &tags));
+        let [digests, tags] =
+            [DIGEST_ONLY, TAG_ONLY].map(|pulls| format!("{one}{}", mirror("b", pulls)));
+        assert!(
+            is_safe("", &one)
+                && is_safe(&one, &digests)
+                && is_safe(&tags, &digests)
+                && is_safe(&tags, &tags)
+        );
         assert!(!is_safe("", &tags) && !is_safe(&one, &tags) && !is_safe(&digests, &tags));
         assert!(!is_safe(&digests, &one) && !is_safe(&one, ""));
     }
@@ -147,6 +172,8 @@ mod tests {
     #[test]
     fn a_text_that_is_no_toml_is_an_error() {
         let error = is_safe_change("", "[[registry").unwrap_err().to_string();
-        assert!(error.starts_with("failed decoding TOML content from file /etc/containers/registries.conf: "));
+        assert!(error.starts_with(
+            "failed decoding TOML content from file /etc/containers/registries.conf: "
+        ));
     }
 }

@@ -17,8 +17,13 @@ use super::conf::{DIGEST_ONLY, Mirror, Registry, TAG_ONLY};
 /// Whether all the images of `inner` are among those of `outer`, which may be a wildcard.
 pub(super) fn is_within(inner: &str, outer: &str) -> bool {
     match outer.strip_prefix('*') {
-        Some(domain) => inner.split([':', '/']).next().is_some_and(|host| host.ends_with(domain)),
-        None => inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
+        Some(domain) => inner
+            .split([':', '/'])
+            .next()
+            .is_some_and(|host| host.ends_with(domain)),
+        None => inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
     }
 }
 
@@ -33,19 +38,26 @@ pub(super) fn registries(
     for (sets, pulls) in [(digests, DIGEST_ONLY), (tags, TAG_ONLY)] {
         for (source, sets) in by_source(sets) {
             let registry = entry(&mut registries, source);
-            let avoids_source =
-                |set: &&Mirrors| set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource);
+            let avoids_source = |set: &&Mirrors| {
+                set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource)
+            };
             registry.blocked |= sets.iter().any(avoids_source);
-            let mirror =
-                |location: &str| Mirror { location: location.into(), insecure: false, pull_from_mirror: pulls.into() };
-            registry.mirrors.extend(joined(source, &sets).into_iter().map(mirror));
+            let mirror = |location: &str| Mirror {
+                location: location.into(),
+                insecure: false,
+                pull_from_mirror: pulls.into(),
+            };
+            registry
+                .mirrors
+                .extend(joined(source, &sets).into_iter().map(mirror));
         }
     }
     let mirrored = registries.len();
     for scope in blocked.iter().chain(insecure) {
         entry(&mut registries, scope);
     }
-    let is_among = |inner: &str, scopes: &[String]| scopes.iter().any(|outer| is_within(inner, outer));
+    let is_among =
+        |inner: &str, scopes: &[String]| scopes.iter().any(|outer| is_within(inner, outer));
     for registry in &mut registries {
         registry.insecure = is_among(registry.scope(), insecure);
         registry.blocked |= is_among(registry.scope(), blocked);
@@ -63,21 +75,40 @@ pub(super) fn registries(
 /// Only the most specific entry counts for an image, so one that lies within a mirrored source
 /// needs its mirrors too.
 fn inherit_mirrors(registry: &mut Registry, mirrored: &[Registry]) -> Result<(), Error> {
-    let Some(outer) = mirrored.iter().find(|outer| is_within(registry.scope(), outer.scope())) else { return Ok(()) };
+    let Some(outer) = mirrored
+        .iter()
+        .find(|outer| is_within(registry.scope(), outer.scope()))
+    else {
+        return Ok(());
+    };
     let Some(rest) = registry.scope().strip_prefix(outer.scope()) else {
         return Err(Error::WithinWildcard(outer.scope().into()));
     };
-    let deeper = |mirror: &Mirror| Mirror { location: format!("{}{rest}", mirror.location), ..mirror.clone() };
+    let deeper = |mirror: &Mirror| Mirror {
+        location: format!("{}{rest}", mirror.location),
+        ..mirror.clone()
+    };
     registry.mirrors = outer.mirrors.iter().map(deeper).collect();
     Ok(())
 }
 
 /// The entry for `scope`, which is added if there is none.
 fn entry<'a>(registries: &'a mut Vec<Registry>, scope: &str) -> &'a mut Registry {
-    let index = registries.iter().position(|registry| registry.scope() == scope).unwrap_or(registries.len());
+    let index = registries
+        .iter()
+        .position(|registry| registry.scope() == scope)
+        .unwrap_or(registries.len());
     if index == registries.len() {
-        let (prefix, location) = if scope.starts_with("*.") { (scope, "") } else { ("", scope) };
-        registries.push(Registry { prefix: prefix.into(), location: location.into(), ..Registry::default() });
+        let (prefix, location) = if scope.starts_with("*.") {
+            (scope, "")
+        } else {
+            ("", scope)
+        };
+        registries.push(Registry {
+            prefix: prefix.into(),
+            location: location.into(),
+            ..Registry::default()
+        });
     }
     &mut registries[index]
 }
@@ -85,7 +116,10 @@ fn entry<'a>(registries: &'a mut Vec<Registry>, scope: &str) -> &'a mut Registry
 /// Groups the sets by their source, and leaves out those that name no mirror but the source itself.
 fn by_source(sets: &[Mirrors]) -> BTreeMap<&str, Vec<&Mirrors>> {
     let mut grouped: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for set in sets.iter().filter(|set| set.mirrors.iter().any(|mirror| *mirror != set.source)) {
+    for set in sets
+        .iter()
+        .filter(|set| set.mirrors.iter().any(|mirror| *mirror != set.source))
+    {
         grouped.entry(&set.source).or_default().push(set);
     }
     grouped
@@ -102,15 +136,24 @@ fn joined<'a>(source: &'a str, sets: &[&'a Mirrors]) -> Vec<&'a str> {
             places.push(source);
         }
         for (index, place) in places.iter().enumerate() {
-            waiting.entry(place).or_default().extend(places[..index].last());
+            waiting
+                .entry(place)
+                .or_default()
+                .extend(places[..index].last());
         }
     }
     let mut order = Vec::new();
     let mut ready = VecDeque::new();
     loop {
-        ready.extend(waiting.extract_if(.., |_, earlier| earlier.is_empty()).map(|(place, _)| place));
+        ready.extend(
+            waiting
+                .extract_if(.., |_, earlier| earlier.is_empty())
+                .map(|(place, _)| place),
+        );
         // If nothing is ready, the sets contradict each other, and the first name breaks the cycle.
-        let Some(next) = ready.pop_front().or_else(|| Some(waiting.pop_first()?.0)) else { break };
+        let Some(next) = ready.pop_front().or_else(|| Some(waiting.pop_first()?.0)) else {
+            break;
+        };
         for earlier in waiting.values_mut() {
             earlier.remove(next);
         }
@@ -133,7 +176,9 @@ mod tests {
 
     #[test]
     fn sets_of_one_source_keep_their_order_unless_they_disagree() {
-        let join = |one: &[&str], other: &[&str]| joined("s", &[&set("s", one), &set("s", other)]).join(" ");
+        let join = |one: &[&str], other: &[&str]| {
+            joined("s", &[&set("s", one), &set("s", other)]).join(" ")
+        };
         assert_eq!(join(&["c", "a"], &["b", "c"]), "b c a");
         assert_eq!(join(&["z"], &["y"]), "y z");
         assert_eq!(join(&["b", "a"], &["a", "b"]), "a b");
@@ -142,7 +187,11 @@ mod tests {
 
     #[test]
     fn settings_and_mirrors_reach_into_nested_scopes() {
-        let sets = [set("s.example/a", &["m.lab:5000/a"]), set("*.wild", &["w"]), set("alone", &["alone"])];
+        let sets = [
+            set("s.example/a", &["m.lab:5000/a"]),
+            set("*.wild", &["w"]),
+            set("alone", &["alone"]),
+        ];
         let found = registries(&sets, &[], &["*.lab".into()], &["s.example/a/b".into()]).unwrap();
         assert_eq!(
             found.iter().map(Registry::scope).collect::<Vec<_>>(),
@@ -151,6 +200,8 @@ mod tests {
         assert_eq!((&*found[0].prefix, &*found[0].location), ("*.wild", ""));
         assert!(!found[1].blocked && found[2].blocked && found[2].mirrors[0].insecure);
         assert_eq!(found[2].mirrors[0].location, "m.lab:5000/a/b");
-        assert!(!is_within("s.example/ab", "s.example/a") && !is_within("s.example:80", "s.example"));
+        assert!(
+            !is_within("s.example/ab", "s.example/a") && !is_within("s.example:80", "s.example")
+        );
     }
 }

@@ -20,8 +20,8 @@ use std::sync::LazyLock;
 use kubestage_openshift::config::RegistrySources;
 use kubestage_openshift::ignition::File;
 use kubestage_openshift::mirrors::{
-    ImageContentSourcePolicy, ImageDigestMirrorSet, ImageTagMirrorSet, MIRROR_PATTERN, MirrorSourcePolicy, Mirrors,
-    SOURCE_PATTERN,
+    ImageContentSourcePolicy, ImageDigestMirrorSet, ImageTagMirrorSet, MIRROR_PATTERN,
+    MirrorSourcePolicy, Mirrors, SOURCE_PATTERN,
 };
 use regex::Regex;
 use serde_json::{Value, json};
@@ -53,7 +53,9 @@ pub(super) enum Error {
          imagetagmirrorsets, or imagecontentsourcepolicies"
     )]
     TwoPolicies(String),
-    #[error("{IN_CONF}: cannot set mirrorSourcePolicy: NeverContactSource if the source {0:?} is one of the mirrors")]
+    #[error(
+        "{IN_CONF}: cannot set mirrorSourcePolicy: NeverContactSource if the source {0:?} is one of the mirrors"
+    )]
     SourceAmongMirrors(String),
     #[error("{IN_CONF}: internal error: mirrorsAdjustedForNestedScope for a wildcard scope {0:?}")]
     WithinWildcard(String),
@@ -61,7 +63,9 @@ pub(super) enum Error {
     Encoding(#[from] toml::ser::Error),
     #[error("{IN_POLICY}: invalid entry for allowed registries {0:?}")]
     AllowedScope(String),
-    #[error("{IN_POLICY}: invalid images config: only one of AllowedRegistries or BlockedRegistries may be specified")]
+    #[error(
+        "{IN_POLICY}: invalid images config: only one of AllowedRegistries or BlockedRegistries may be specified"
+    )]
     AllowedAndBlocked,
 }
 
@@ -80,16 +84,29 @@ impl Settings {
         tag_sets: impl IntoIterator<Item = ImageTagMirrorSet>,
         policies: impl IntoIterator<Item = ImageContentSourcePolicy>,
     ) -> Self {
-        let digests = digest_sets.into_iter().flat_map(|set| set.spec.image_digest_mirrors);
-        let older = policies.into_iter().flat_map(|policy| policy.spec.repository_digest_mirrors);
-        let tags = tag_sets.into_iter().flat_map(|set| set.spec.image_tag_mirrors);
-        Self { sources, digests: digests.chain(older.map(Mirrors::from)).collect(), tags: tags.collect() }
+        let digests = digest_sets
+            .into_iter()
+            .flat_map(|set| set.spec.image_digest_mirrors);
+        let older = policies
+            .into_iter()
+            .flat_map(|policy| policy.spec.repository_digest_mirrors);
+        let tags = tag_sets
+            .into_iter()
+            .flat_map(|set| set.spec.image_tag_mirrors);
+        Self {
+            sources,
+            digests: digests.chain(older.map(Mirrors::from)).collect(),
+            tags: tags.collect(),
+        }
     }
 
     /// The files of `99-<pool>-generated-registries`.
     pub fn files(&self, release: &Release) -> Result<Vec<File>, Error> {
-        let RegistrySources { insecure_registries: insecure, container_runtime_search_registries: search, .. } =
-            &self.sources;
+        let RegistrySources {
+            insecure_registries: insecure,
+            container_runtime_search_registries: search,
+            ..
+        } = &self.sources;
         let image = release.image();
         let payload = image.split([':', '@']).next().unwrap_or_default();
         let mut blocked = self.sources.blocked_registries.clone();
@@ -97,31 +114,50 @@ impl Settings {
         blocked.retain(|scope| !is_within(payload, scope) || self.has_open_mirror(payload));
 
         let mut files = Vec::new();
-        if !(insecure.is_empty() && blocked.is_empty() && self.digests.is_empty() && self.tags.is_empty()) {
+        if !(insecure.is_empty()
+            && blocked.is_empty()
+            && self.digests.is_empty()
+            && self.tags.is_empty())
+        {
             self.validate(release)?;
             let registries = mirrors::registries(&self.digests, &self.tags, insecure, &blocked)?;
-            let conf = Conf { unqualified_search_registries: stock_search_registries(), registries };
+            let conf = Conf {
+                unqualified_search_registries: stock_search_registries(),
+                registries,
+            };
             files.push(file(REGISTRIES_CONF, toml::to_string(&conf)?));
         }
         if !(blocked.is_empty() && self.sources.allowed_registries.is_empty()) {
             files.push(self.policy(&blocked, payload)?);
         }
         if !search.is_empty() {
-            let conf = Conf { unqualified_search_registries: search.clone(), registries: Vec::new() };
+            let conf = Conf {
+                unqualified_search_registries: search.clone(),
+                registries: Vec::new(),
+            };
             files.push(file(SEARCH_REGISTRIES, toml::to_string(&conf)?));
         }
         Ok(files)
     }
 
     fn has_open_mirror(&self, repository: &str) -> bool {
-        let is_open = |mirror: &String| !self.sources.blocked_registries.iter().any(|scope| is_within(mirror, scope));
-        self.digests.iter().any(|set| is_within(repository, &set.source) && set.mirrors.iter().any(is_open))
+        let is_open = |mirror: &String| {
+            !self
+                .sources
+                .blocked_registries
+                .iter()
+                .any(|scope| is_within(mirror, scope))
+        };
+        self.digests
+            .iter()
+            .any(|set| is_within(repository, &set.source) && set.mirrors.iter().any(is_open))
     }
 
     fn validate(&self, release: &Release) -> Result<(), Error> {
-        for (list, scopes) in
-            [("insecure", &self.sources.insecure_registries), ("blocked", &self.sources.blocked_registries)]
-        {
+        for (list, scopes) in [
+            ("insecure", &self.sources.insecure_registries),
+            ("blocked", &self.sources.blocked_registries),
+        ] {
             if let Some(scope) = scopes.iter().find(|scope| !is_scope(scope)) {
                 return Err(Error::Scope(list, scope.clone()));
             }
@@ -131,7 +167,8 @@ impl Settings {
             if release.is(Fact::CHECKS_MIRROR_NAMES) {
                 check_names(set)?;
             }
-            let avoids_source = set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource);
+            let avoids_source =
+                set.mirror_source_policy == Some(MirrorSourcePolicy::NeverContactSource);
             if *never_contacts.entry(&set.source).or_insert(avoids_source) != avoids_source {
                 return Err(Error::TwoPolicies(set.source.clone()));
             }
@@ -151,8 +188,16 @@ impl Settings {
             return Err(Error::AllowedScope(scope.clone()));
         }
         let mut scopes: BTreeMap<&str, Value> = BTreeMap::new();
-        scopes.extend(allowed.iter().map(|scope| (scope.as_str(), requirement(ACCEPT))));
-        scopes.extend(blocked.iter().map(|scope| (scope.as_str(), requirement(REJECT))));
+        scopes.extend(
+            allowed
+                .iter()
+                .map(|scope| (scope.as_str(), requirement(ACCEPT))),
+        );
+        scopes.extend(
+            blocked
+                .iter()
+                .map(|scope| (scope.as_str(), requirement(REJECT))),
+        );
         // The policy goes by an image's name, even when a mirror serves it.
         if blocked.iter().any(|scope| is_within(payload, scope)) {
             scopes.insert(payload, requirement(ACCEPT));
@@ -172,8 +217,14 @@ impl Settings {
 
 /// `registries.conf` and `policy.json` as they are without any setting.
 pub(super) fn stock_files() -> [File; 2] {
-    let search = format!("unqualified-search-registries = ['{}']\n", stock_search_registries().join("', '"));
-    [file(REGISTRIES_CONF, search), file(POLICY, format!("{:#}", stock_policy()))]
+    let search = format!(
+        "unqualified-search-registries = ['{}']\n",
+        stock_search_registries().join("', '")
+    );
+    [
+        file(REGISTRIES_CONF, search),
+        file(POLICY, format!("{:#}", stock_policy())),
+    ]
 }
 
 fn stock_search_registries() -> Vec<String> {
@@ -199,8 +250,9 @@ fn is_scope(scope: &str) -> bool {
 /// Checks the names of a source and its mirrors. The API server does that for a mirror set, but not
 /// for an ImageContentSourcePolicy, and not before the install.
 fn check_names(set: &Mirrors) -> Result<(), Error> {
-    static PATTERNS: LazyLock<[Regex; 2]> =
-        LazyLock::new(|| [SOURCE_PATTERN, MIRROR_PATTERN].map(|text| Regex::new(text).expect("the pattern is valid")));
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [SOURCE_PATTERN, MIRROR_PATTERN].map(|text| Regex::new(text).expect("the pattern is valid"))
+    });
     let [source, mirror] = &*PATTERNS;
     if !source.is_match(&set.source) {
         return Err(Error::Format("source", set.source.clone()));
@@ -218,36 +270,70 @@ mod tests {
     /// The text of each file by its name, or the error.
     fn files(sources: Value, digests: Value) -> Result<BTreeMap<String, String>, String> {
         let sources = serde_json::from_value(sources).unwrap();
-        let settings = Settings { sources, digests: serde_json::from_value(digests).unwrap(), tags: Vec::new() };
-        let files = settings.files(&Release::default()).map_err(|error| error.to_string())?;
-        Ok(files.iter().map(|file| (file.path.clone(), file.text().unwrap())).collect())
+        let settings = Settings {
+            sources,
+            digests: serde_json::from_value(digests).unwrap(),
+            tags: Vec::new(),
+        };
+        let files = settings
+            .files(&Release::default())
+            .map_err(|error| error.to_string())?;
+        Ok(files
+            .iter()
+            .map(|file| (file.path.clone(), file.text().unwrap()))
+            .collect())
     }
 
     #[test]
     fn the_registry_of_the_release_is_blocked_only_if_a_mirror_serves_it() {
         let blocked = json!({"blockedRegistries": ["kubestage.invalid"]});
         assert_eq!(files(blocked.clone(), json!([])), Ok(BTreeMap::new()));
-        let mirrored = files(blocked, json!([{"source": "kubestage.invalid/release", "mirrors": ["m.example/r"]}]));
+        let mirrored = files(
+            blocked,
+            json!([{"source": "kubestage.invalid/release", "mirrors": ["m.example/r"]}]),
+        );
         let policy: Value = mirrored.unwrap()[POLICY].parse().unwrap();
-        let expected =
-            json!({"kubestage.invalid": requirement(REJECT), "kubestage.invalid/release": requirement(ACCEPT)});
+        let expected = json!({"kubestage.invalid": requirement(REJECT), "kubestage.invalid/release": requirement(ACCEPT)});
         assert_eq!(policy["transports"]["docker"], expected);
     }
 
     #[test]
     fn the_first_set_of_digests_is_a_safe_change_from_the_stock_file() {
-        let new = files(json!({}), json!([{"source": "s.example", "mirrors": ["m.example"]}])).unwrap();
+        let new = files(
+            json!({}),
+            json!([{"source": "s.example", "mirrors": ["m.example"]}]),
+        )
+        .unwrap();
         assert!(is_safe_change(&stock_files()[0].text().unwrap(), &new[REGISTRIES_CONF]).unwrap());
     }
 
     #[test]
     fn malformed_names_are_refused() {
-        let ends = |sources, digests, end: &str| assert!(files(sources, digests).unwrap_err().ends_with(end), "{end}");
-        ends(json!({"insecureRegistries": ["*.a/b"]}), json!([]), r#"insecure registries "*.a/b""#);
-        ends(json!({"allowedRegistries": ["a*"]}), json!([]), r#"allowed registries "a*""#);
-        ends(json!({}), json!([{"source": "a/b:tag"}]), r#"invalid format for source "a/b:tag""#);
-        ends(json!({}), json!([{"source": "a", "mirrors": ["https://b"]}]), r#"for mirror "https://b""#);
-        let never_contacts = json!([{"source": "a", "mirrors": ["a"], "mirrorSourcePolicy": "NeverContactSource"}]);
+        let ends = |sources, digests, end: &str| {
+            assert!(files(sources, digests).unwrap_err().ends_with(end), "{end}")
+        };
+        ends(
+            json!({"insecureRegistries": ["*.a/b"]}),
+            json!([]),
+            r#"insecure registries "*.a/b""#,
+        );
+        ends(
+            json!({"allowedRegistries": ["a*"]}),
+            json!([]),
+            r#"allowed registries "a*""#,
+        );
+        ends(
+            json!({}),
+            json!([{"source": "a/b:tag"}]),
+            r#"invalid format for source "a/b:tag""#,
+        );
+        ends(
+            json!({}),
+            json!([{"source": "a", "mirrors": ["https://b"]}]),
+            r#"for mirror "https://b""#,
+        );
+        let never_contacts =
+            json!([{"source": "a", "mirrors": ["a"], "mirrorSourcePolicy": "NeverContactSource"}]);
         ends(json!({}), never_contacts, "is one of the mirrors");
     }
 }

@@ -71,7 +71,11 @@ impl Holdover {
 
 /// The holdovers that `release` makes for a built-in pool.
 pub(in crate::openshift::mco) fn holdovers(role: &str, release: &Release) -> Vec<MachineConfig> {
-    HOLDOVERS.iter().filter(|it| release.is(it.made_by)).map(|it| it.config(role, release)).collect()
+    HOLDOVERS
+        .iter()
+        .filter(|it| release.is(it.made_by))
+        .map(|it| it.config(role, release))
+        .collect()
 }
 
 /// Creates this release's holdovers, and deletes the one that it ends. The controller calls it when
@@ -88,18 +92,28 @@ pub(super) async fn sync(operand: &Operand) -> ApiResult {
             api.ensure(&holdover.config(role, release)).await?;
         }
         if let Some(note) = holdover.note {
-            api.ensure(&ConfigMap { metadata: meta::named(MCO_NAMESPACE, note), ..ConfigMap::default() }).await?;
+            api.ensure(&ConfigMap {
+                metadata: meta::named(MCO_NAMESPACE, note),
+                ..ConfigMap::default()
+            })
+            .await?;
         }
     }
     if release.is(Fact::LETS_GO_OF_RUNC) && is_noted(operand, RUNC_NOTE).await? {
         for role in ROLES {
-            api.delete::<MachineConfig>(&Key::cluster(&RUNC.name(role)), Deletion::default()).await?;
+            api.delete::<MachineConfig>(&Key::cluster(&RUNC.name(role)), Deletion::default())
+                .await?;
         }
-        api.delete::<ConfigMap>(&Key::new(MCO_NAMESPACE, RUNC_NOTE), Deletion::default()).await?;
+        api.delete::<ConfigMap>(&Key::new(MCO_NAMESPACE, RUNC_NOTE), Deletion::default())
+            .await?;
     }
     Ok(())
 }
 
 async fn is_noted(operand: &Operand, note: &str) -> ApiResult<bool> {
-    Ok(operand.api.get::<ConfigMap>(&Key::new(MCO_NAMESPACE, note)).await?.is_some())
+    Ok(operand
+        .api
+        .get::<ConfigMap>(&Key::new(MCO_NAMESPACE, note))
+        .await?
+        .is_some())
 }

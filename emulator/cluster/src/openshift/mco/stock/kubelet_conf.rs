@@ -42,9 +42,18 @@ pub(super) fn template(release: &Release) -> Value {
     Tls::default().apply(&mut configuration, release);
     let enforced = ["pods", "system-reserved-compressible"];
     for (fact, fields) in [
-        (Fact::PROTECTS_KERNEL_DEFAULTS, json!({"protectKernelDefaults": true})),
-        (Fact::SERVES_SYSTEM_LOGS, json!({"enableSystemLogQuery": true})),
-        (Fact::OWNS_SWAP_SETTINGS, json!({"failSwapOn": false, "memorySwap": {"swapBehavior": "NoSwap"}})),
+        (
+            Fact::PROTECTS_KERNEL_DEFAULTS,
+            json!({"protectKernelDefaults": true}),
+        ),
+        (
+            Fact::SERVES_SYSTEM_LOGS,
+            json!({"enableSystemLogQuery": true}),
+        ),
+        (
+            Fact::OWNS_SWAP_SETTINGS,
+            json!({"failSwapOn": false, "memorySwap": {"swapBehavior": "NoSwap"}}),
+        ),
         (
             Fact::ENFORCES_SYSTEM_RESERVATION,
             json!({"systemReservedCgroup": "/system.slice", "enforceNodeAllocatable": enforced}),
@@ -59,7 +68,11 @@ pub(super) fn template(release: &Release) -> Value {
 
 /// The template with the cluster's settings. The latency profile reaches only the pool `worker`,
 /// and no custom one.
-pub(in crate::openshift::mco) fn for_pool(pool: &str, settings: &NodeSettings, release: &Release) -> Value {
+pub(in crate::openshift::mco) fn for_pool(
+    pool: &str,
+    settings: &NodeSettings,
+    release: &Release,
+) -> Value {
     let mut configuration = template(release);
     if !settings.feature_gates.is_empty() {
         configuration["featureGates"] = json!(settings.feature_gates);

@@ -33,7 +33,8 @@ pub(super) const ROLES: [&str; 2] = ["master", "worker"];
 /// insists on.
 pub(super) fn overlay(pool: &MachineConfigPool, built_in: MachineConfigPool) -> MachineConfigPool {
     let mut pool = pool.clone();
-    pool.labels_mut().extend(built_in.metadata.labels.into_iter().flatten());
+    pool.labels_mut()
+        .extend(built_in.metadata.labels.into_iter().flatten());
     pool.spec.machine_config_selector = built_in.spec.machine_config_selector;
     pool.spec.node_selector = built_in.spec.node_selector;
     pool
@@ -43,10 +44,18 @@ pub(super) fn overlay(pool: &MachineConfigPool, built_in: MachineConfigPool) -> 
 pub(super) fn config(name: &str, role: &str, files: Vec<File>, release: &Release) -> MachineConfig {
     let mut ignition = Config::new(ignition::written_version(release));
     ignition.storage.files = files;
-    let spec = MachineConfigSpec { config: Some(ignition.to_value()), ..MachineConfigSpec::default() };
+    let spec = MachineConfigSpec {
+        config: Some(ignition.to_value()),
+        ..MachineConfigSpec::default()
+    };
     let mut config = MachineConfig::new(name, spec);
-    config.metadata.labels = Some(Labels::from([(names::MACHINE_CONFIG_ROLE.into(), role.into())]));
-    config.annotations_mut().insert(names::GENERATED_BY_CONTROLLER.into(), build(release));
+    config.metadata.labels = Some(Labels::from([(
+        names::MACHINE_CONFIG_ROLE.into(),
+        role.into(),
+    )]));
+    config
+        .annotations_mut()
+        .insert(names::GENERATED_BY_CONTROLLER.into(), build(release));
     config
 }
 
@@ -64,23 +73,35 @@ pub(super) fn crio_drop_in(field: &str, key: &str, value: &str) -> File {
 /// `storage.conf`, with a limit on the size of each container's own layer. An empty `size` sets no
 /// limit.
 pub(super) fn storage_conf(size: &str) -> File {
-    let text = format!("[storage]\n  driver = \"overlay\"\n  [storage.options]\n    size = {size:?}\n");
+    let text =
+        format!("[storage]\n  driver = \"overlay\"\n  [storage.options]\n    size = {size:?}\n");
     file("/etc/containers/storage.conf", text)
 }
 
 /// What a built-in role has whatever the cluster's settings.
 pub(super) fn templates(role: &str, release: &Release) -> [MachineConfig; 3] {
     let is_sized = role == "worker" && release.is(Fact::SIZES_WORKERS_AUTOMATICALLY);
-    let base = vec![node_sizing::file(is_sized, &Labels::new()), storage_conf("")];
+    let base = vec![
+        node_sizing::file(is_sized, &Labels::new()),
+        storage_conf(""),
+    ];
 
-    let runtime = if release.is(Fact::DEFAULTS_TO_CRUN) { "crun" } else { "runc" };
-    let defaults = format!("[crio.runtime]\ncgroup_manager = \"systemd\"\ndefault_runtime = {runtime:?}\n");
+    let runtime = if release.is(Fact::DEFAULTS_TO_CRUN) {
+        "crun"
+    } else {
+        "runc"
+    };
+    let defaults =
+        format!("[crio.runtime]\ncgroup_manager = \"systemd\"\ndefault_runtime = {runtime:?}\n");
     let mut crio = vec![file("/etc/crio/crio.conf.d/00-default", defaults)];
     crio.extend(registries::stock_files());
 
     let kubelet = vec![
         kubelet_conf::file(kubelet_conf::template(release), release),
-        file("/etc/kubernetes/kubelet-env", format!("KUBELET_NODE_LABELS=node-role.kubernetes.io/{role}\n")),
+        file(
+            "/etc/kubernetes/kubelet-env",
+            format!("KUBELET_NODE_LABELS=node-role.kubernetes.io/{role}\n"),
+        ),
     ];
     [
         config(&format!("00-{role}"), role, base, release),
@@ -91,5 +112,10 @@ pub(super) fn templates(role: &str, release: &Release) -> [MachineConfig; 3] {
 
 /// `99-<pool>-generated-registries`, which exists even without a file.
 pub(super) fn registries_config(pool: &str, files: Vec<File>, release: &Release) -> MachineConfig {
-    config(&format!("99-{pool}-generated-registries"), pool, files, release)
+    config(
+        &format!("99-{pool}-generated-registries"),
+        pool,
+        files,
+        release,
+    )
 }

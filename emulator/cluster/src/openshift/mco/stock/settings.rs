@@ -28,7 +28,9 @@ const HIGH_LATENCY: &str = "LowUpdateSlowReaction";
 pub(in crate::openshift::mco) enum Error {
     #[error("unknown cgroup mode found v1, failed to update the machine config resource")]
     CgroupV1,
-    #[error("unknown worker latency profile type found {0}, failed to update the original kubelet configuration")]
+    #[error(
+        "unknown worker latency profile type found {0}, failed to update the original kubelet configuration"
+    )]
     Latency(String),
 }
 
@@ -46,7 +48,11 @@ impl NodeSettings {
         let mut feature_gates = gates(features, release);
         let defaults = gates(&FeatureGateSpec::default(), release);
         feature_gates.retain(|name, is_on| defaults.get(name) != Some(is_on));
-        Self { cgroup_mode: nodes.cgroup_mode, latency_profile: nodes.worker_latency_profile.clone(), feature_gates }
+        Self {
+            cgroup_mode: nodes.cgroup_mode,
+            latency_profile: nodes.worker_latency_profile.clone(),
+            feature_gates,
+        }
     }
 
     /// How often a worker's kubelet reports, if a profile says so.
@@ -65,7 +71,11 @@ impl NodeSettings {
             return Err(Error::Latency(self.latency_profile.clone()));
         }
         let mut config = self.kubelet_config("97", pool, release);
-        config.spec.kernel_arguments = self.cgroup_arguments(release)?.into_iter().map(String::from).collect();
+        config.spec.kernel_arguments = self
+            .cgroup_arguments(release)?
+            .into_iter()
+            .map(String::from)
+            .collect();
         Ok(config)
     }
 
@@ -78,25 +88,38 @@ impl NodeSettings {
 
     /// `98-<pool>-generated-kubelet`. It repeats the file of the config before it.
     pub fn feature_config(&self, pool: &str, release: &Release) -> Option<MachineConfig> {
-        release.is(Fact::ALWAYS_WRITES_FEATURE_GATES).then(|| self.kubelet_config("98", pool, release))
+        release
+            .is(Fact::ALWAYS_WRITES_FEATURE_GATES)
+            .then(|| self.kubelet_config("98", pool, release))
     }
 
     fn kubelet_config(&self, number: &str, pool: &str, release: &Release) -> MachineConfig {
         let file = kubelet_conf::file(kubelet_conf::for_pool(pool, self, release), release);
-        config(&format!("{number}-{pool}-generated-kubelet"), pool, vec![file], release)
+        config(
+            &format!("{number}-{pool}-generated-kubelet"),
+            pool,
+            vec![file],
+            release,
+        )
     }
 
     fn cgroup_arguments(&self, release: &Release) -> Result<Vec<&'static str>, Error> {
         match self.cgroup_mode {
             CgroupMode::V1 if release.is(Fact::LACKS_CGROUP_V1) => return Err(Error::CgroupV1),
             CgroupMode::V1 => return Ok(names::CGROUP_V1_ARGS.into()),
-            CgroupMode::Unset if release.is(Fact::PINS_CGROUP_V1) => return Ok(names::CGROUP_V1_ARGS.into()),
+            CgroupMode::Unset if release.is(Fact::PINS_CGROUP_V1) => {
+                return Ok(names::CGROUP_V1_ARGS.into());
+            }
             CgroupMode::Unset if !release.is(Fact::DEFAULTS_TO_CGROUP_V2) => return Ok(Vec::new()),
             CgroupMode::Unset | CgroupMode::V2 => {}
         }
         let mut arguments = vec!["systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=\"all\""];
         if release.is(Fact::SWITCHES_PRESSURE_STALLS) {
-            arguments.push(if release.is(Fact::TURNS_PRESSURE_STALLS_OFF) { "psi=0" } else { "psi=1" });
+            arguments.push(if release.is(Fact::TURNS_PRESSURE_STALLS_OFF) {
+                "psi=0"
+            } else {
+                "psi=1"
+            });
         }
         Ok(arguments)
     }
@@ -104,15 +127,22 @@ impl NodeSettings {
 
 /// Whether a change of the latency profile leaps over the medium one, which is not allowed.
 pub(super) fn skips_medium_profile(old: &NodeConfigSpec, new: &NodeConfigSpec) -> bool {
-    let mut ends = [old.worker_latency_profile.as_str(), new.worker_latency_profile.as_str()];
+    let mut ends = [
+        old.worker_latency_profile.as_str(),
+        new.worker_latency_profile.as_str(),
+    ];
     ends.sort_unstable();
     matches!(ends, ["" | DEFAULT_LATENCY, HIGH_LATENCY])
 }
 
 fn gates(spec: &FeatureGateSpec, release: &Release) -> BTreeMap<String, bool> {
-    let Some(features) = feature_gates::features(release, spec) else { return BTreeMap::new() };
+    let Some(features) = feature_gates::features(release, spec) else {
+        return BTreeMap::new();
+    };
     let enabled = features.enabled.into_iter().map(|gate| (gate.name, true));
-    enabled.chain(features.disabled.into_iter().map(|gate| (gate.name, false))).collect()
+    enabled
+        .chain(features.disabled.into_iter().map(|gate| (gate.name, false)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -121,8 +151,16 @@ mod tests {
 
     #[test]
     fn the_default_kernel_arguments_follow_the_release() {
-        let last = |release: &str| NodeSettings::default().cgroup_arguments(&release.parse().unwrap()).unwrap().pop();
-        assert_eq!([last("4.12"), last("4.13")], [None, Some(names::CGROUP_V1_ARGS[1])]);
+        let last = |release: &str| {
+            NodeSettings::default()
+                .cgroup_arguments(&release.parse().unwrap())
+                .unwrap()
+                .pop()
+        };
+        assert_eq!(
+            [last("4.12"), last("4.13")],
+            [None, Some(names::CGROUP_V1_ARGS[1])]
+        );
         assert_eq!(
             ["4.16", "4.16.20", "4.20", "4.21"].map(last),
             ["psi=1", "psi=0", "psi=0", "cgroup_no_v1=\"all\""].map(Some)
