@@ -307,7 +307,8 @@ pub(super) fn check(shape: &Shape, value: &Value, path: &str, problems: &mut Vec
                 match shape.member(key) {
                     Some(member) => check(member, item, &format!("{path}.{key}"), problems),
                     None => {
-                        return problems.push(format!("{path}.{key}: field not declared in schema"));
+                        return problems
+                            .push(format!("{path}.{key}: field not declared in schema"));
                     }
                 }
             }
