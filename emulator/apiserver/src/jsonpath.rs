@@ -4,7 +4,7 @@
 //!
 //! Upstream: `k8s.io/client-go/util/jsonpath/parser.go`, `jsonpath.go`.
 //!
-//! Differences: There are no unions, no steps in slices and no nested filters.
+//! Differences: There are no unions such as `[0,2]`, and no steps in slices such as `[0:4:2]`.
 
 use std::cmp::Ordering;
 

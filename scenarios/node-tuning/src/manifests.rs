@@ -3,7 +3,9 @@
 //! Most are the files in the crate's folder `manifests`, with the image and the version filled in.
 //! The CRDs are made from the Rust types, and then cut down to the fields of the release.
 //!
-//! Upstream: `openshift/cluster-node-tuning-operator/manifests`, whose object names these keep.
+//! Upstream: `openshift/cluster-node-tuning-operator/manifests/10-namespace.yaml`, `40-rbac.yaml`,
+//! `45-webhook-configuration.yaml`, `50-operator.yaml`, `60-clusteroperator.yaml`. Our objects keep
+//! their names.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;

@@ -9,8 +9,9 @@
 //! Upstream: `openshift/cluster-node-tuning-operator/pkg/performanceprofile/cmd/render/render.go`,
 //! `openshift/cluster-node-tuning-operator/pkg/tuned/cmd/render/render.go`.
 //!
-//! Differences: `workloadHints.mixedCpus` is honoured, and the kernel arguments come only from
-//! entries whose `machineConfigLabels` the pool selects.
+//! Differences: `workloadHints.mixedCpus` is honoured, which OpenShift's render ignores. The kernel
+//! arguments come from the first `recommend` entry whose `machineConfigLabels` the pool selects,
+//! where OpenShift's render takes the first entry of all.
 
 use std::collections::BTreeSet;
 

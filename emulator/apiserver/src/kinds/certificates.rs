@@ -6,8 +6,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/apis/certificates/helpers.go`,
 //! `k8s.io/kubernetes/pkg/apis/certificates/validation/validation.go`.
 //!
-//! Differences: The key of a TLS Secret is not parsed, and a rare kind of signature is taken on
-//! trust.
+//! Differences: The key of a TLS Secret is not parsed, and a certificate request's signature is
+//! accepted if `ring` lacks its algorithm.
 
 use pem::Pem;
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};

@@ -7,7 +7,8 @@
 //! Upstream: `k8s.io/apiserver/pkg/endpoints/handlers/watch.go`,
 //! `k8s.io/apiserver/pkg/storage/cacher/cache_watcher.go`.
 //!
-//! Differences: A watch gets one bookmark, two seconds before it ends, and not one a minute.
+//! Differences: A watch gets no bookmark each minute. It gets only the one two seconds before it
+//! ends, and the one that ends its initial events if it asks for those.
 
 use std::convert::Infallible;
 use std::sync::Arc;

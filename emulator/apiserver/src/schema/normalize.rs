@@ -6,8 +6,8 @@
 //! Upstream: `sigs.k8s.io/json/internal/golang/encoding/json/decode.go`,
 //! `k8s.io/apimachinery/pkg/api/resource/quantity.go`.
 //!
-//! Differences: An empty list or map is the same as a missing one. The error for a wrong type says
-//! `string` for Go's named string types.
+//! Differences: An empty list or map is the same as a missing one, except in the fields of
+//! `KEPT_WHEN_EMPTY`. The error for a wrong type says `string` for Go's named string types.
 
 use kubestage_sim::{Quantity, QuantityError};
 use serde_json::Value;

@@ -10,7 +10,7 @@
 //! Upstream: `k8s.io/apiserver/pkg/storage/etcd3/store.go`,
 //! `k8s.io/apiserver/pkg/storage/cacher/cacher.go`, `watch_cache.go`.
 //!
-//! Differences: History is bounded by its size, and not by its age.
+//! Differences: History is bounded by its number of changes and its bytes, and not by its age.
 
 mod filter;
 mod object;

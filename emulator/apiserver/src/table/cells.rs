@@ -1,6 +1,8 @@
 //! The ways in which a cell is read from an object, and the wording that cells share.
 //!
 //! A [`Cell`] is data, so that most columns need no function of their own.
+//!
+//! Upstream: `k8s.io/kubernetes/pkg/printers/internalversion/printers.go`.
 
 use std::borrow::Borrow;
 

@@ -4,9 +4,9 @@
 //! with the release's version of Kubernetes, its bugs, its operating system (Red Hat CoreOS), and
 //! the flags, labels and taints of its kubelet.
 //!
-//! Upstream: the kubelet's unit in
-//! `openshift/machine-config-operator/templates/master/01-master-kubelet` and
-//! `openshift/machine-config-operator/templates/worker/01-worker-kubelet`.
+//! Upstream:
+//! `openshift/machine-config-operator/templates/master/01-master-kubelet/_base/units/kubelet.service.yaml`,
+//! `openshift/machine-config-operator/templates/worker/01-worker-kubelet/_base/units/kubelet.service.yaml`.
 
 use std::sync::Arc;
 use std::time::Duration;

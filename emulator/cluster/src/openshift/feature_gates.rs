@@ -7,7 +7,9 @@
 //! Upstream:
 //! `openshift/cluster-config-operator/pkg/operator/featuregates/featuregate_controller.go`.
 //!
-//! Differences: the gates select manifests, and change nothing else in the emulator.
+//! Differences: the gates select manifests and are written to `kubelet.conf`, where the fake
+//! kubelet acts on a few. They change nothing in the API server or in the other fakes of
+//! Kubernetes.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

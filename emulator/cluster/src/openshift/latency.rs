@@ -1,12 +1,12 @@
 //! Applies `workerLatencyProfile` of `nodes.config/cluster` to the control plane.
 //!
 //! A slower profile gives a silent node longer before it counts as lost, and then evicts its pods
-//! sooner. The first effect goes through the distribution, and the second through an admission
-//! plugin that shortens the default tolerations.
+//! sooner. The fakes of Kubernetes read the longer grace period from the distribution, and an
+//! admission plugin shortens new pods' default tolerations.
 //!
-//! Upstream: `pkg/operator/configobservation/node` of
-//! openshift/cluster-kube-controller-manager-operator and of
-//! openshift/cluster-kube-apiserver-operator.
+//! Upstream:
+//! `openshift/cluster-kube-controller-manager-operator/pkg/operator/configobservation/node/latency_profile.go`,
+//! `openshift/cluster-kube-apiserver-operator/pkg/operator/configobservation/node/latency_profile.go`.
 //!
 //! Differences: those operators restart their operands with new flags. Here a profile takes effect
 //! at once.

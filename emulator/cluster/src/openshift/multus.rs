@@ -4,7 +4,7 @@
 //! lost at each boot. The DaemonSet `multus` writes it again, so whatever keeps that pod from
 //! starting keeps the node from becoming ready.
 //!
-//! Upstream: the Multus DaemonSet of openshift/cluster-network-operator.
+//! Upstream: `openshift/cluster-network-operator/bindata/network/multus/multus.yaml`.
 //!
 //! Differences: there is no network operator, and the pod sets up no networks.
 

@@ -1,10 +1,12 @@
-//! The one part of the Operator Lifecycle Manager (OLM) that a site's files need: a Subscription
-//! brings its operator's kinds.
+//! The one part of the Operator Lifecycle Manager (OLM) that a user's manifests need: a
+//! Subscription installs its operator's CRDs.
 //!
 //! For each Subscription it creates [outlines] of the package's CRDs, so that objects of those
 //! kinds can be applied. As with the real OLM, the CRDs stay when the Subscription is deleted.
 //!
-//! Upstream: `pkg/controller/operators/catalog` of operator-framework/operator-lifecycle-manager.
+//! Upstream:
+//! `operator-framework/operator-lifecycle-manager/pkg/controller/operators/catalog/operator.go`
+//! (`syncResolvingNamespace`), `step.go` (`NewCRDV1Step`).
 //!
 //! Differences: the real OLM reads a bundle from a catalog, and installs its Deployments too. This
 //! one needs no catalog and no machine, and writes no status.

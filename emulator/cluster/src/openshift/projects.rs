@@ -3,10 +3,12 @@
 //! A Namespace's labels and annotations are copied to its Project a moment after they change.
 //! Deleting a Project deletes its Namespace.
 //!
-//! Upstream: `pkg/project/apiserver/registry` of openshift/openshift-apiserver.
+//! Upstream: `openshift/openshift-apiserver/pkg/project/apiserver/registry/project/proxy/proxy.go`,
+//! `openshift/openshift-apiserver/pkg/project/apiserver/registry/projectrequest/delegated/delegated.go`.
 //!
-//! Differences: there a Project is only a view of the Namespace, and here it is a second object. A
-//! ProjectRequest makes no role bindings, and stays stored.
+//! Differences: on OpenShift a Project is only a view of the Namespace, and here it is a second
+//! object. A ProjectRequest uses no project template, so it makes no role bindings, and it stays
+//! stored.
 
 use std::sync::Arc;
 
@@ -27,7 +29,7 @@ const GROUP: &str = "project.openshift.io";
 pub(super) const CRD: &str = "projects.project.openshift.io";
 const WORKERS: usize = 8;
 
-/// A Project or a ProjectRequest, as far as it matters.
+/// The fields of a Project or a ProjectRequest that this module reads.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Stored {

@@ -2,6 +2,8 @@
 //!
 //! The sum is written in the canonical form that Go's `resource.Quantity` would give it, so that
 //! the KubeletConfig has the same text as that of OpenShift's operator.
+//!
+//! Upstream: `k8s.io/apimachinery/pkg/api/resource/quantity.go` (`Add`, `CanonicalizeBytes`).
 
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL: [&str; 7] = ["", "k", "M", "G", "T", "P", "E"];

@@ -9,7 +9,8 @@
 //! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile_controller.go`,
 //! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/components/handler/handler.go`.
 //!
-//! Differences: `ignore-cgroups-version` does not skip the check of the pool's labels.
+//! Differences: the pool's labels are always checked. In 4.14 and 4.15, OpenShift's operator skips
+//! that check for a profile with the annotation `ignore-cgroups-version`.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -7,8 +7,9 @@
 //! Upstream:
 //! `openshift/cluster-node-tuning-operator/pkg/performanceprofile/controller/performanceprofile/status/status.go`.
 //!
-//! Differences: a KubeletConfig's last condition counts. OpenShift's operator takes the first of
-//! those within one second, and can stay `Degraded` after a quick correction.
+//! Differences: the last condition in a KubeletConfig's list counts. OpenShift's operator takes the
+//! newest by its time, and the first of those from the same second, so it can stay `Degraded` after
+//! a quick correction.
 
 use kube::ResourceExt;
 use kubestage_openshift::config::CgroupMode;

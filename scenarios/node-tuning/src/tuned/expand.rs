@@ -4,7 +4,7 @@
 //! written, and `\${` is a literal `${`.
 //!
 //! Upstream: `redhat-performance/tuned/tuned/profiles/variables.py`,
-//! `redhat-performance/tuned/tuned/profiles/functions/functions.py`.
+//! `redhat-performance/tuned/tuned/profiles/functions/parser.py`.
 //!
 //! Differences: an undefined variable in a kernel argument or a sysctl is an error.
 

@@ -3,7 +3,8 @@
 //! Most convert lists of CPUs, or choose a value by the machine's kernel or processor. They learn
 //! about the machine only through the [`Host`].
 //!
-//! Upstream: one file for each function in `redhat-performance/tuned/tuned/profiles/functions`.
+//! Upstream: `redhat-performance/tuned/tuned/profiles/functions/function_cpulist_invert.py`, and
+//! likewise `function_<name>.py` for each other function.
 //!
 //! Differences: only the functions in [`call`] exist, and regular expressions are those of Rust's
 //! `regex`, not of Python.

@@ -2,6 +2,9 @@
 //!
 //! A file is `[section]` headers and `key=value` lines. A line that is indented further than its
 //! key continues the value. Order is kept, because it decides the order of the kernel arguments.
+//!
+//! Upstream: `redhat-performance/tuned/tuned/profiles/loader.py`, which sets the options of
+//! Python's `configparser`.
 
 use indexmap::IndexMap;
 

@@ -6,7 +6,8 @@
 //! Upstream: `redhat-performance/tuned/tuned/profiles/functions/function_lscpu_check.py`,
 //! `function_intel_recommended_pstate.py`.
 //!
-//! Differences: the lines of `lscpu` on caches and NUMA nodes are missing.
+//! Differences: `lscpu` has only the lines on the architecture, the online CPUs, the vendor, the
+//! model and the flags. Those on sockets, cores, caches and NUMA nodes are among the missing.
 
 use crate::Host;
 

@@ -7,7 +7,8 @@
 //! `openshift/cluster-node-tuning-operator/pkg/apis/performanceprofile/v2/performanceprofile_validation.go`.
 //!
 //! Differences: most messages have their own wording. A cpuset that does not parse is denied, where
-//! OpenShift's webhook panics. An update that leaves the spec unchanged is always allowed.
+//! OpenShift's webhook panics up to 4.15. An update that leaves the spec unchanged is always
+//! allowed.
 
 mod hardware;
 

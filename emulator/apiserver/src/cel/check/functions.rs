@@ -2,6 +2,8 @@
 //!
 //! The table in `signatures` is expanded once, to one overload for each name and each choice of
 //! `T`. The checker then turns an overload's patterns into types for every call that it tries.
+//!
+//! Upstream: `google/cel-go/checker/env.go` (`AddFunctions`, `LookupFunction`).
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

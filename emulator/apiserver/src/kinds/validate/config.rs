@@ -4,9 +4,11 @@
 //! built-in type of Secret also requires certain keys.
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/apis/core/validation/validation.go`,
-//! `k8s.io/kubernetes/pkg/apis/coordination/validation/validation.go`.
+//! `k8s.io/kubernetes/pkg/apis/coordination/validation/validation.go`,
+//! `k8s.io/kubernetes/pkg/registry/core/secret/strategy.go` (`warningsForSecret`).
 //!
-//! Differences: the private key of a TLS Secret is not parsed.
+//! Differences: the private key of a TLS Secret is not parsed, so a broken or mismatched key gets
+//! no warning.
 
 use serde_json::Value;
 

@@ -8,8 +8,8 @@
 //! Upstream: `openshift/cluster-version-operator/lib/resourcebuilder/resourcebuilder.go`,
 //! `openshift/cluster-version-operator/lib/resourcedelete/helper.go`.
 //!
-//! Differences: the real operator decodes a manifest into a Go type, merges that into the existing
-//! object, and updates it.
+//! Differences: the real operator uses no server-side apply. It merges the manifest into the
+//! existing object, with code of its own for each kind that it knows, and updates that object.
 
 use http::Method;
 use kubestage_kubernetes::machinery::Mapper;
@@ -115,7 +115,7 @@ fn wanted(object: &Value, is_repaired: bool) -> Value {
         }
     }
     let mut wanted = object.clone();
-    // A ClusterOperator's status in a payload is what to wait for, and its operator's to write.
+    // A ClusterOperator's status in a payload only says what to wait for. Its operator writes it.
     remove(Some(&mut wanted), "status");
     if !object["aggregationRule"].is_null() {
         remove(Some(&mut wanted), "rules");

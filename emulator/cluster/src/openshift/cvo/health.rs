@@ -9,7 +9,8 @@
 //! `openshift/cluster-version-operator/lib/resourcebuilder/apps.go`,
 //! `openshift/cluster-version-operator/pkg/payload/task.go`.
 //!
-//! Differences: an install also waits for the pods of Deployments and DaemonSets.
+//! Differences: an install also waits for the pods of Deployments and DaemonSets, and for an
+//! operator that is still progressing to its version.
 
 use std::time::Duration;
 

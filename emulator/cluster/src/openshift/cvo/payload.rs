@@ -7,8 +7,8 @@
 //!
 //! Upstream: `openshift/cluster-version-operator/pkg/payload/payload.go`, `task_graph.go`.
 //!
-//! Differences: the payload holds only the cluster's components, and is asked from them instead of
-//! being read from an image.
+//! Differences: the payload is not read from an image. It holds only the manifests that the
+//! cluster's components supply.
 
 use std::collections::{BTreeMap, BTreeSet};
 

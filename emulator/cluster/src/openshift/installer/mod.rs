@@ -11,7 +11,8 @@
 //! `openshift/cluster-bootstrap/pkg/start/start.go`.
 //!
 //! Differences: the API server is up from the start, and stays up through a single node's first
-//! boot. The reboot within a first boot takes time, but is not counted.
+//! boot. A real machine reboots once during its first boot. Here that only takes time, and does not
+//! add to the machine's count of reboots.
 
 mod diagnosis;
 mod platform;

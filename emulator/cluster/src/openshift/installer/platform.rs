@@ -4,8 +4,9 @@
 //! Infrastructure, Scheduler, Image, FeatureGate and ClusterVersion. The settings depend on the
 //! [`Shape`] of the cluster, and the user's files override them.
 //!
-//! Upstream: `openshift/installer/pkg/asset/manifests/infrastructure.go`, and the other assets in
-//! that folder.
+//! Upstream: `openshift/installer/pkg/asset/manifests/infrastructure.go`, `scheduler.go`,
+//! `featuregate.go`,
+//! `openshift/installer/data/data/manifests/bootkube/cvo-overrides.yaml.template`.
 //!
 //! Differences: the platform is always `None`.
 

@@ -1,7 +1,7 @@
 //! The namespaces and objects that OpenShift's own operators would create, if they had fakes.
 //!
-//! A site's files put objects into these namespaces, and change these objects. Each namespace costs
-//! every run a few writes, so the list has only those that users are known to touch.
+//! Users' manifests put objects into these namespaces, and change these objects. Each namespace
+//! costs every run a few writes, so the list has only those that users are known to touch.
 
 use kubestage_openshift::{names, outlines};
 use serde_json::{Value, json};

@@ -6,8 +6,9 @@
 //!
 //! Upstream: `openshift/library-go/pkg/assets/create/creater.go`.
 //!
-//! Differences: a new CRD is used only after the pause between two sweeps, so an object never slips
-//! in between a CRD and its webhook.
+//! Differences: sweeps are 3 seconds apart, and the real ones 200 ms. Both use a new CRD only in
+//! the next sweep, so here a webhook has longer to start before the first object of its kind
+//! arrives.
 
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ enum Error {
     },
 }
 
-/// One pass over the manifests.
+/// The sweeps over one set of manifests, and the files that are still pending.
 pub(super) struct Pass<'a> {
     api: &'a Api,
     progress: &'a Progress,

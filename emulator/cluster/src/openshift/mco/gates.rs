@@ -6,10 +6,11 @@
 //! administrator must acknowledge. The operator adds each gate while its cause lasts.
 //!
 //! Upstream: `openshift/machine-config-operator/pkg/operator/status.go` (`syncUpgradeableStatus`),
-//! and the files `admin_ack` of the release branches.
+//! `admin_ack.go` (4.18 and 4.21),
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/admin_ack.go` (4.20).
 //!
-//! Differences: it does not block on a ClusterImagePolicy named `openshift` (4.20), or on old boot
-//! images (4.22).
+//! Differences: it does not block on an interrupted image build, on a ClusterImagePolicy named
+//! `openshift` (4.20), or on old boot images (4.22).
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -10,9 +10,10 @@
 //! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_controller.go`,
 //! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`.
 //!
-//! Differences: an object follows new pools and the latency profile at once, where a real one may
-//! wait for its own next change. Before it reports that no pool matches, the controller asks the
-//! API server.
+//! Differences: an object is applied to a new pool at once. The real controllers do not watch
+//! pools, so there a new pool waits until something else makes them sync the object. Before this
+//! controller reports that no pool matches, it asks the API server, where the real ones trust their
+//! caches.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -17,7 +17,8 @@
 //! `openshift/machine-config-operator/pkg/operator/operator.go`.
 //!
 //! Differences: there is no ControllerConfig, on-cluster layering or boot image management. Events
-//! on pools and nodes are in the namespace `default` on every release.
+//! on pools and nodes are in the namespace `default` on every release, where newer real controllers
+//! put them in the operator's namespace.
 
 mod baseline;
 mod bootstrap;

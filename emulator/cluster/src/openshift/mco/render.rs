@@ -7,8 +7,9 @@
 //!
 //! Upstream: `openshift/machine-config-operator/pkg/controller/render/render_controller.go`.
 //!
-//! Differences: with the quirk `render-does-not-wait`, a pool's first render still waits. A real
-//! install can lose that race.
+//! Differences: the quirk `render-does-not-wait` imitates the releases that render without that
+//! wait, but even with it a pool's first render waits. On those releases a real install fails if
+//! its first render comes too early.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -226,7 +227,7 @@ fn check_change(
 ) -> Result<(), Error> {
     let refusal_of =
         |config: &MachineConfig| reconcilable::check(&current.spec, &config.spec, release).err();
-    // Contents that cannot be decoded are the daemon's to find.
+    // Contents that cannot be decoded do not fail the render. The daemon reports them.
     let Some(refusal) =
         refusal_of(new).filter(|refusal| !matches!(refusal, Refusal::Unreadable(_)))
     else {

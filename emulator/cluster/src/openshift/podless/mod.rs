@@ -6,7 +6,8 @@
 //! level. Each also says whether the cluster may leave its minor release: a feature set forbids
 //! that, and so do kubelets that lag too far ([`skew`]).
 //!
-//! Upstream: `pkg/operator/featureupgradablecontroller` of openshift/cluster-config-operator.
+//! Upstream:
+//! `openshift/cluster-config-operator/pkg/operator/featureupgradablecontroller/feature_upgradeable_controller.go`.
 
 mod skew;
 

@@ -5,8 +5,8 @@
 //! with paused workers a cluster can go from one even minor to the next, and no further. That is
 //! called an Extended Update Support (EUS) update.
 //!
-//! Upstream: `pkg/operator/kubeletversionskewcontroller` of
-//! openshift/cluster-kube-apiserver-operator.
+//! Upstream:
+//! `openshift/cluster-kube-apiserver-operator/pkg/operator/kubeletversionskewcontroller/kubelet_version_skew_controller.go`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -8,8 +8,8 @@
 //! Upstream: `openshift/service-ca-operator/pkg/controller/cabundleinjector/configmap.go`,
 //! `admissionwebhook.go`, `apiservice.go`, `crd.go`.
 //!
-//! Differences: a webhook with a URL keeps its own bundle. No public server can be reached, so the
-//! trusted bundle holds only the cluster's root.
+//! Differences: a webhook with a URL keeps its own bundle, which the real injector overwrites. No
+//! public server can be reached, so the trusted bundle holds only the cluster's root.
 
 use std::sync::Arc;
 

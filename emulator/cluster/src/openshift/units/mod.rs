@@ -8,8 +8,9 @@
 //! [`syntax`] parses a unit's text, [`unit`](mod@unit) loads it with its drop-ins, and [`stock`]
 //! knows which units CoreOS has.
 //!
-//! Upstream: the kubelet's stock unit, with its requirements, is in
-//! `openshift/machine-config-operator/templates/worker/01-worker-kubelet`.
+//! Upstream:
+//! `openshift/machine-config-operator/templates/worker/01-worker-kubelet/_base/units/kubelet.service.yaml`
+//! has the kubelet's stock unit, with its requirements.
 
 mod scripts;
 pub(super) mod stock;

@@ -4,7 +4,9 @@
 //! it writes, so a script that has been emptied does nothing. Its effect is then applied to the
 //! host's model, with the variables of its unit.
 //!
-//! Upstream: `openshift/cluster-node-tuning-operator/assets/performanceprofile/scripts`.
+//! Upstream:
+//! `openshift/cluster-node-tuning-operator/assets/performanceprofile/scripts/set-cpus-offline.sh`,
+//! `hugepages-allocation.sh`, `cpuset-configure.sh`.
 
 use kubestage_kubernetes::host::{File, System};
 use kubestage_openshift::CpuSet;

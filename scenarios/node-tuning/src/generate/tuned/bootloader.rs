@@ -4,8 +4,10 @@
 //! Older releases write all of them into one profile, for Intel. Newer ones keep there what every
 //! processor gets, and take the rest from a parent profile for each [`Vendor`].
 //!
-//! Upstream: the templates in
-//! `openshift/cluster-node-tuning-operator/assets/performanceprofile/tuned`.
+//! Upstream: the templates
+//! `openshift/cluster-node-tuning-operator/assets/performanceprofile/tuned/openshift-node-performance`,
+//! `openshift-node-performance-intel-x86`, `openshift-node-performance-amd-x86`,
+//! `openshift-node-performance-arm-aarch64`.
 
 use kubestage_openshift::performance::HugePages;
 

@@ -4,7 +4,8 @@
 //! hand. The filler depends only on that placeholder, so a file is still the same in its source and
 //! in the rendered config.
 //!
-//! Upstream: `openshift/machine-config-operator/devex/cmd/mco-sanitize` writes the placeholders.
+//! Upstream: `openshift/machine-config-operator/devex/cmd/mco-sanitize/redactor.go` writes the
+//! placeholders.
 
 use std::collections::BTreeSet;
 

@@ -6,7 +6,8 @@
 //! Upstream: `k8s.io/kubelet/config/v1beta1/types.go` (`KubeletConfiguration`), as of Kubernetes
 //! 1.35.
 //!
-//! Differences: the contents of a nested object are not checked.
+//! Differences: only booleans, integers, strings, durations, and lists and maps of strings are
+//! checked. Any other field, such as a nested struct, takes any value.
 
 use std::sync::LazyLock;
 

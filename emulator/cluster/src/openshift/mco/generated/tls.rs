@@ -4,7 +4,8 @@
 //! the ciphers and the kubelet uses IANA's, so ciphers that Go lacks are dropped in the
 //! translation.
 //!
-//! Upstream: `openshift/api/config/v1/types_tlssecurityprofile.go`.
+//! Upstream: `openshift/api/config/v1/types_tlssecurityprofile.go`,
+//! `openshift/library-go/pkg/crypto/crypto.go` (`OpenSSLToIANACipherSuites`).
 
 use serde_json::Value;
 

@@ -6,7 +6,8 @@
 //!
 //! Upstream:
 //! `openshift/machine-config-operator/pkg/controller/container-runtime-config/container_runtime_config_controller.go`,
-//! and `kubelet_config_autosizing` in the kubelet controller of the release branches.
+//! `openshift/machine-config-operator/pkg/controller/kubelet-config/kubelet_config_autosizing.go`
+//! (4.20).
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kubestage_kubernetes::machinery::meta;

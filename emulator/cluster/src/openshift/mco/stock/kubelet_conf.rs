@@ -18,7 +18,7 @@ use crate::Release;
 use crate::openshift::mco::generated::Tls;
 use crate::release::Fact;
 
-/// What a node has whatever the cluster's settings.
+/// The kubelet's configuration before any of the cluster's settings are applied.
 pub(super) fn template(release: &Release) -> Value {
     let mut configuration = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
