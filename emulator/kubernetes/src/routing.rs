@@ -6,7 +6,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/proxy/iptables/proxier.go`.
 //!
-//! Differences: the first ready address in the Endpoints takes every call.
+//! Differences: the first ready address in the Endpoints takes every call, where kube-proxy picks
+//! one at random for each connection.
 
 use http::{Request, Response};
 use k8s_openapi::api::core::v1::{Endpoints, Service};

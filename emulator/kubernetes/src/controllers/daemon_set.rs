@@ -8,8 +8,9 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/daemon/daemon_controller.go`, `update.go`,
 //! `k8s.io/kubernetes/pkg/controller/daemon/util/daemonset_util.go`.
 //!
-//! Differences: a failed pod is replaced once it is fifteen seconds old, not after a backoff that
-//! grows.
+//! Differences: a pod that has ended is replaced as soon as fifteen seconds have passed since its
+//! creation, and no event says that it has failed. The real controller replaces the first failed
+//! pod on a node at once, and later ones after a backoff that grows.
 
 use std::collections::HashMap;
 use std::sync::Arc;

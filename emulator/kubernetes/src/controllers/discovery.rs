@@ -5,7 +5,9 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/garbagecollector/garbagecollector.go`.
 //!
-//! Differences: the real controllers each poll discovery, so they learn of a new kind later.
+//! Differences: the real garbage collector and quota controller each poll discovery, so they learn
+//! of a new kind later. The real namespace controller reads discovery each time it empties a
+//! namespace.
 
 use std::sync::Arc;
 use std::time::Duration;

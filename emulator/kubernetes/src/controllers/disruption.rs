@@ -8,7 +8,9 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/disruption/disruption.go`.
 //!
 //! Differences: only Deployments, ReplicaSets, ReplicationControllers and StatefulSets are asked
-//! for their replicas. The size of any other controller is known only in a dump.
+//! for their replicas, where the real controller also reads the `scale` subresource of any other
+//! owner. Here the replicas of such an owner are known only if the cluster was restored from a
+//! dump. A stale `DisruptionTarget` condition on a pod is not reset.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -9,8 +9,9 @@
 //! `k8s.io/kubernetes/pkg/controller/endpointslice/endpointslice_controller.go`,
 //! `k8s.io/endpointslice/reconciler.go`.
 //!
-//! Differences: one controller writes both kinds, and only for IPv4. Slices are filled afresh at
-//! each sync, and have no zones or hints.
+//! Differences: one controller writes both kinds, and only for IPv4. Each sync shares the pods out
+//! among the slices afresh, so a pod can move to another slice. The endpoints have no zones or
+//! topology hints.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -10,7 +10,9 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/garbagecollector/garbagecollector.go`,
 //! `graph_builder.go`, `graph.go`.
 //!
-//! Differences: an owner that a dump lacks counts as existing.
+//! Differences: the real collector reads an object and its owners from the API server before it
+//! deletes the object, while this one trusts its graph where it can. In a cluster that was restored
+//! from a dump, an owner that the dump lacks counts as existing.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

@@ -7,7 +7,9 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/history/controller_history.go`,
 //! `k8s.io/kubernetes/pkg/controller/controller_utils.go`.
 //!
-//! Differences: the hash is not the real controllers', except for the template that a dump has.
+//! Differences: the hashes differ from those of the real controllers. Only a DaemonSet or
+//! StatefulSet that was restored from a dump keeps the real hash, for the template that it had
+//! there.
 
 use std::sync::Arc;
 
@@ -57,8 +59,8 @@ pub(super) fn template_of(revision: &ControllerRevision) -> Option<PodTemplateSp
 }
 
 impl Controller {
-    /// The hash of a workload's template. The template that a dump has keeps the hash that the real
-    /// controller gave it, also when it comes back after a change. Otherwise its pods would be
+    /// The hash of a workload's template. A template that was restored from a dump keeps the hash
+    /// that the real controller gave it, even after a rollback to it. Otherwise its pods would be
     /// replaced.
     fn hash_of<K: Object>(&self, workload: &K, template: &PodTemplateSpec) -> String {
         let own = || hash(template, None);

@@ -103,8 +103,8 @@ struct Controller {
     recorder: Recorder,
     queue: Queue<Key>,
     pods: Informer<Pod>,
-    /// For each workload of a dump, by its UID, the hash that [`history`] gives to the template
-    /// that the dump has.
+    /// For each workload that was restored from a dump, by its UID, the emulator's own hash of the
+    /// template that it had there. [`history`] recognizes that template by it.
     first_hashes: Arc<parking_lot::Mutex<std::collections::HashMap<String, String>>>,
 }
 

@@ -10,8 +10,9 @@
 //! `k8s.io/kubernetes/pkg/controller/namespace/deletion/namespaced_resources_deleter.go`,
 //! `status_condition_utils.go`.
 //!
-//! Differences: all kinds are deleted at once, and the controller watches for the remaining objects
-//! to go instead of polling.
+//! Differences: all kinds are deleted concurrently. The real controller deletes one kind after
+//! another, and from 1.33 waits for the pods to go before it deletes anything else. This controller
+//! also watches for the remaining objects to go, where the real one polls.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

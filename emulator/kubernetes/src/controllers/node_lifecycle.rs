@@ -3,14 +3,15 @@
 //! A node is heard from whenever its Lease or its status heartbeat moves. After a grace period of
 //! silence its conditions become `Unknown`, and its pods are marked as not ready. Each bad
 //! condition gives a `NoSchedule` taint. An unready node also gets a `NoExecute` taint, on which
-//! [`taint_eviction`](super::taint_eviction) acts, but only at a limited rate in each zone, and not
-//! at all when every node is down.
+//! [`taint_eviction`](super::taint_eviction) acts. Those taints are added at a limited rate in each
+//! zone, and not at all when every node is down.
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/nodelifecycle/node_lifecycle_controller.go`,
 //! `k8s.io/kubernetes/pkg/controller/nodelifecycle/scheduler/rate_limited_queue.go`.
 //!
-//! Differences: a node that is not emulated is left alone. Nothing polls: a timer goes off at the
-//! monitor pass in which the real controller would notice.
+//! Differences: a Node that has no emulated machine is left alone. The real controller checks all
+//! nodes every five seconds. This one sets a timer for the check at which the real one would notice
+//! a node's silence.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -242,7 +243,8 @@ impl Monitor {
         last.is_some_and(|last| last.revision == Some(lease.revision()))
     }
 
-    /// Since when nothing has been heard of a node, or `None` while its renewal stands.
+    /// Since when nothing has been heard of a node. It is `None` while the API server counts the
+    /// node's Lease as renewed without requests (see [`kubestage_sim::renewal`]).
     fn silent_since(&self, node: &str) -> Option<Instant> {
         let standing = self.standing.latest(node);
         if standing.as_ref().is_some_and(StandingRenewal::is_standing) {

@@ -6,7 +6,9 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/podgc/gc_controller.go`.
 //!
-//! Differences: nothing polls, and pods that have ended are not deleted for their number.
+//! Differences: this controller acts on changes, where the real one polls every twenty seconds. It
+//! has no `--terminated-pod-gc-threshold`, so pods that have ended stay however many there are. The
+//! pods of a missing node get no `DisruptionTarget` condition.
 
 use std::time::Duration;
 

@@ -6,8 +6,10 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/controller_utils.go`,
 //! `k8s.io/kubernetes/pkg/controller/replicaset/replica_set.go`.
 //!
-//! Differences: the order of deletion ignores restart counts, and compares ages exactly, not by
-//! their logarithm.
+//! Differences: the order of deletion ignores restart counts. The real ReplicaSet controller
+//! compares ages on a logarithmic scale, and counts the pods of a Deployment's other ReplicaSets
+//! when it looks for crowded nodes. Here ages are compared exactly, and only the workload's own
+//! pods count.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -6,7 +6,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/replicaset/replica_set.go`, `replica_set_utils.go`.
 //!
-//! Differences: one sync may create more than 500 pods, if there are already so many.
+//! Differences: the real controller creates or deletes at most 500 pods in one sync. This one may
+//! create as many as there already are, if that is more, and deletes any number.
 
 use futures::FutureExt;
 use k8s_openapi::api::apps::v1::{ReplicaSet, ReplicaSetCondition, ReplicaSetStatus};

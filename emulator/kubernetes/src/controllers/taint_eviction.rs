@@ -7,7 +7,7 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/tainteviction/taint_eviction.go`,
 //! `timed_workers.go`.
 //!
-//! Differences: the pods of a node that is not emulated are left alone.
+//! Differences: the pods of a Node that has no emulated machine are left alone.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

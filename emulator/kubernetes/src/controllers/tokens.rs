@@ -6,9 +6,9 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/serviceaccount/tokens_controller.go`.
 //!
-//! Differences: the real controller signs with the API server's key. This one asks the server for a
-//! token that is bound to the Secret and lasts over a century. That works for just as long, which
-//! is until the Secret or the account is deleted.
+//! Differences: the real controller signs a token itself, and that token never expires. This one
+//! asks the API server for a token that is bound to the Secret and lasts over a century. Either
+//! token works until the Secret or the account is deleted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -32,8 +32,8 @@ const LIFETIME_SECONDS: i64 = 1 << 32;
 
 /// Finds the Secrets that name an account.
 struct Tokens {
-    /// The account of each such Secret. An entry outlasts its Secret until the account has
-    /// forgotten it too.
+    /// The account of each such Secret. The entry of a deleted Secret stays until the Secret has
+    /// been taken out of its account's list.
     accounts: Mutex<BTreeMap<Key, Key>>,
     queue: Queue<Key>,
 }

@@ -8,7 +8,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/kubelet.go`,
 //! `k8s.io/kubernetes/pkg/kubelet/lifecycle/predicate.go`.
 //!
-//! Differences: disk and PID pressure are not modelled.
+//! Differences: disk and PID pressure are not modelled. There are no checks for AppArmor, for
+//! `supplementalGroupsPolicy` or for a node that is shutting down.
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec, Taint};
 

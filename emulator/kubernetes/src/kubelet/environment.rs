@@ -11,7 +11,8 @@
 //! `k8s.io/kubernetes/pkg/fieldpath/fieldpath.go`.
 //!
 //! Differences: a linked program's files stay as they were at its start, and it gets no variables
-//! for Services.
+//! for Services, such as `NAME_SERVICE_HOST`. An executable gets both updates and those variables
+//! from the runtime.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

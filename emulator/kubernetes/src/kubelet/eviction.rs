@@ -5,7 +5,7 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/eviction/eviction_manager.go`, `helpers.go`.
 //!
-//! Differences: memory is the only signal, and there are no soft thresholds.
+//! Differences: pods are evicted only for memory, and soft thresholds have no effect.
 
 use std::cmp::Reverse;
 use std::time::Duration;

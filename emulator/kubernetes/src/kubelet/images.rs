@@ -6,8 +6,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/images/image_manager.go`.
 //!
-//! Differences: images are never collected, and under the policy `Never` every image counts as
-//! present unless its pull would fail.
+//! Differences: unused images are never deleted. Under the pull policy `Never`, every image counts
+//! as present unless the scenario says that its pull fails.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,13 +1,14 @@
 //! The kubelet's heartbeat: it renews its node's Lease every ten seconds.
 //!
-//! The first renewal finds no Lease and creates it, with the Node as its owner. Each renewal offers
-//! to stand for the next ones, and while the server takes that up the kubelet sends none.
-//! [`kubestage_sim::renewal`] says when the server does.
+//! The first renewal finds no Lease and creates it, with the Node as its owner. To keep an idle
+//! node cheap, each renewal asks the emulated API server to count the following ones as made. While
+//! the server agrees, the renewal is said to stand, and the kubelet sends no more.
+//! [`kubestage_sim::renewal`] says when the server agrees.
 //!
 //! Upstream: `k8s.io/component-helpers/apimachinery/lease/controller.go`.
 //!
-//! Differences: a renewal is a patch, not an update, and one that fails is not retried before the
-//! next is due.
+//! Differences: a renewal is a patch, not an update. If it fails, this kubelet waits until the next
+//! one is due, where the real one tries again at once.
 
 use std::time::Duration;
 
@@ -25,8 +26,8 @@ use crate::well_known::LEASE_NAMESPACE;
 const LEASE_SECONDS: i32 = 40;
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 
-/// Ends its renewal when it is dropped, even one whose request is still on its way. So a kubelet
-/// that loses its power falls silent.
+/// Ends a standing renewal when it is dropped, even if the request is still on its way. So the
+/// Lease of a kubelet that loses its power is no longer renewed.
 struct Offer<'a> {
     kubelet: &'a Kubelet,
     renewal: StandingRenewal,
@@ -53,8 +54,8 @@ impl Kubelet {
         }
     }
 
-    /// Renews the Lease, and waits for as long as that renewal stands. Returns when the last
-    /// renewal was due.
+    /// Renews the Lease, and waits for as long as that renewal stands. Returns the time at which
+    /// the last renewal was due.
     async fn renew_and_rest(&self, api: &Api) -> Instant {
         let offer = Offer {
             kubelet: self,

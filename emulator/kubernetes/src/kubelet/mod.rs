@@ -12,7 +12,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/kubelet.go`,
 //! `k8s.io/kubernetes/pkg/kubelet/config/apiserver.go`.
 //!
-//! Differences: one task syncs all pods of a node, and does so only when there is cause.
+//! Differences: one task syncs all pods of a node, and only after a change or when a timer is due.
+//! The real kubelet has a goroutine for each pod, and also syncs each pod every minute.
 //! `docs/nodes.md` lists what is not modelled.
 
 mod admission;
@@ -230,6 +231,8 @@ async fn supervise(kubelets: Kubelets, machine: Arc<Machine>) {
             }
             let context = connect(&context, &machine, &running).await;
             if machine.is_as_found() {
+                // A machine from a dump has running pods to adopt, so its caches must be filled
+                // first.
                 adoption::await_caches(&context).await;
             }
             let kubelet =

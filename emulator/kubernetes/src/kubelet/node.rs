@@ -7,8 +7,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/kubelet_node_status.go`,
 //! `k8s.io/kubernetes/pkg/kubelet/nodestatus/setters.go`.
 //!
-//! Differences: the status is posted only when it changes, and lists no images or volumes. There is
-//! never disk or PID pressure.
+//! Differences: the status is posted only when it changes, where the real kubelet also posts it
+//! every five minutes. It lists no images or volumes, and never reports disk or PID pressure.
 
 use k8s_openapi::api::core::v1::{
     Node, NodeAddress, NodeCondition, NodeSpec, NodeStatus, NodeSystemInfo, ObjectReference, Taint,

@@ -6,7 +6,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/devicemanager/manager.go`.
 //!
-//! Differences: no plugin runs. Each registers after the delay that the scenario gives its devices.
+//! Differences: no plugin really runs. The devices come back after the delay that the scenario
+//! gives them in `registersAfter`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -30,8 +31,8 @@ fn delays(hardware: &Hardware) -> BTreeMap<&str, Duration> {
     delays
 }
 
-/// Withholds the devices of a machine that has rebooted. An old kubelet trusts its checkpoint, and
-/// so misses none.
+/// Withholds the devices of a machine that has rebooted, until their plugins register. A kubelet
+/// before 1.27 trusts its checkpoint, so nothing is withheld from it.
 pub(super) fn await_after_reboot(hardware: &Hardware, managers: &mut Managers) {
     let delays = delays(hardware);
     for (resource, devices) in &mut managers.devices {

@@ -5,8 +5,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/preemption/preemption.go`.
 //!
-//! Differences: of pods that ask for just the same, the real kubelet takes any, and this one takes
-//! the last by name.
+//! Differences: among pods with equal requests, the real kubelet's choice is arbitrary. This one
+//! takes the last by namespace and name.
 
 use crate::machinery::Key;
 use crate::pod::resources::{Qos, Resources};

@@ -7,8 +7,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/config/file.go`, `common.go`,
 //! `k8s.io/kubernetes/pkg/kubelet/pod/mirror_client.go`.
 //!
-//! Differences: the directory is always `/etc/kubernetes/manifests`, and a manifest needs only a
-//! name and a container to be valid.
+//! Differences: the directory is always `/etc/kubernetes/manifests`, whatever `staticPodPath` says.
+//! A manifest needs only a name and a container, where the real kubelet validates the whole pod.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

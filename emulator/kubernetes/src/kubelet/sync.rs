@@ -6,8 +6,9 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/pod_workers.go`, `kubelet.go`, `active_deadline.go`.
 //!
-//! Differences: the kubelet gives out pod addresses itself, and volumes are only checked, not
-//! attached or mounted.
+//! Differences: the kubelet gives out pod addresses itself, which a network plugin does on a real
+//! node. Nothing is attached or mounted before the sandbox is made: the kubelet only checks that
+//! the ConfigMaps and Secrets of the volumes exist.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;

@@ -5,9 +5,10 @@
 //! Each object has a numbered slot. The ordered maps hold those numbers, so an update leaves the
 //! maps alone and a walk needs no look-ups.
 //!
-//! Upstream: `k8s.io/client-go/tools/cache/thread_safe_store.go`.
+//! Upstream: `k8s.io/client-go/tools/cache/thread_safe_store.go`, `shared_informer.go`.
 //!
-//! Differences: lists are in key order, and handlers are called at once, not from a queue.
+//! Differences: lists are in key order, where client-go's have no fixed order. Handlers are called
+//! during the change itself, where client-go gives each handler a queue of its own.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap};

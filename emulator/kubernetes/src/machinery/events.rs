@@ -7,7 +7,9 @@
 //! Upstream: `k8s.io/client-go/tools/record/event.go`, `events_cache.go`,
 //! `k8s.io/client-go/tools/events/event_broadcaster.go`.
 //!
-//! Differences: all recorders share one backlog, and a write that fails is not tried again.
+//! Differences: all recorders share one backlog, where each real component has its own. A write
+//! that fails is not tried again. The real recorders try up to twelve times if they cannot reach
+//! the server.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;

@@ -7,8 +7,8 @@
 //!
 //! Upstream: `k8s.io/client-go/tools/cache/reflector.go`.
 //!
-//! Differences: a watch stays open for thirty days, and a feed that is backing off tries again as
-//! soon as another one has reached the server.
+//! Differences: a watch stays open for thirty days, not for five to ten minutes. A feed that is
+//! backing off tries again as soon as another one has reached the server.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -189,8 +189,8 @@ const MISSING: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_sec
 /// How long a watch stays open. To open the watches of two hundred kinds again each half hour would
 /// be most of the cost of an idle cluster.
 const WATCH_SECONDS: u32 = 30 * 24 * 3600;
-/// How long a writer waits to see its own write. This is longer than a fault is likely to hold a
-/// watch back, since a fake that went on without seeing its write would repeat it.
+/// How long a writer waits to see its own write in the cache. It is longer than a fault is likely
+/// to delay a watch, because a fake that went on without seeing its write would repeat it.
 const PATIENCE: Duration = Duration::from_secs(3600);
 
 impl Feed {

@@ -6,7 +6,8 @@
 //!
 //! Upstream: `k8s.io/client-go/tools/cache/shared_informer.go`.
 //!
-//! Differences: there is no periodic resync, and cached objects have no managed fields.
+//! Differences: there is no periodic resync. No cached object has managed fields, which upstream
+//! drops only in some components, such as the controller manager and the scheduler.
 
 use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet};

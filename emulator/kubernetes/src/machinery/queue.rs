@@ -5,10 +5,11 @@
 //! and take keys in a fixed order, so a run replays.
 //!
 //! Upstream: `k8s.io/client-go/util/workqueue/queue.go`, `delaying_queue.go`,
-//! `rate_limiting_queue.go`.
+//! `rate_limiting_queue.go`, `default_rate_limiters.go`.
 //!
-//! Differences: only each key's own failures slow it down. There is no limit on the rate of all
-//! keys together.
+//! Differences: a key's default backoff grows to one minute, not to 1000 seconds. It depends only
+//! on that key's own failures, where client-go also limits the retries of all keys together to ten
+//! a second.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fmt::Debug;

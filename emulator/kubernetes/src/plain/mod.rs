@@ -7,7 +7,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/cmd/kubeadm/app/phases/markcontrolplane/markcontrolplane.go`.
 //!
-//! Differences: the control plane does not run in pods, and the machines come with a network.
+//! Differences: the control plane does not run in pods, and a node becomes ready without a network
+//! plugin.
 
 mod install;
 mod standalone;

@@ -6,8 +6,9 @@
 //!
 //! Upstream: `kubernetes-sigs/sig-storage-lib-external-provisioner/controller/controller.go`.
 //!
-//! Differences: the volumes hold no data, and every node can reach them. They are provisioned at
-//! once, whatever a class's `volumeBindingMode` says.
+//! Differences: no storage stands behind a volume, though the runtime gives an executable a folder
+//! for each claim. Every node can reach every volume. A volume is provisioned at once, whatever its
+//! class's `volumeBindingMode` says.
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;

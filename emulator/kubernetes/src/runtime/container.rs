@@ -8,8 +8,9 @@
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/kuberuntime/kuberuntime_container.go`,
 //! `k8s.io/kubernetes/pkg/kubelet/envvars/envvars.go`.
 //!
-//! Differences: a changed volume is written at once, and a Service gets only the variables for its
-//! host and its ports.
+//! Differences: a changed volume is written at once, not at the pod's next sync. A Service gets the
+//! variables `NAME_SERVICE_HOST`, `NAME_SERVICE_PORT`, `NAME_SERVICE_PORT_PORTNAME` and
+//! `NAME_PORT`, but none of those that begin like `NAME_PORT_443_TCP`.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -54,7 +55,7 @@ pub(crate) struct Start {
 /// The way to run a probe or a hook in a container.
 pub(crate) struct Exec {
     handle: Handle,
-    /// The container's own, for its environment and working directory.
+    /// The container's own command, whose environment and working directory a probe or hook shares.
     command: Command,
 }
 
@@ -292,7 +293,7 @@ impl Start {
         )?;
         add_file("hosts", "/etc/hosts", &self.hosts())?;
         if matches!(self.executable.form, Form::Program(_)) {
-            // This machine's own may name a resolver that is not in the sandbox.
+            // The real host's `nsswitch.conf` may name a resolver that the sandbox lacks.
             add_file(
                 "nsswitch.conf",
                 "/etc/nsswitch.conf",

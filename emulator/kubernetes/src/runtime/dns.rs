@@ -6,7 +6,8 @@
 //!
 //! Upstream: `coredns/coredns/plugin/kubernetes/kubernetes.go`.
 //!
-//! Differences: there are only A records.
+//! Differences: there are only A records, so an `ExternalName` Service does not resolve. An
+//! endpoint has a name of its own under its Service only if it has a hostname.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;

@@ -8,7 +8,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/volume/util/atomic_writer.go`,
 //! `k8s.io/kubernetes/pkg/kubelet/token/token_manager.go`.
 //!
-//! Differences: a `hostPath` that is missing is made, whatever its type.
+//! Differences: a `hostPath` that is missing is made, whatever its type. The real kubelet makes one
+//! only for the types `DirectoryOrCreate` and `FileOrCreate`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -243,8 +244,8 @@ impl Projected {
                     false,
                 )
             } else if let Some(host_path) = &volume.host_path {
-                // An emulated disk has few of a real one's files, so those that a pod insists on
-                // are made up.
+                // An emulated disk has few of a real node's files, so a missing file or folder is
+                // created empty.
                 let is_file = !matches!(
                     host_path.type_.as_deref(),
                     None | Some("" | "Directory" | "DirectoryOrCreate")

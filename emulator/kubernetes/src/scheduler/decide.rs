@@ -9,8 +9,8 @@
 //! `k8s.io/kubernetes/pkg/scheduler/framework/preemption/preemption.go`,
 //! `k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption/default_preemption.go`.
 //!
-//! Differences: the search always stops at a hundred nodes that fit, and preemption ignores
-//! disruption budgets.
+//! Differences: the search always stops at a hundred nodes that fit. The real one looks for more in
+//! a cluster of more than about 200 nodes. Preemption ignores disruption budgets.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

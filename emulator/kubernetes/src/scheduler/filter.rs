@@ -9,7 +9,9 @@
 //! `k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go`,
 //! `k8s.io/kubernetes/pkg/scheduler/framework/plugins/tainttoleration/taint_toleration.go`.
 //!
-//! Differences: there are no filters for resource claims or for the limits of CSI drivers.
+//! Differences: there are no filters for resource claims, for the limits of CSI drivers, for the
+//! zone labels of volumes, or for conflicts between volumes, such as two pods on a
+//! `ReadWriteOncePod` claim.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;

@@ -5,10 +5,12 @@
 //! Without such a change it waits for the flush, which runs every thirty seconds and takes the pods
 //! that have been unschedulable for long.
 //!
-//! Upstream: `k8s.io/kubernetes/pkg/scheduler/backend/queue/scheduling_queue.go`.
+//! Upstream: `k8s.io/kubernetes/pkg/scheduler/backend/queue/scheduling_queue.go`,
+//! `active_queue.go`.
 //!
-//! Differences: there are no queueing hints. The handlers decide by a few rules which pods a change
-//! may help.
+//! Differences: there are no queueing hints: the scheduler's event handlers decide by a few rules
+//! which pods a change may help. A pod always waits out its backoff, while from 1.33 the real
+//! scheduler takes it early if no other pod is active.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -21,8 +23,8 @@ use crate::machinery::{Backoff, Key};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
 const FLUSH_SECONDS: u64 = 30;
-/// A flush is up to this late. So a pod whose limit ends at the time of a flush is taken by that
-/// one, or only by the next, as on a real cluster.
+/// A flush runs up to this late. So when a pod's time is up at the very moment of a flush, chance
+/// decides whether that flush or the next one takes it, as on a real cluster.
 const FLUSH_JITTER_MS: u64 = 500;
 
 /// Higher priority goes first, then earlier arrival.

@@ -9,8 +9,10 @@
 //! `k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread/scoring.go`,
 //! `k8s.io/kubernetes/pkg/scheduler/apis/config/v1/default_plugins.go`.
 //!
-//! Differences: every version has the scores of 1.34, without image locality. Close scores can come
-//! out differently from the real ones.
+//! Differences: every version has the plugins and weights of 1.34, without image locality. The real
+//! scheduler assumes a nominal request for each container that has none, while here those requests
+//! are only a floor under a node's total. It also skips the balance of CPU and memory for a pod
+//! without requests. So nodes with close scores can rank differently.
 
 use k8s_openapi::api::core::v1::{Node, PodSpec};
 

@@ -6,8 +6,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding/volume_binding.go`,
 //! `binder.go`.
 //!
-//! Differences: the scheduler binds no claim, and selects no node for one. So it takes every
-//! unbound claim for one that binds immediately.
+//! Differences: the scheduler binds no claim, and selects no node for one. So it refuses a pod with
+//! any unbound claim, even if the claim's class has `WaitForFirstConsumer`.
 
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod};
 

@@ -5,7 +5,7 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/podautoscaler/horizontal.go`.
 //!
-//! Differences: it never asks for metrics, even if something serves them.
+//! Differences: this controller never asks for metrics, even if something serves them.
 
 mod metrics;
 

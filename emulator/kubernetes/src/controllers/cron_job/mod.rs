@@ -2,7 +2,7 @@
 //!
 //! A sync first trims the history and brings `status.active` up to date. It then starts a Job if
 //! one of the schedule's [`times`] is due, and sets a timer for the next. A Job is named after its
-//! time, so that no time runs twice.
+//! scheduled time, so that it cannot be created twice.
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/cronjob/cronjob_controllerv2.go`.
 //!
@@ -50,8 +50,8 @@ pub(super) fn start(context: &Context) {
     controller.run(|controller, key| sync(controller, key).boxed());
 }
 
-/// How long until the next time, if the schedule has changed. Such a change does not by itself
-/// start a missed time.
+/// If the schedule or its zone has changed, how long it is until the next scheduled time. The sync
+/// waits for that, so the change does not start a Job for a time that has passed.
 fn wait_after_change(old: &CronJob, new: &CronJob, now: Timestamp) -> Option<Duration> {
     let old = old.spec.given()?;
     let new = new
@@ -77,7 +77,7 @@ struct CronJobSync<'a> {
     cron_job: &'a CronJob,
     spec: &'a CronJobSpec,
     status: CronJobStatus,
-    /// Stands for `status.active` until the status is written.
+    /// The working copy of `status.active`, which goes back into the status at the end.
     active: Vec<ObjectReference>,
 }
 

@@ -8,8 +8,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/deployment/deployment_controller.go`, `sync.go`,
 //! `rolling.go`, `recreate.go`.
 //!
-//! Differences: a template's hash is not the real controller's, so the ReplicaSets have other
-//! names.
+//! Differences: the hash of a template differs from the real controller's, so the ReplicaSets and
+//! their pods have other names than on a real cluster.
 
 mod plan;
 mod status;
@@ -210,7 +210,7 @@ impl Rollout<'_> {
     async fn advance(&mut self) -> ApiResult {
         let new = self.new.as_deref().map(size).unwrap_or_default();
         let old: Vec<_> = self.old.iter().map(|set| size(set)).collect();
-        // Without a size, the new ReplicaSet stays as it is, or is not made yet.
+        // A `new_size` of `None` leaves the new ReplicaSet as it is, or puts off its creation.
         let (new_size, old_sizes) = if self.limits.recreate {
             let new_size = if self.has_old_pods() {
                 None

@@ -10,7 +10,8 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/job/job_controller.go`,
 //! `k8s.io/kubernetes/pkg/controller/ttlafterfinished/ttlafterfinished_controller.go`.
 //!
-//! Differences: this controller also does the work of the TTL controller.
+//! Differences: this controller also deletes finished Jobs, which upstream leaves to the separate
+//! TTL-after-finished controller.
 
 mod indexes;
 mod streak;
@@ -386,8 +387,8 @@ impl JobSync<'_> {
         }
         if !surplus.is_empty() {
             tracing::debug!(job = %self.job.key(), wanted, surplus = surplus.len(), "deleting the pods that the job does not need");
-            // Without the finalizer they are not counted. They count as failures only if the Job
-            // fails.
+            // A pod that loses its finalizer here is never counted. Only a failing Job leaves the
+            // finalizer on, so that its deleted pods count as failures.
             if condition(&self.status, "FailureTarget").is_none() {
                 futures::future::try_join_all(surplus.iter().map(|pod| release(controller, pod)))
                     .await?;

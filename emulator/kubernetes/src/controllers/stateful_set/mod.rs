@@ -9,7 +9,9 @@
 //! Upstream: `k8s.io/kubernetes/pkg/controller/statefulset/stateful_set.go`,
 //! `stateful_set_control.go`.
 //!
-//! Differences: `maxUnavailable` is ignored, so an update replaces one pod at a time.
+//! Differences: `maxUnavailable` is ignored, so an update replaces one pod at a time. The real
+//! controller of 1.34 does the same unless the feature gate `MaxUnavailableStatefulSet` is on,
+//! which by default it is not.
 
 mod claims;
 

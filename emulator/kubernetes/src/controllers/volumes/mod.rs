@@ -9,8 +9,8 @@
 //! `k8s.io/kubernetes/pkg/controller/volume/pvcprotection/pvc_protection_controller.go`,
 //! `k8s.io/kubernetes/pkg/controller/volume/pvprotection/pv_protection_controller.go`.
 //!
-//! Differences: a claim is bound at once, even if its class says to wait for a pod. This controller
-//! deletes and recycles no released volume.
+//! Differences: a claim is bound at once to a volume that fits, even if its class has
+//! `WaitForFirstConsumer`. This controller neither deletes nor recycles a released volume.
 
 mod ephemeral;
 mod provisioning;
@@ -30,7 +30,7 @@ use crate::well_known::BIND_COMPLETED;
 
 /// The only provisioner that is modelled. Plain Kubernetes runs it.
 pub(crate) const PROVISIONER: &str = "storage.kubestage.io";
-/// Marks a claim or a volume whose partner the controller has chosen, and not its author.
+/// Marks a claim or a volume whose binding the controller has chosen, and not the user.
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
 pub(super) fn start(context: &Context) {

@@ -7,8 +7,9 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/controller/volume/persistentvolume/pv_controller.go`.
 //!
-//! Differences: the scheduler selects no node for a claim, so one that waits for that gets a
-//! `NotModelled` event.
+//! Differences: the scheduler never selects a node for a claim of a `WaitForFirstConsumer` class.
+//! Such a claim gets a `NotModelled` event once a pod waits for it, unless its provisioner is the
+//! emulator's own, which needs no node.
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::api::storage::v1::StorageClass;

@@ -5,8 +5,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/devicemanager/manager.go`, `topology_hints.go`.
 //!
-//! Differences: where the real manager takes any of several devices, this one takes the lowest
-//! number.
+//! Differences: among equally suitable devices, the real manager asks the plugin for its preference
+//! or takes any. This one takes the lowest number.
 
 use std::collections::{BTreeMap, BTreeSet};
 

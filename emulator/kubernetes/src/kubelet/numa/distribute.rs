@@ -6,8 +6,9 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/cpumanager/cpu_assignment.go`.
 //!
-//! Differences: the real function can lose its best choice when it picks four or more nodes out of
-//! five or more.
+//! Differences: this module always keeps the best set of nodes. The real function can overwrite
+//! that set with a later one when it picks four or more nodes out of five or more, because its
+//! candidates share one Go slice.
 
 use kubestage_node_types::CpuSet;
 

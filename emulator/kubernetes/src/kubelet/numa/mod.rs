@@ -5,10 +5,11 @@
 //! managers then allocate near that. What they give goes into the pod's [`Grant`], and a failure is
 //! a [`Refusal`]. Nothing here does I/O.
 //!
-//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/topologymanager/scope_container.go`, `scope_pod.go`.
+//! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/topologymanager/scope_container.go`, `scope_pod.go`,
+//! `numa_info.go`.
 //!
-//! Differences: two NUMA nodes count as close if they share a socket. There is no table of
-//! distances.
+//! Differences: the option `prefer-closest-numa-nodes` counts two NUMA nodes as close if they share
+//! a socket. The real manager uses the distances that the kernel reports.
 
 mod cpu;
 mod devices;
@@ -321,8 +322,8 @@ impl Managers {
             if needs.memory > 0
                 && let Some(manager) = &self.memory
             {
-                // If no nodes have room it states no preference, so the pod fails only when its
-                // memory is allocated.
+                // If no NUMA nodes have room, the memory manager states no preference. The pod then
+                // fails only when its memory is allocated.
                 let offer = Some(manager.hints(amounts(needs), &grant.reusable_memory))
                     .filter(|hints| !hints.is_empty());
                 offers.extend(

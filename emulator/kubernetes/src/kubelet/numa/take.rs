@@ -5,7 +5,8 @@
 //!
 //! Upstream: `k8s.io/kubernetes/pkg/kubelet/cm/cpumanager/cpu_assignment.go`.
 //!
-//! Differences: an emulated machine has one last-level cache for each socket.
+//! Differences: an emulated machine has one last-level cache for each socket, so aligning CPUs by
+//! cache means aligning them by socket.
 
 use kubestage_node_types::CpuSet;
 

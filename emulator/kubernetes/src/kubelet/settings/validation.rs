@@ -8,8 +8,8 @@
 //! `validation_reserved_memory.go`, `k8s.io/kubernetes/pkg/kubelet/eviction/helpers.go`,
 //! `k8s.io/kubernetes/pkg/kubelet/sysctl/allowlist.go`.
 //!
-//! Differences: only the fields that sites commonly set are checked, and every version uses the
-//! words of 1.34.
+//! Differences: only the fields that administrators commonly set are checked, and the messages are
+//! those of 1.34 in every version.
 
 use std::collections::BTreeSet;
 
