@@ -91,7 +91,11 @@ fn webhook_denies_a_bad_profile(rig: &Rig, webhook_port: u16) -> Result<()> {
     let url = format!(
         "https://127.0.0.1:{webhook_port}/validate-performance-openshift-io-v2-performanceprofile"
     );
-    let patch = json!([{"op": "replace", "path": "/webhooks/0/clientConfig", "value": {"url": url, "caBundle": authority}}]);
+    let patch = json!([{
+        "op": "replace",
+        "path": "/webhooks/0/clientConfig",
+        "value": {"url": url, "caBundle": authority}
+    }]);
     rig.kubectl(&[
         "patch",
         "validatingwebhookconfiguration/performance-addon-operator",

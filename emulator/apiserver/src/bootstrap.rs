@@ -41,7 +41,11 @@ fn insert(server: &Server, collection: &str, mut object: Value) {
 fn add_namespaces(server: &Server) {
     for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
         let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
-        let namespace = json!({"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}});
+        let namespace = json!({
+            "metadata": metadata,
+            "spec": {"finalizers": ["kubernetes"]},
+            "status": {"phase": "Active"}
+        });
         insert(server, "namespaces", namespace);
     }
 }
@@ -105,7 +109,10 @@ fn add_kubernetes_service(server: &Server) {
 fn announce(server: &Server) {
     const NAME: &str = "apiserver-kubestage";
     let now = server.clock.now();
-    let labels = json!({"apiserver.kubernetes.io/identity": "kube-apiserver", "kubernetes.io/hostname": "kubestage"});
+    let labels = json!({
+        "apiserver.kubernetes.io/identity": "kube-apiserver",
+        "kubernetes.io/hostname": "kubestage"
+    });
     let lease = json!({
         "metadata": {"name": NAME, "namespace": "kube-system", "labels": labels},
         "spec": {
@@ -115,7 +122,10 @@ fn announce(server: &Server) {
     });
     insert(server, "leases.coordination.k8s.io", lease);
     let tracking = json!({
-        "metadata": {"name": "kube-apiserver-legacy-service-account-token-tracking", "namespace": "kube-system"},
+        "metadata": {
+            "name": "kube-apiserver-legacy-service-account-token-tracking",
+            "namespace": "kube-system"
+        },
         "data": {"since": now.strftime("%Y-%m-%d").to_string()},
     });
     insert(server, "configmaps", tracking);

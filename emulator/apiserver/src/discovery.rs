@@ -142,7 +142,10 @@ pub(crate) fn serve(
         ["api"] => {
             json!({
                 "kind": "APIVersions", "versions": ["v1"],
-                "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": own_address(parts)}],
+                "serverAddressByClientCIDRs": [{
+                    "clientCIDR": "0.0.0.0/0",
+                    "serverAddress": own_address(parts)
+                }],
             })
         }
         ["apis"] => {
@@ -203,7 +206,12 @@ fn aggregated_list(server: &Server, root: &str) -> Value {
         &groups[1..]
     };
     let items: Value = listed.iter().map(|group| aggregated_group(group)).collect();
-    json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items})
+    json!({
+        "kind": "APIGroupDiscoveryList",
+        "apiVersion": "apidiscovery.k8s.io/v2",
+        "metadata": {},
+        "items": items
+    })
 }
 
 /// The APIResourceList of one version of a group, if anything is served in it.
@@ -342,7 +350,11 @@ fn aggregated_resource(resource: &ServedResource) -> Value {
     for sub in &resource.subresources {
         entry.push(
             "subresources",
-            json!({"subresource": sub.name, "responseKind": response_kind(&sub.kind), "verbs": sub.verbs}),
+            json!({
+                "subresource": sub.name,
+                "responseKind": response_kind(&sub.kind),
+                "verbs": sub.verbs
+            }),
         );
     }
     with_aliases(entry, resource)

@@ -239,7 +239,10 @@ impl<'a> Field<'a> {
                 || self.properties().is_none();
             json!({"type": "object", "properties": properties, KEEPS_UNKNOWN: open})
         } else if self.is("object") {
-            json!({"type": "object", "additionalProperties": inner(Self::new(self.kind, String::new(), values))})
+            json!({
+                "type": "object",
+                "additionalProperties": inner(Self::new(self.kind, String::new(), values))
+            })
         } else {
             json!({})
         };

@@ -156,7 +156,11 @@ impl Operator {
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
             {
                 "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": name},
-                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+                "roleRef": {
+                    "apiGroup": "rbac.authorization.k8s.io",
+                    "kind": "ClusterRole",
+                    "name": "cluster-admin"
+                },
                 "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": name}],
             },
             {
@@ -166,7 +170,10 @@ impl Operator {
                     "strategy": {"type": "Recreate"},
                     "template": {
                         "metadata": {"labels": labels},
-                        "spec": {"serviceAccountName": name, "containers": [{"name": name, "image": self.own_image()}]},
+                        "spec": {
+                            "serviceAccountName": name,
+                            "containers": [{"name": name, "image": self.own_image()}]
+                        },
                     },
                 },
             },

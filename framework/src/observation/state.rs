@@ -212,7 +212,10 @@ impl Baseline {
             (*count > allowed).then(|| Difference {
                 class: "an extra reboot".to_owned(),
                 description: format!("{node} rebooted {count} times, and not {allowed}"),
-                check: json!({"resource": format!("hosts/{node}"), "cel": format!("object.reboots <= {allowed}")}),
+                check: json!({
+                    "resource": format!("hosts/{node}"),
+                    "cel": format!("object.reboots <= {allowed}")
+                }),
             })
         })
     }
@@ -286,7 +289,10 @@ fn difference(
     let title = format!("{resource}/{name}{}", if generated { "*" } else { "" });
     let mut check = match generated {
         true => {
-            json!({"resource": resource, "where": {"matches": {"metadata": {"generateName": name}}}})
+            json!({
+                "resource": resource,
+                "where": {"matches": {"metadata": {"generateName": name}}}
+            })
         }
         false => json!({"resource": title}),
     };

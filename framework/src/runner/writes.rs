@@ -245,7 +245,10 @@ impl Runner<'_> {
                     };
                     change.apply_to(&mut taints).map_err(cannot)?;
                 }
-                let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}});
+                let patch = json!({
+                    "metadata": {"resourceVersion": node.metadata.resource_version},
+                    "spec": {"taints": taints}
+                });
                 let write = Write::to(&resource, &target, Method::PATCH, MERGE_PATCH, patch);
                 let answer = self.send(&write).await?;
                 if answer.status != StatusCode::CONFLICT || attempt == CONFLICT_RETRIES {

@@ -86,12 +86,21 @@ pub(crate) fn serve(server: &ApiServer, machines: &Machines) -> Subscription {
 
 impl Kind {
     fn definition(&self) -> Value {
-        let column = |(name, of_type, path): &(&str, &str, &str)| json!({"name": name, "type": of_type, "jsonPath": path});
+        let column = |(name, of_type, path): &(&str, &str, &str)| {
+            json!({
+                "name": name,
+                "type": of_type,
+                "jsonPath": path
+            })
+        };
         let version = json!({
             "name": "v1",
             "served": true,
             "storage": true,
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            "schema": {"openAPIV3Schema": {
+                "type": "object",
+                "x-kubernetes-preserve-unknown-fields": true
+            }},
             "additionalPrinterColumns": self.columns.iter().map(column).collect::<Value>(),
         });
         let Self {
@@ -100,7 +109,12 @@ impl Kind {
             scope,
             ..
         } = self;
-        let names = json!({"kind": name, "listKind": format!("{name}List"), "plural": plural, "singular": name.to_lowercase()});
+        let names = json!({
+            "kind": name,
+            "listKind": format!("{name}List"),
+            "plural": plural,
+            "singular": name.to_lowercase()
+        });
         json!({
             "metadata": {"name": GroupResource::new(GROUP, plural).to_string()},
             "spec": {"group": GROUP, "scope": scope, "names": names, "versions": [version]},

@@ -163,7 +163,12 @@ mod tests {
     fn a_hit_by_match_yields_no_machine_config() {
         let entry = |label: &str, role: &str| {
             let labels = json!({"machineconfiguration.openshift.io/role": role});
-            json!([{"profile": "p", "priority": 1, "match": [{"label": label}], "machineConfigLabels": labels}])
+            json!([{
+                "profile": "p",
+                "priority": 1,
+                "match": [{"label": label}],
+                "machineConfigLabels": labels
+            }])
         };
         assert_eq!(pick(entry("disk", "worker")), Some(("p".into(), false)));
         assert_eq!(pick(entry("gpu", "worker")), Some(("p".into(), true)));

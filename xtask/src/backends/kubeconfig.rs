@@ -195,7 +195,12 @@ impl Cluster<'_> {
             json!({"metadata": {"labels": {"app": "agent"}}, "spec": template["spec"].take()});
         let spec = json!({"selector": {"matchLabels": {"app": "agent"}}, "template": template});
         let metadata = json!({"name": "theirs", "namespace": MARK});
-        let daemon_set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": spec});
+        let daemon_set = json!({
+            "apiVersion": "apps/v1",
+            "kind": "DaemonSet",
+            "metadata": metadata,
+            "spec": spec
+        });
         let waiting = pod(
             "theirs-waiting",
             json!({"nodeSelector": {"node-role.kubernetes.io/worker": ""}}),

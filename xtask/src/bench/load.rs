@@ -46,7 +46,14 @@ impl ConfigMaps {
     pub fn fill(&self) -> Result<()> {
         let file = self.folder.path().join("maps.json");
         let data = json!({"pad": "x".repeat(OBJECT_BYTES)});
-        let map = |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": format!("m{n}")}, "data": data});
+        let map = |n| {
+            json!({
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": {"name": format!("m{n}")},
+                "data": data
+            })
+        };
         fs::write(
             &file,
             (0..OBJECTS)

@@ -126,7 +126,10 @@ fn kernel_argument() -> Value {
     json!({
         "apiVersion": "machineconfiguration.openshift.io/v1",
         "kind": "MachineConfig",
-        "metadata": {"name": "99-worker-audit", "labels": {"machineconfiguration.openshift.io/role": "worker"}},
+        "metadata": {
+            "name": "99-worker-audit",
+            "labels": {"machineconfiguration.openshift.io/role": "worker"}
+        },
         "spec": {"kernelArguments": ["audit=1"]},
     })
 }

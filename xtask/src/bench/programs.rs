@@ -71,7 +71,11 @@ fn pods(image: Value) -> Value {
 }
 
 fn idle(length: &str) -> Value {
-    let available = json!({"resource": "clusteroperator/node-tuning", "conditions": {"Available": "True"}, "for": length});
+    let available = json!({
+        "resource": "clusteroperator/node-tuning",
+        "conditions": {"Available": "True"},
+        "for": length
+    });
     json!({
         "cluster": {"release": "4.15.2", "topology": "sno"},
         "components": ["node-tuning"],

@@ -43,11 +43,17 @@ fn rollout(workers: u32) -> Value {
     let config = json!({
         "apiVersion": "machineconfiguration.openshift.io/v1",
         "kind": "MachineConfig",
-        "metadata": {"name": "60-worker-audit", "labels": {"machineconfiguration.openshift.io/role": "worker"}},
+        "metadata": {
+            "name": "60-worker-audit",
+            "labels": {"machineconfiguration.openshift.io/role": "worker"}
+        },
         "spec": {"kernelArguments": ["audit=0"]},
     });
     json!({
-        "cluster": {"nodes": [{"role": "master", "count": 3}, {"role": "worker", "count": workers}]},
+        "cluster": {"nodes": [
+            {"role": "master", "count": 3},
+            {"role": "worker", "count": workers}
+        ]},
         "steps": [
             {"apply": config},
             {"expect": {"resource": "mcp/worker", "conditions": {"Updating": "True"}}},

@@ -76,7 +76,11 @@ fn scenario(
     }: Load,
 ) -> serde_json::Value {
     let labels = json!({"app": "load"});
-    let container = json!({"name": "main", "image": "example.com/load:1", "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}}});
+    let container = json!({
+        "name": "main",
+        "image": "example.com/load:1",
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}}
+    });
     let deployment = json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -90,7 +94,10 @@ fn scenario(
     let ready =
         json!({"status": {"observedGeneration": 1, "readyReplicas": (pods > 0).then_some(pods)}});
     json!({
-        "cluster": {"nodes": [{"role": "master", "count": 3}, {"role": "worker", "count": workers}]},
+        "cluster": {"nodes": [
+            {"role": "master", "count": 3},
+            {"role": "worker", "count": workers}
+        ]},
         "steps": [
             {"create": deployment},
             {"expect": {"resource": "deploy/load", "matches": ready, "within": "1h"}},

@@ -47,11 +47,21 @@ fn cluster(case: &Case) -> Value {
         json!({
             "apiVersion": api_version,
             "kind": "MachineConfig",
-            "metadata": {"name": "50-case", "labels": {"machineconfiguration.openshift.io/role": "worker"}},
-            "spec": {"kernelArguments": [format!("hugepagesz={} hugepages={count}", pages.size.trim_end_matches('i'))]},
+            "metadata": {
+                "name": "50-case",
+                "labels": {"machineconfiguration.openshift.io/role": "worker"}
+            },
+            "spec": {"kernelArguments": [format!(
+                "hugepagesz={} hugepages={count}",
+                pages.size.trim_end_matches('i')
+            )]},
         })
     }));
-    json!({"release": RELEASE, "day0": day0, "nodes": [{"role": "master"}, {"role": "worker", "hardware": hardware}]})
+    json!({
+        "release": RELEASE,
+        "day0": day0,
+        "nodes": [{"role": "master"}, {"role": "worker", "hardware": hardware}]
+    })
 }
 
 fn steps(case: &Case, outcome: &Outcome) -> Vec<Value> {
@@ -64,11 +74,18 @@ fn steps(case: &Case, outcome: &Outcome) -> Vec<Value> {
             let log = format!("failed to run Kubelet: {}$", regex::escape(words));
             return vec![
                 json!({"install": {}}),
-                json!({"expect": {"resource": format!("hosts/{NODE}"), "log": log, "within": "1h"}}),
+                json!({"expect": {
+                    "resource": format!("hosts/{NODE}"),
+                    "log": log,
+                    "within": "1h"
+                }}),
             ];
         }
     };
-    let offers = json!({"expect": {"resource": format!("node/{NODE}"), "matches": {"status": {"allocatable": allocatable}}}});
+    let offers = json!({"expect": {
+        "resource": format!("node/{NODE}"),
+        "matches": {"status": {"allocatable": allocatable}}
+    }});
     let mut steps = vec![offers.clone()];
     for (step, states) in case.steps.iter().zip(after_steps) {
         let mut is_a_race = false;
@@ -107,11 +124,20 @@ fn check(case: &Case, pod: &PodState, is_a_race: bool) -> Value {
         State::Succeeded => ("pods", json!({"status": {"phase": "Succeeded"}})),
         State::Failed { reason, message } => (
             "pods",
-            json!({"status": {"phase": "Failed", "reason": reason, "message": wording(case, reason, message)}}),
+            json!({"status": {
+                "phase": "Failed",
+                "reason": reason,
+                "message": wording(case, reason, message)
+            }}),
         ),
     };
     if is_a_race {
-        return json!({"expect": {"resource": kind, "where": {"matches": matches}, "count": 1, "within": "1s"}});
+        return json!({"expect": {
+            "resource": kind,
+            "where": {"matches": matches},
+            "count": 1,
+            "within": "1s"
+        }});
     }
     let mut check =
         json!({"resource": format!("{kind}/{}", pod.name), "matches": matches, "within": "1s"});
@@ -134,7 +160,11 @@ fn wording(case: &Case, reason: &str, message: &str) -> Value {
     {
         Some((before, after)) => {
             let after = after.trim_start_matches(|c: char| c.is_ascii_digit());
-            json!({"regex": format!("^{}used: [0-9]+{}$", regex::escape(before), regex::escape(after))})
+            json!({"regex": format!(
+                "^{}used: [0-9]+{}$",
+                regex::escape(before),
+                regex::escape(after)
+            )})
         }
         None => message.into(),
     }

@@ -174,7 +174,10 @@ fn tuned_facts(tuned: &Value) -> Result<Value> {
         net.push(facts);
     }
     let namespace = &tuned["metadata"]["namespace"];
-    Ok(
-        json!({"namespace": namespace, "profileNames": names, "recommend": tuned["spec"]["recommend"], "net": net}),
-    )
+    Ok(json!({
+        "namespace": namespace,
+        "profileNames": names,
+        "recommend": tuned["spec"]["recommend"],
+        "net": net
+    }))
 }

@@ -43,8 +43,14 @@ pub fn cases() -> Vec<Value> {
 /// The owner of the `replicas` topic's pods. The real scheduler looks it up for its selector.
 pub fn replica_set() -> Value {
     let labels = json!({"owner": "web"});
-    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
-    json!({"metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": labels}, "template": template}})
+    let template = json!({
+        "metadata": {"labels": labels},
+        "spec": {"containers": [{"name": "c", "image": "i"}]}
+    });
+    json!({
+        "metadata": {"name": "web"},
+        "spec": {"selector": {"matchLabels": labels}, "template": template}
+    })
 }
 
 fn case(number: usize, mut rng: Rng) -> Value {
@@ -54,7 +60,12 @@ fn case(number: usize, mut rng: Rng) -> Value {
     let mut draft = Draft::new(rng, number >= CASES_FOR_ALL_VERSIONS);
     add_first(&mut draft);
     add_second(&mut draft);
-    json!({"name": format!("{number}-{first}+{second}"), "nodes": draft.nodes, "pods": draft.pods, "pod": draft.pod})
+    json!({
+        "name": format!("{number}-{first}+{second}"),
+        "nodes": draft.nodes,
+        "pods": draft.pods,
+        "pod": draft.pod
+    })
 }
 
 fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> T {
@@ -74,7 +85,11 @@ fn push(list: &mut Value, item: Value) {
 }
 
 fn node_size(rng: &mut Rng) -> Value {
-    json!({"cpu": pick(rng, &["2", "4", "8"]), "memory": pick(rng, &["4Gi", "8Gi", "16Gi"]), "pods": "110"})
+    json!({
+        "cpu": pick(rng, &["2", "4", "8"]),
+        "memory": pick(rng, &["4Gi", "8Gi", "16Gi"]),
+        "pods": "110"
+    })
 }
 
 fn small_pod(rng: &mut Rng, name: &str) -> Value {
@@ -86,9 +101,15 @@ fn small_pod(rng: &mut Rng, name: &str) -> Value {
     let labels = json!({"app": pick(rng, &["p", "p", "q"]), "rev": pick(rng, &["1", "2"])});
     let mut container = json!({"name": "c", "image": "i"});
     if chance(rng, 75) {
-        container["resources"]["requests"] = json!({"cpu": pick(rng, &["50m", "250m", "500m"]), "memory": pick(rng, &["128Mi", "512Mi", "1Gi"])});
+        container["resources"]["requests"] = json!({
+            "cpu": pick(rng, &["50m", "250m", "500m"]),
+            "memory": pick(rng, &["128Mi", "512Mi", "1Gi"])
+        });
     }
-    json!({"metadata": {"name": name, "namespace": namespace, "labels": labels}, "spec": {"containers": [container]}})
+    json!({
+        "metadata": {"name": name, "namespace": namespace, "labels": labels},
+        "spec": {"containers": [container]}
+    })
 }
 
 fn label_rule(rng: &mut Rng) -> Value {
@@ -141,7 +162,10 @@ impl Draft {
                 labels["gen"] = pick(&mut rng, &["1", "2"]).into();
             }
             let size = common_size.clone().unwrap_or_else(|| node_size(&mut rng));
-            nodes.push(json!({"metadata": {"name": name, "labels": labels}, "status": {"allocatable": size}}));
+            nodes.push(json!({
+                "metadata": {"name": name, "labels": labels},
+                "status": {"allocatable": size}
+            }));
         }
         let mut pods = Vec::new();
         for index in 0..rng.u8(1..=5) {
@@ -165,8 +189,15 @@ impl Draft {
     fn resources(&mut self) {
         let rng = &mut self.rng;
         let large = |rng: &mut Rng, name: &str| {
-            let amounts = json!({"cpu": pick(rng, &["1", "2", "5"]), "memory": pick(rng, &["1Gi", "3Gi", "9Gi"])});
-            json!({"name": name, "image": "i", "resources": {pick(rng, &["requests", "limits"]): amounts}})
+            let amounts = json!({
+                "cpu": pick(rng, &["1", "2", "5"]),
+                "memory": pick(rng, &["1Gi", "3Gi", "9Gi"])
+            });
+            json!({
+                "name": name,
+                "image": "i",
+                "resources": {pick(rng, &["requests", "limits"]): amounts}
+            })
         };
         for pod in self.pods.iter_mut().chain([&mut self.pod]) {
             push(&mut pod["spec"]["containers"], large(rng, "large"));
@@ -279,7 +310,11 @@ impl Draft {
     fn node_names(&mut self) {
         let rule = |rng: &mut Rng| {
             let name = pick(rng, &["n0", "n0", "n1", "n1", "missing"]);
-            json!({"key": "metadata.name", "operator": pick(rng, &["In", "In", "NotIn"]), "values": [name]})
+            json!({
+                "key": "metadata.name",
+                "operator": pick(rng, &["In", "In", "NotIn"]),
+                "values": [name]
+            })
         };
         let rules: Vec<_> = (0..pick(&mut self.rng, &[1, 1, 2]))
             .map(|_| rule(&mut self.rng))
@@ -361,7 +396,13 @@ impl Draft {
 
     /// Pods of one ReplicaSet, which the scheduler spreads by default.
     fn replicas(&mut self) {
-        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": true});
+        let owner = json!({
+            "apiVersion": "apps/v1",
+            "kind": "ReplicaSet",
+            "name": "web",
+            "uid": "1",
+            "controller": true
+        });
         let mut chosen = vec![&mut self.pod];
         for pod in &mut self.pods {
             if chance(&mut self.rng, 70) {

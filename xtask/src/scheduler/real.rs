@@ -179,8 +179,14 @@ impl RealScheduler {
         loop {
             self.probes += 1;
             let probe: Pod = from_value(json!({
-                "metadata": {"name": format!("probe-{}", self.probes), "namespace": self.namespaces.first()},
-                "spec": {"nodeSelector": {"no-such": "label"}, "containers": [{"name": "c", "image": "i"}]},
+                "metadata": {
+                    "name": format!("probe-{}", self.probes),
+                    "namespace": self.namespaces.first()
+                },
+                "spec": {
+                    "nodeSelector": {"no-such": "label"},
+                    "containers": [{"name": "c", "image": "i"}]
+                },
             }))?;
             let verdict = self.submit(&probe).await?;
             self.api(&probe)?

@@ -107,7 +107,13 @@ impl Attributes<'_> {
         let kind = self.kind_in(resource);
         let gvk =
             |kind: &Kind| json!({"group": kind.group, "version": kind.version, "kind": kind.name});
-        let gvr = |of: &ServedResource| json!({"group": of.kind.group, "version": of.kind.version, "resource": of.plural});
+        let gvr = |of: &ServedResource| {
+            json!({
+                "group": of.kind.group,
+                "version": of.kind.version,
+                "resource": of.plural
+            })
+        };
         let [mut object, mut old] = [self.object, self.old].map(Object::to_json);
         if kind.api_version != call.kind().api_version {
             let mut present: Vec<_> = [&mut object, &mut old]

@@ -295,7 +295,12 @@ fn default_tolerations(pod: &mut Value) {
         if !pod.list("spec.tolerations").iter().any(covers) {
             pod.push(
                 "spec.tolerations",
-                json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}),
+                json!({
+                    "key": key,
+                    "operator": "Exists",
+                    "effect": "NoExecute",
+                    "tolerationSeconds": 300
+                }),
             );
         }
     }

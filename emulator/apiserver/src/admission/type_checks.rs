@@ -90,7 +90,10 @@ fn warnings(server: &Server, spec: &Value) -> Vec<Value> {
             });
             let warning = problems.collect::<Vec<_>>().join("\n");
             if !warning.is_empty() {
-                warnings.push(json!({"fieldRef": format!("spec.validations[{index}].{key}"), "warning": warning}));
+                warnings.push(json!({
+                    "fieldRef": format!("spec.validations[{index}].{key}"),
+                    "warning": warning
+                }));
             }
         }
     }

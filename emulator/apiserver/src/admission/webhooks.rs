@@ -176,7 +176,10 @@ impl Hook {
             .spec
             .texts("admissionReviewVersions")
             .find(|version| ["v1", "v1beta1"].contains(version));
-        let mut review = json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.unwrap_or("v1"))});
+        let mut review = json!({
+            "kind": "AdmissionReview",
+            "apiVersion": format!("admission.k8s.io/{}", version.unwrap_or("v1"))
+        });
         review["request"] = request;
         let seconds = self.spec.int("timeoutSeconds").unsigned_abs();
         let answer = webhook::call(call.server, &self.spec["clientConfig"], seconds, &review).await;

@@ -77,9 +77,10 @@ pub(crate) fn issue(server: &Server, account: &Value, spec: &Value) -> Result<Va
         "iss": ISSUER, "sub": User::service_account(account.namespace(), account.name()).name, "aud": spec["audiences"],
         "iat": now, "nbf": now, "exp": expiry, "jti": server.new_uid(), CLAIMS: private,
     });
-    Ok(
-        json!({"token": key(server).sign(&claims), "expirationTimestamp": json::timestamp(promised)}),
-    )
+    Ok(json!({
+        "token": key(server).sign(&claims),
+        "expirationTimestamp": json::timestamp(promised)
+    }))
 }
 
 fn bound_object(server: &Server, account: &Value, bound: &Value) -> Result<Value> {

@@ -120,8 +120,15 @@ async fn ask_webhook(
         .texts("conversionReviewVersions")
         .find(|version| ["v1", "v1beta1"].contains(version));
     let review = json!({
-        "kind": "ConversionReview", "apiVersion": format!("apiextensions.k8s.io/{}", version.unwrap_or("v1")),
-        "request": {"uid": server.new_uid(), "desiredAPIVersion": target.api_version, "objects": objects},
+        "kind": "ConversionReview", "apiVersion": format!(
+            "apiextensions.k8s.io/{}",
+            version.unwrap_or("v1")
+        ),
+        "request": {
+            "uid": server.new_uid(),
+            "desiredAPIVersion": target.api_version,
+            "objects": objects
+        },
     });
     let answer = webhook::call(server, &webhook["clientConfig"], TIMEOUT_SECONDS, &review).await?;
     let response = answer.get("response").ok_or(ConversionError::NoResponse)?;

@@ -61,7 +61,12 @@ pub(crate) fn note_storage_version(definition: &mut Value) {
 }
 
 fn condition(of_type: &str, holds: bool, reason: &str, message: &str) -> Value {
-    json!({"type": of_type, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message})
+    json!({
+        "type": of_type,
+        "status": if holds { "True" } else { "False" },
+        "reason": reason,
+        "message": message
+    })
 }
 
 /// Marks a definition as terminating, with the finalizer that keeps it until its objects are gone.
@@ -413,8 +418,16 @@ fn sync_api_services<'a>(server: &Server, touched: impl Iterator<Item = &'a Arc<
             server.remove(stored_as(API_SERVICES), "", &name);
         } else if server.get(API_SERVICES, "", &name).is_none() {
             let service = json!({
-                "metadata": {"name": name, "labels": {"kube-aggregator.kubernetes.io/automanaged": "true"}},
-                "spec": {"group": group, "version": version, "groupPriorityMinimum": 1000, "versionPriority": 100},
+                "metadata": {
+                    "name": name,
+                    "labels": {"kube-aggregator.kubernetes.io/automanaged": "true"}
+                },
+                "spec": {
+                    "group": group,
+                    "version": version,
+                    "groupPriorityMinimum": 1000,
+                    "versionPriority": 100
+                },
                 "status": local_service_status(server),
             });
             server.insert(API_SERVICES, service);

@@ -89,7 +89,10 @@ fn publish(resource: &ServedResource) -> Option<[(String, Value); 2]> {
     let name = name_of(kind)?;
     let mut object: Value = serde_json::from_slice(&version.source).ok()?;
     spell_out(&mut object);
-    let mut list = json!({"required": ["items"], "properties": {"items": {"type": "array", "items": reference(&name)}}});
+    let mut list = json!({
+        "required": ["items"],
+        "properties": {"items": {"type": "array", "items": reference(&name)}}
+    });
     let selectable = version.spec.list("selectableFields").iter();
     let selectable: Vec<_> = selectable
         .map(|it| json!({"fieldPath": it.text("jsonPath").trim_start_matches('.')}))

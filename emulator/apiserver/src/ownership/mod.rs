@@ -286,7 +286,13 @@ impl Manager<'_> {
         };
         let causes = conflicts.iter().flat_map(|(manager, paths)| {
             let message = format!("conflict with {manager}");
-            paths.iter().map(move |path| json!({"reason": "FieldManagerConflict", "message": message, "field": path}))
+            paths.iter().map(move |path| {
+                json!({
+                    "reason": "FieldManagerConflict",
+                    "message": message,
+                    "field": path
+                })
+            })
         });
         Err(causes.fold(
             ApiError::new(409, "Conflict", format_args!("Apply failed with {message}")),

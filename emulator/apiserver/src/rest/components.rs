@@ -21,7 +21,11 @@ const ETCD: &str = "etcd-0";
 
 pub(super) fn read(call: Call) -> Result<Response<Body>> {
     let mut etcd = json!({
-        "metadata": {"name": ETCD}, "conditions": [{"type": "Healthy", "status": "True", "message": "ok"}],
+        "metadata": {"name": ETCD}, "conditions": [{
+            "type": "Healthy",
+            "status": "True",
+            "message": "ok"
+        }],
     });
     call.kind().label(&mut etcd);
     let etcd = Arc::new(Stored::encode(&Object::new(etcd), 0));

@@ -200,10 +200,17 @@ fn spend_budget(call: &Call, pod: &Value) -> Result<bool> {
         return Ok(true);
     }
     let refusal = |cause: String| {
-        ApiError::new(429, "TooManyRequests", "Cannot evict pod as it would violate the pod's disruption budget.")
-            .with_cause(json!({
-                "reason": "DisruptionBudget", "message": format!("The disruption budget {} {cause}", current.name()),
-            }))
+        ApiError::new(
+            429,
+            "TooManyRequests",
+            "Cannot evict pod as it would violate the pod's disruption budget.",
+        )
+        .with_cause(json!({
+            "reason": "DisruptionBudget", "message": format!(
+                "The disruption budget {} {cause}",
+                current.name()
+            ),
+        }))
     };
     let allowed = value.int("status.disruptionsAllowed");
     if value.int("status.observedGeneration") < value.int("metadata.generation") {

@@ -89,7 +89,13 @@ fn as_stored<'a>(kind: &Kind, object: &'a Value) -> Cow<'a, Value> {
 }
 
 fn column(name: &str, of_type: &str, format: &str, priority: i64) -> Value {
-    json!({"name": name, "type": of_type, "format": format, "description": "", "priority": priority})
+    json!({
+        "name": name,
+        "type": of_type,
+        "format": format,
+        "description": "",
+        "priority": priority
+    })
 }
 
 fn custom(declared: &[Value], now: Timestamp) -> (Vec<Value>, Cells) {

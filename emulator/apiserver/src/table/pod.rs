@@ -172,7 +172,10 @@ pub(super) fn row_conditions(pod: &Value) -> Option<Value> {
         "Failed" => "The pod failed.",
         _ => return None,
     };
-    Some(
-        serde_json::json!([{"type": "Completed", "status": "True", "reason": phase, "message": message}]),
-    )
+    Some(serde_json::json!([{
+        "type": "Completed",
+        "status": "True",
+        "reason": phase,
+        "message": message
+    }]))
 }

@@ -246,7 +246,10 @@ pub(super) fn to_v2(object: &mut Value) {
         );
     }
     if let Some(percent) = object.unset("status.currentCPUUtilizationPercentage") {
-        let metric = json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}});
+        let metric = json!({
+            "type": "Resource",
+            "resource": {"name": "cpu", "current": {"averageUtilization": percent}}
+        });
         object.set_default("status.currentMetrics", json!([metric]));
     }
 }

@@ -66,7 +66,10 @@ impl Component for Multus {
                 "spec": {
                     "selector": {"matchLabels": {"app": "multus"}},
                     "template": {
-                        "metadata": {"labels": {"app": "multus"}, "annotations": partitioning::pod_annotations()},
+                        "metadata": {
+                            "labels": {"app": "multus"},
+                            "annotations": partitioning::pod_annotations()
+                        },
                         "spec": {
                             "hostNetwork": true,
                             "nodeSelector": {Machine::LABEL: "true"},

@@ -125,14 +125,22 @@ impl Workload {
     /// operator.
     pub fn operator(&self, context: &Context, release: &Release) -> Value {
         let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
-        let metadata = json!({"name": self.namespace, "labels": labels, "annotations": partitioning::namespace_annotations()});
+        let metadata = json!({
+            "name": self.namespace,
+            "labels": labels,
+            "annotations": partitioning::namespace_annotations()
+        });
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let mut operator = ClusterOperator::new(self.component, ClusterOperatorSpec {});
         operator
             .status
             .get_or_insert_default()
             .set_version("operator", release.version());
-        json!({"apiVersion": "v1", "kind": "List", "items": [namespace, self.deployment(context, release), operator]})
+        json!({
+            "apiVersion": "v1",
+            "kind": "List",
+            "items": [namespace, self.deployment(context, release), operator]
+        })
     }
 
     /// Keeps a Deployment of this at the operand's release, and says whether it has rolled out.
@@ -216,7 +224,10 @@ impl Workload {
         if context.baseline().is_some() {
             // A server-side apply cannot remove the dump's `rollingUpdate`, which `Recreate`
             // forbids. Without a surge, a rolling update has nearly the same effect.
-            deployment["spec"]["strategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+            deployment["spec"]["strategy"] = json!({
+                "type": "RollingUpdate",
+                "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}
+            });
         }
         let pod = &mut deployment["spec"]["template"]["spec"];
         if context
@@ -227,7 +238,14 @@ impl Workload {
         {
             pod["nodeSelector"][names::MASTER_ROLE] = json!("");
         }
-        let leave_after = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 120});
+        let leave_after = |key| {
+            json!({
+                "key": key,
+                "operator": "Exists",
+                "effect": "NoExecute",
+                "tolerationSeconds": 120
+            })
+        };
         pod["tolerations"] = json!([
             {"key": names::MASTER_ROLE, "operator": "Exists", "effect": "NoSchedule"},
             leave_after("node.kubernetes.io/unreachable"),
@@ -241,7 +259,11 @@ impl Workload {
         let pod = json!({
             "nodeSelector": {Machine::LABEL: "true"},
             "priorityClassName": priority,
-            "containers": [{"name": self.name, "image": self.image(release), "resources": resources}],
+            "containers": [{
+                "name": self.name,
+                "image": self.image(release),
+                "resources": resources
+            }],
         });
         let labels = json!({APP: self.name});
         let metadata = json!({"labels": labels, "annotations": partitioning::pod_annotations()});
@@ -249,7 +271,10 @@ impl Workload {
             "apiVersion": "apps/v1",
             "kind": kind,
             "metadata": {"name": self.name, "namespace": self.namespace},
-            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": metadata, "spec": pod}},
+            "spec": {
+                "selector": {"matchLabels": labels},
+                "template": {"metadata": metadata, "spec": pod}
+            },
         })
     }
 }

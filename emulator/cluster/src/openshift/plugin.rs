@@ -50,12 +50,19 @@ impl Plugin {
         let webhook = self.webhook;
         let review = move |Json(review): Json<Value>| async move {
             let request = &review["request"];
-            let failed = |error| json!({"allowed": false, "status": {"code": 500, "message": format!("{webhook} {error}")}});
+            let failed = |error| {
+                json!({
+                    "allowed": false,
+                    "status": {"code": 500, "message": format!("{webhook} {error}")}
+                })
+            };
             let mut response = answer(own, request.clone()).await.unwrap_or_else(failed);
             response["uid"] = request["uid"].clone();
-            Json(
-                json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
-            )
+            Json(json!({
+                "apiVersion": "admission.k8s.io/v1",
+                "kind": "AdmissionReview",
+                "response": response
+            }))
         };
         let service = ServiceExt::<http::Request<Body>>::map_err(
             Router::new().route("/", post(review)),
@@ -85,7 +92,12 @@ impl Plugin {
             "webhooks": [{
                 "name": self.webhook,
                 "clientConfig": {"url": format!("https://{}/", self.host())},
-                "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+                "rules": [{
+                    "operations": ["CREATE"],
+                    "apiGroups": [""],
+                    "apiVersions": ["v1"],
+                    "resources": ["pods"]
+                }],
                 "matchConditions": [{"name": self.name, "expression": self.condition}],
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",

@@ -44,7 +44,11 @@ async fn sync(controller: &Controller) -> ApiResult {
             }
         }
         if role.rules.as_deref().unwrap_or_default() != rules {
-            tracing::debug!(role = %role.key(), rules = rules.len(), "updating the role, as the rules that it aggregates have changed");
+            tracing::debug!(
+                role = %role.key(),
+                rules = rules.len(),
+                "updating the role, as the rules that it aggregates have changed"
+            );
             controller
                 .api
                 .update(&ClusterRole {

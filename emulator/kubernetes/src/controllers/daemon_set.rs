@@ -176,7 +176,12 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     };
     plan.update(spec, &survey.nodes, is_available);
     if !plan.create_on.is_empty() || !plan.delete.is_empty() {
-        tracing::debug!(daemon_set = %key, create_on = ?plan.create_on, delete = plan.delete.len(), "working towards one up-to-date pod on each node that fits");
+        tracing::debug!(
+            daemon_set = %key,
+            create_on = ?plan.create_on,
+            delete = plan.delete.len(),
+            "working towards one up-to-date pod on each node that fits"
+        );
     }
     let created = controller
         .create_pods(

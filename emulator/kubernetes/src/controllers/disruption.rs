@@ -135,7 +135,14 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         conditions: Some(vec![condition]),
     };
     if status != old {
-        tracing::debug!(budget = %key, healthy, must_stay = expected.healthy, allowed, reason, "updating how many evictions the budget allows");
+        tracing::debug!(
+            budget = %key,
+            healthy,
+            must_stay = expected.healthy,
+            allowed,
+            reason,
+            "updating how many evictions the budget allows"
+        );
         controller
             .api
             .update_status(&PodDisruptionBudget {

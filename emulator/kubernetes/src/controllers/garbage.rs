@@ -314,12 +314,20 @@ impl Collector {
             return self.collect(&uid, &vertex).await;
         }
         if vertex.has(ORPHAN) {
-            tracing::debug!(kind = %vertex.kind.name, object = %vertex.key, "orphaning the dependents of the deleted object");
+            tracing::debug!(
+                kind = %vertex.kind.name,
+                object = %vertex.key,
+                "orphaning the dependents of the deleted object"
+            );
             self.orphan_dependents(&uid).await?;
             return self.remove_finalizer(&vertex, ORPHAN).await;
         }
         if vertex.has(FOREGROUND) && !self.is_blocked(&uid) {
-            tracing::debug!(kind = %vertex.kind.name, object = %vertex.key, "ending the foreground deletion, as no dependent blocks it");
+            tracing::debug!(
+                kind = %vertex.kind.name,
+                object = %vertex.key,
+                "ending the foreground deletion, as no dependent blocks it"
+            );
             return self.remove_finalizer(&vertex, FOREGROUND).await;
         }
         Ok(())
@@ -385,7 +393,11 @@ impl Collector {
             return Ok(());
         }
         if !solid.is_empty() {
-            tracing::debug!(kind = %vertex.kind.name, object = %vertex.key, "dropping the references to owners that are gone, as another owner remains");
+            tracing::debug!(
+                kind = %vertex.kind.name,
+                object = %vertex.key,
+                "dropping the references to owners that are gone, as another owner remains"
+            );
             return self
                 .replace_list(vertex, "ownerReferences", json!(solid))
                 .await;
@@ -426,7 +438,12 @@ impl Collector {
         } else {
             "Background"
         };
-        tracing::debug!(kind = %vertex.kind.name, object = %vertex.key, propagation, "deleting the object, as none of its owners remains");
+        tracing::debug!(
+            kind = %vertex.kind.name,
+            object = %vertex.key,
+            propagation,
+            "deleting the object, as none of its owners remains"
+        );
         // The object may have got a new owner since. The precondition then fails, and that change
         // queues it again.
         let options = Deletion {

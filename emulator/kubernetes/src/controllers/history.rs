@@ -108,7 +108,13 @@ impl Controller {
                 let patch = json!({"metadata": {"ownerReferences": [owner]}, "revision": next});
                 self.api.patch::<ControllerRevision>(&key, &patch).await?;
             } else {
-                tracing::debug!(kind = %owner.kind, workload = %workload.key(), %hash, revision = next, "recording a new template as a revision");
+                tracing::debug!(
+                    kind = %owner.kind,
+                    workload = %workload.key(),
+                    %hash,
+                    revision = next,
+                    "recording a new template as a revision"
+                );
                 let mut labels = template
                     .metadata
                     .as_ref()

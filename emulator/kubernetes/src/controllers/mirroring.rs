@@ -102,12 +102,20 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
             ..old.metadata.clone()
         };
         if slice != *old {
-            tracing::debug!(endpoints = %key, slice = old.name_str(), "updating a slice, as the endpoints have changed");
+            tracing::debug!(
+                endpoints = %key,
+                slice = old.name_str(),
+                "updating a slice, as the endpoints have changed"
+            );
             controller.api.update(&slice).await?;
         }
     }
     for surplus in existing {
-        tracing::debug!(endpoints = %key, slice = surplus.name_str(), "deleting a slice that mirrors nothing");
+        tracing::debug!(
+            endpoints = %key,
+            slice = surplus.name_str(),
+            "deleting a slice that mirrors nothing"
+        );
         controller
             .api
             .delete::<EndpointSlice>(&surplus.key(), Deletion::of(&*surplus))

@@ -164,7 +164,11 @@ impl NamespaceDeleter {
             updated = controller.api.update_status(&updated).await?.parse()?;
         }
         if !remains.kinds.is_empty() {
-            tracing::debug!(namespace = %key, remaining = ?remains.kinds, "the namespace waits for its objects to go");
+            tracing::debug!(
+                namespace = %key,
+                remaining = ?remains.kinds,
+                "the namespace waits for its objects to go"
+            );
             return Ok(());
         }
         tracing::debug!(namespace = %key, "finalizing the namespace, as it is empty");

@@ -269,7 +269,11 @@ impl Monitor {
             let due =
                 self.pass_after(silent_since + controller.context.distribution().node_grace());
             if due <= Instant::now() {
-                tracing::debug!(node = %key, silent_for = ?silent_since.elapsed(), "declaring the node's state unknown, as it has gone silent");
+                tracing::debug!(
+                    node = %key,
+                    silent_for = ?silent_since.elapsed(),
+                    "declaring the node's state unknown, as it has gone silent"
+                );
                 return declare_unknown(controller, &node).await;
             }
             controller.queue.add_at(key.clone(), due);
@@ -277,7 +281,10 @@ impl Monitor {
         let taints = self.taints(controller, &node);
         if taints != node.taints() {
             tracing::debug!(node = %key, taints = ?taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect)).collect::<Vec<_>>(), "updating the node's taints to match its conditions");
-            let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}});
+            let patch = json!({
+                "metadata": {"resourceVersion": node.metadata.resource_version},
+                "spec": {"taints": taints}
+            });
             controller.api.patch::<Node>(&key, &patch).await?;
         }
         let has_unmarked_pods = self.state.lock().unready.get(key.name()) == Some(&false);
@@ -415,7 +422,10 @@ async fn declare_unknown(controller: &Controller, node: &Node) -> ApiResult {
             "lastTransitionTime": meta::time(controller.now()),
         })
     });
-    let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"conditions": conditions}});
+    let patch = json!({
+        "metadata": {"resourceVersion": node.metadata.resource_version},
+        "status": {"conditions": conditions}
+    });
     controller
         .api
         .merge_status::<Node>(&node.key(), &patch)

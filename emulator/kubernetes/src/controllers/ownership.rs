@@ -125,12 +125,25 @@ impl Controller {
             .filter(|owner| owner.uid != reference.uid);
         let mut owners: Vec<&OwnerReference> = others.collect();
         if workload.selects(child.label_map()) {
-            tracing::debug!(kind = %reference.kind, workload = %workload.key(), child = child.name_str(), "adopting an orphan that the selector matches");
+            tracing::debug!(
+                kind = %reference.kind,
+                workload = %workload.key(),
+                child = child.name_str(),
+                "adopting an orphan that the selector matches"
+            );
             owners.push(&reference);
         } else {
-            tracing::debug!(kind = %reference.kind, workload = %workload.key(), child = child.name_str(), "releasing a child that the selector no longer matches");
+            tracing::debug!(
+                kind = %reference.kind,
+                workload = %workload.key(),
+                child = child.name_str(),
+                "releasing a child that the selector no longer matches"
+            );
         }
-        let patch = json!({"metadata": {"resourceVersion": child.meta().resource_version, "ownerReferences": owners}});
+        let patch = json!({"metadata": {
+            "resourceVersion": child.meta().resource_version,
+            "ownerReferences": owners
+        }});
         self.api.patch::<C>(&child.key(), &patch).await.map(drop)
     }
 }

@@ -150,7 +150,12 @@ impl Controller {
         let object = parent.reference.clone();
         match created {
             Ok((name, revision)) => {
-                tracing::debug!(kind = %parent.owner.kind, workload = %parent.key(), pod = %name, "created a pod");
+                tracing::debug!(
+                    kind = %parent.owner.kind,
+                    workload = %parent.key(),
+                    pod = %name,
+                    "created a pod"
+                );
                 self.recorder.record(
                     object,
                     "Normal",
@@ -174,7 +179,12 @@ impl Controller {
             self.api
                 .delete::<Pod>(&pod.key(), Deletion::of(&**pod))
                 .await?;
-            tracing::debug!(kind = %parent.owner.kind, workload = %parent.key(), pod = pod.name_str(), "deleted a pod");
+            tracing::debug!(
+                kind = %parent.owner.kind,
+                workload = %parent.key(),
+                pod = pod.name_str(),
+                "deleted a pod"
+            );
             let message = parent.says_deleted(pod.name_str());
             self.recorder.record(
                 parent.reference.clone(),

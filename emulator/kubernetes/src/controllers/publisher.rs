@@ -128,7 +128,10 @@ impl Publication {
         if found.as_deref() == Some(&wanted) {
             return Ok(());
         }
-        tracing::debug!(config_map = %wanted.key(), "publishing the config map, as it is missing or differs");
+        tracing::debug!(
+            config_map = %wanted.key(),
+            "publishing the config map, as it is missing or differs"
+        );
         match found {
             None => controller.api.ensure(&wanted).await,
             Some(_) => controller.api.update(&wanted).await.map(drop),

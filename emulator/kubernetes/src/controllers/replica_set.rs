@@ -139,7 +139,13 @@ impl Desired<'_> {
         let mut outcome = Ok(());
         let mut failure_reason = "";
         if pods.len() != wanted && !workload.is_deleting() {
-            tracing::debug!(kind = %W::kind(&()), workload = %workload.key(), active = pods.len(), wanted, "scaling the pods to the wanted replicas");
+            tracing::debug!(
+                kind = %W::kind(&()),
+                workload = %workload.key(),
+                active = pods.len(),
+                wanted,
+                "scaling the pods to the wanted replicas"
+            );
             if pods.len() < wanted {
                 let missing = (wanted - pods.len()).min(BURST.max(pods.len()));
                 // The pods may change during the requests, and their old states should not be kept

@@ -114,7 +114,11 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
     claims.retain(|claim| claim.annotation(ENTRY).is_some());
     if pod.has_ended() || (pod.is_deleting() && pod.node_name().is_none()) {
         for claim in claims.iter().filter(|claim| !claim.is_deleting()) {
-            tracing::debug!(pod = %key, claim = claim.name_str(), "deleting the claim, as its pod will not run again");
+            tracing::debug!(
+                pod = %key,
+                claim = claim.name_str(),
+                "deleting the claim, as its pod will not run again"
+            );
             controller
                 .api
                 .delete::<ResourceClaim>(&claim.key(), Deletion::of(&**claim))
@@ -149,7 +153,10 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
         .and_then(|status| status.resource_claim_statuses.as_deref())
         .unwrap_or_default();
     if statuses.iter().any(|status| !reported.contains(status)) {
-        let patch = json!({"metadata": {"uid": pod.uid_str()}, "status": {"resourceClaimStatuses": statuses}});
+        let patch = json!({
+            "metadata": {"uid": pod.uid_str()},
+            "status": {"resourceClaimStatuses": statuses}
+        });
         controller.api.patch_status::<Pod>(&key, &patch).await?;
     }
     Ok(())

@@ -93,7 +93,10 @@ async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> Api
     let Some(seconds) = node.and_then(|node| tolerated_seconds(&pod, &node)) else {
         let countdown = countdowns.lock().remove(&key);
         if countdown.is_some() {
-            tracing::debug!(pod = %key, "cancelling the eviction, as the pod's node has no taint that limits its stay");
+            tracing::debug!(
+                pod = %key,
+                "cancelling the eviction, as the pod's node has no taint that limits its stay"
+            );
             controller.recorder.normal(
                 &*pod,
                 "TaintManagerEviction",
@@ -108,7 +111,11 @@ async fn sync(controller: &Controller, countdowns: &Countdowns, key: Key) -> Api
         controller.queue.add_after(key, left);
         return Ok(());
     }
-    tracing::debug!(pod = %key, tolerated_seconds = seconds, "evicting the pod, as it does not tolerate its node's taint any longer");
+    tracing::debug!(
+        pod = %key,
+        tolerated_seconds = seconds,
+        "evicting the pod, as it does not tolerate its node's taint any longer"
+    );
     controller.recorder.normal(
         &*pod,
         "TaintManagerEviction",

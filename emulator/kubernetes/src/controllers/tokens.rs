@@ -179,7 +179,12 @@ async fn request_token(
     struct Status {
         token: String,
     }
-    let bound = json!({"apiVersion": "v1", "kind": "Secret", "name": secret.name_str(), "uid": secret.uid_str()});
+    let bound = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "name": secret.name_str(),
+        "uid": secret.uid_str()
+    });
     let request = json!({
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",

@@ -324,7 +324,11 @@ impl Machine {
         // Whoever follows the journal or the power may read this machine.
         drop(state);
 
-        tracing::debug!(node = %self.name, failed_units = ?system.failed_units, "the machine has booted");
+        tracing::debug!(
+            node = %self.name,
+            failed_units = ?system.failed_units,
+            "the machine has booted"
+        );
         self.log_boot(&system, unknown_sysctls);
         self.set_power(Power::Running);
     }

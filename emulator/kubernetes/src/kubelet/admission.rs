@@ -52,7 +52,13 @@ impl Kubelet {
         let Err(Failure { reason, message }) = self.check_and_book(worker) else {
             return;
         };
-        tracing::debug!(pod = %worker.pod.key(), node = %self.machine.name, %reason, cause = %message, "rejected the pod");
+        tracing::debug!(
+            pod = %worker.pod.key(),
+            node = %self.machine.name,
+            %reason,
+            cause = %message,
+            "rejected the pod"
+        );
         self.release(worker);
         self.recorder
             .warning(&*worker.pod, &reason, message.clone());
@@ -226,7 +232,12 @@ impl Kubelet {
             let Some(victim) = workers.get_mut(key) else {
                 continue;
             };
-            tracing::debug!(pod = %key, node = %self.machine.name, critical_pod = %critical.pod.key(), "preempting the pod for a critical one");
+            tracing::debug!(
+                pod = %key,
+                node = %self.machine.name,
+                critical_pod = %critical.pod.key(),
+                "preempting the pod for a critical one"
+            );
             let message = "Preempted in order to admit critical pod";
             self.recorder.warning(&*victim.pod, "Preempting", message);
             victim.fail("Preempting", message.to_owned());

@@ -172,7 +172,12 @@ impl Kubelet {
             return false;
         }
 
-        tracing::debug!(pod = %pod.key(), node = %self.machine.name, ?found, "taking over the pod from the dump");
+        tracing::debug!(
+            pod = %pod.key(),
+            node = %self.machine.name,
+            ?found,
+            "taking over the pod from the dump"
+        );
         self.book(worker);
         worker.sandbox = Sandbox::Ready;
         worker.initialized = reported.phase() == "Running";

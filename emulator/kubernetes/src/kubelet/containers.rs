@@ -101,7 +101,12 @@ impl Kubelet {
             if let Some(cause) = self.take_reason_to_kill(container, process)
                 && !process.is_stopping()
             {
-                tracing::debug!(pod = %pod.key(), container = %container.spec.name, %cause, "killing the container");
+                tracing::debug!(
+                    pod = %pod.key(),
+                    container = %container.spec.name,
+                    %cause,
+                    "killing the container"
+                );
                 self.container_event(container, "Normal", "Killing", cause);
                 process.stop(Instant::now() + grace_period(&pod));
             }
@@ -168,7 +173,13 @@ impl Kubelet {
     ) -> Stage {
         let PodContainer { pod, spec, .. } = container;
         let code = exit.how.code;
-        tracing::debug!(pod = %pod.key(), container = %spec.name, code, reason = exit.how.reason(), "the container has exited");
+        tracing::debug!(
+            pod = %pod.key(),
+            container = %spec.name,
+            code,
+            reason = exit.how.reason(),
+            "the container has exited"
+        );
         let always_restarts = pod::restarts_always(pod.pod_spec());
         let should_last = match container.type_ {
             ContainerType::Init => always_restarts && code != 0,
@@ -243,7 +254,12 @@ impl Kubelet {
         let slot = &mut worker.slots[container.index];
         match launched {
             Ok(process) => {
-                tracing::debug!(pod = %container.pod.key(), container = %container.spec.name, earlier_starts = slot.starts, "started the container");
+                tracing::debug!(
+                    pod = %container.pod.key(),
+                    container = %container.spec.name,
+                    earlier_starts = slot.starts,
+                    "started the container"
+                );
                 slot.starts += 1;
                 self.wake_at_probe_results(container.pod, &process);
                 if let Some(exit) = &process.exit {
@@ -266,7 +282,12 @@ impl Kubelet {
             slot.last = Some(how);
         }
         slot.restarts += 1;
-        tracing::debug!(pod = %container.pod.key(), container = %container.spec.name, in_a_row = slot.restarts, "restarting the container, as the restart policy asks");
+        tracing::debug!(
+            pod = %container.pod.key(),
+            container = %container.spec.name,
+            in_a_row = slot.restarts,
+            "restarting the container, as the restart policy asks"
+        );
         if slot.restarts > 1 {
             slot.stage = self.back_off(container, ended_at, BACKOFF.after(slot.restarts - 2));
         }
@@ -275,7 +296,12 @@ impl Kubelet {
     fn wait_after_failed_start(&self, container: PodContainer<'_>, failure: StartFailure) -> Stage {
         let (reason, message, until) = match failure.cause {
             Obstacle::Failure(message) => {
-                tracing::debug!(pod = %container.pod.key(), container = %container.spec.name, cause = %message, "cannot start the container, and will try again");
+                tracing::debug!(
+                    pod = %container.pod.key(),
+                    container = %container.spec.name,
+                    cause = %message,
+                    "cannot start the container, and will try again"
+                );
                 self.container_event(container, "Warning", "Failed", format!("Error: {message}"));
                 (failure.reason, message, self.next_try())
             }
@@ -296,7 +322,12 @@ impl Kubelet {
     fn back_off(&self, container: PodContainer<'_>, since: Instant, delay: Duration) -> Stage {
         let name = &container.spec.name;
         let pod = container.pod;
-        tracing::debug!(pod = %pod.key(), container = %name, ?delay, "backing off before the restart");
+        tracing::debug!(
+            pod = %pod.key(),
+            container = %name,
+            ?delay,
+            "backing off before the restart"
+        );
         let pod = format!(
             "{}_{}({})",
             pod.name_str(),
@@ -344,7 +375,12 @@ impl Kubelet {
             let waits_for_later_ones = container.type_ == ContainerType::Sidecar && later_one_runs;
             if !waits_for_later_ones || self.wait_until(&pod, kill_at).is_over() {
                 if !process.is_stopping() {
-                    tracing::debug!(pod = %pod.key(), container = %container.spec.name, ?grace, "stopping the container, as its pod is ending");
+                    tracing::debug!(
+                        pod = %pod.key(),
+                        container = %container.spec.name,
+                        ?grace,
+                        "stopping the container, as its pod is ending"
+                    );
                     self.container_event(
                         container,
                         "Normal",

@@ -77,7 +77,13 @@ impl Kubelet {
         let Some(victim) = victim else { return };
         let used = Quantity::new(usage(victim), QuantityFormat::BinarySi);
         let requested = Quantity::new(request(victim), QuantityFormat::BinarySi);
-        tracing::debug!(pod = %victim.pod.key(), node = %self.machine.name, %used, %requested, "evicting the pod, as the node is short of memory");
+        tracing::debug!(
+            pod = %victim.pod.key(),
+            node = %self.machine.name,
+            %used,
+            %requested,
+            "evicting the pod, as the node is short of memory"
+        );
         let message = format!(
             "The node was low on resource: memory. Pod was using {used}, request is {requested}. "
         );

@@ -135,7 +135,12 @@ impl Pull<'_> {
             );
             return None;
         };
-        tracing::debug!(pod = %self.container.pod.key(), image, %error, "the pull has failed, and will be retried");
+        tracing::debug!(
+            pod = %self.container.pod.key(),
+            image,
+            %error,
+            "the pull has failed, and will be retried"
+        );
         self.event(
             "Warning",
             "Failed",

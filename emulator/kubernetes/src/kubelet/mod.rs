@@ -268,7 +268,11 @@ impl Kubelet {
             match first_start.lock().correct(machine, &system, outcome) {
                 Ok(started) => break started,
                 Err(why) => {
-                    tracing::debug!(node = %machine.name, cause = %why, "the kubelet refuses its configuration, and waits for another");
+                    tracing::debug!(
+                        node = %machine.name,
+                        cause = %why,
+                        "the kubelet refuses its configuration, and waits for another"
+                    );
                     machine.log("kubelet", &format!("failed to run Kubelet: {why}"));
                 }
             }

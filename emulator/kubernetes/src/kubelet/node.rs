@@ -65,7 +65,11 @@ impl Kubelet {
         node.metadata.labels = Some(machine.labels(distribution));
         let mut failures = 0;
         while let Err(error) = self.api.ensure(&node).await {
-            tracing::debug!(node = %machine.name, %error, "cannot register the node, and will try again");
+            tracing::debug!(
+                node = %machine.name,
+                %error,
+                "cannot register the node, and will try again"
+            );
             if failures == 0 {
                 machine.log(
                     "kubelet",
@@ -127,7 +131,11 @@ impl Kubelet {
                     });
                 }
                 if let Err(error) = self.post_status(&node).await {
-                    tracing::debug!(node = %self.machine.name, %error, "cannot post the node's status, and will try again");
+                    tracing::debug!(
+                        node = %self.machine.name,
+                        %error,
+                        "cannot post the node's status, and will try again"
+                    );
                     self.context.clock.sleep(API_RETRY.after(failures)).await;
                     failures += 1;
                     continue;
@@ -208,7 +216,13 @@ impl Kubelet {
         }
         for condition in changed {
             let reason = condition.reason.unwrap_or_default();
-            tracing::debug!(node = %name, condition = %condition.type_, status = %condition.status, %reason, "posted a changed condition");
+            tracing::debug!(
+                node = %name,
+                condition = %condition.type_,
+                status = %condition.status,
+                %reason,
+                "posted a changed condition"
+            );
             match (condition.type_.as_str(), condition.status.as_str()) {
                 ("Ready", "True") => self.status_event("NodeReady"),
                 ("Ready", _) => self.status_event("NodeNotReady"),

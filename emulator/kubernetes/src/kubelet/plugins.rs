@@ -61,7 +61,11 @@ impl Kubelet {
                 .clock
                 .work(delays.get(resource.as_str()).copied().unwrap_or_default())
                 .await;
-            tracing::debug!(node = %self.machine.name, %resource, "the device plugin has registered again");
+            tracing::debug!(
+                node = %self.machine.name,
+                %resource,
+                "the device plugin has registered again"
+            );
             self.machine.log(
                 "kubelet",
                 &format!("Got registration request from device plugin with resource {resource}"),

@@ -220,7 +220,13 @@ impl Prober {
                 .await
                 .unwrap_or(Err(ProbeError::TimedOut));
             if let Err(error) = &outcome {
-                tracing::debug!(pod = %self.pod.key(), container = %self.spec.name, probe = kind, %error, "the probe has failed");
+                tracing::debug!(
+                    pod = %self.pod.key(),
+                    container = %self.spec.name,
+                    probe = kind,
+                    %error,
+                    "the probe has failed"
+                );
                 self.recorder.warning(
                     &*self.pod,
                     "Unhealthy",

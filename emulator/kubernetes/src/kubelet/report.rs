@@ -67,7 +67,10 @@ impl Kubelet {
             }
         }
         if finished && pod.is_deleting() && pod.metadata.deletion_grace_period_seconds != Some(0) {
-            tracing::debug!(pod = %key, "deleting the pod for good, as its containers have stopped");
+            tracing::debug!(
+                pod = %key,
+                "deleting the pod for good, as its containers have stopped"
+            );
             self.api
                 .delete::<Pod>(
                     &key,

@@ -123,7 +123,10 @@ impl Kubelet {
             if !mirror.is_deleting() && pod.is_some_and(|pod| pod.uid_str() == hash) {
                 return Ok(true);
             }
-            tracing::debug!(pod = %key, "deleting the mirror pod, as it is terminating or its manifest has changed or gone");
+            tracing::debug!(
+                pod = %key,
+                "deleting the mirror pod, as it is terminating or its manifest has changed or gone"
+            );
             self.api
                 .delete::<Pod>(
                     key,

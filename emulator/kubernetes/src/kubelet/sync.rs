@@ -188,7 +188,11 @@ impl Kubelet {
         if let Some(left) = meta::remaining(self.context.clock.now(), worker.start_time, seconds) {
             return self.work.add_after(Work::Pod(key.clone()), left);
         }
-        tracing::debug!(pod = %key, seconds, "failing the pod, as it has been active for longer than its deadline");
+        tracing::debug!(
+            pod = %key,
+            seconds,
+            "failing the pod, as it has been active for longer than its deadline"
+        );
         let message = "Pod was active on the node longer than the specified deadline";
         self.recorder
             .normal(&*worker.pod, "DeadlineExceeded", message);
@@ -261,7 +265,11 @@ impl Kubelet {
                 now + CACHE_WAIT,
             ),
             Some((Obstacle::Failure(why), reason, at)) => {
-                tracing::debug!(pod = %pod.key(), cause = %why, "cannot make the pod's sandbox, and will try again");
+                tracing::debug!(
+                    pod = %pod.key(),
+                    cause = %why,
+                    "cannot make the pod's sandbox, and will try again"
+                );
                 self.recorder.warning(&*pod, reason, why);
                 (
                     Sandbox::Missing {

@@ -73,7 +73,10 @@ impl Deletion {
             "kind": "DeleteOptions",
             "gracePeriodSeconds": self.grace_seconds,
             "propagationPolicy": self.propagation,
-            "preconditions": self.uid.as_ref().map(|uid| json!({"uid": uid, "resourceVersion": self.resource_version})),
+            "preconditions": self.uid.as_ref().map(|uid| json!({
+                "uid": uid,
+                "resourceVersion": self.resource_version
+            })),
         })
     }
 }

@@ -352,7 +352,11 @@ impl Writer {
             return;
         };
         if counted.count > 1 {
-            let patch = json!({"count": counted.count, "lastTimestamp": meta::time(at), "message": message});
+            let patch = json!({
+                "count": counted.count,
+                "lastTimestamp": meta::time(at),
+                "message": message
+            });
             let patched = api
                 .patch::<Event>(&Key::new(key.namespace(), &counted.name), &patch)
                 .await;

@@ -124,7 +124,10 @@ fn from_leading_metadata(json: &str) -> Option<&str> {
 fn list<T: serde::de::DeserializeOwned>(raw: Option<&RawValue>) -> Vec<T> {
     let Some(raw) = raw else { return Vec::new() };
     serde_json::from_str(raw.get()).unwrap_or_else(|error| {
-        tracing::debug!(%error, "taking a list in an object's metadata for empty, as it cannot be read");
+        tracing::debug!(
+            %error,
+            "taking a list in an object's metadata for empty, as it cannot be read"
+        );
         Vec::new()
     })
 }
@@ -273,7 +276,11 @@ impl Feed {
                 }
                 _ => UNREACHABLE,
             };
-            tracing::debug!(resource = %self.resource.plural, %error, "backing off, as the list or the watch has failed");
+            tracing::debug!(
+                resource = %self.resource.plural,
+                %error,
+                "backing off, as the list or the watch has failed"
+            );
             self.back_off(backoff, signals).await;
         }
     }

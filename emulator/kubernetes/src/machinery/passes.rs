@@ -60,7 +60,11 @@ impl Passes {
         match result {
             Ok(()) => self.failures = 0,
             Err(error) => {
-                tracing::debug!(%error, earlier_failures = self.failures, "the pass has failed, and will be retried");
+                tracing::debug!(
+                    %error,
+                    earlier_failures = self.failures,
+                    "the pass has failed, and will be retried"
+                );
                 self.again_within(RETRY.after(self.failures));
                 self.failures += 1;
             }

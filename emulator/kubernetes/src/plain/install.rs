@@ -187,7 +187,11 @@ impl Installer {
                         return Err(format!("{}: {title}: {why}", manifest.file).into());
                     }
                     Err(Refusal::Temporary(why)) => {
-                        tracing::debug!(manifest = %title, error = %why, "will apply the manifest again");
+                        tracing::debug!(
+                            manifest = %title,
+                            error = %why,
+                            "will apply the manifest again"
+                        );
                         errors.push(format!("{}: {title}: {why}", manifest.file));
                         pending.push(manifest);
                     }

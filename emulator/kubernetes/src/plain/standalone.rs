@@ -54,13 +54,20 @@ pub fn start(kubernetes: &Kubernetes) {
             if !context.machines.all().is_empty() {
                 return Ok(());
             }
-            let Some(pod) = context.informer::<Pod>().get(&key) else { return Ok(()) };
+            let Some(pod) = context.informer::<Pod>().get(&key) else {
+                return Ok(());
+            };
             let is_waiting = pod.node_name().is_none() && pod.is_active();
             if !is_waiting || !has_program(&context, &programs, pod.pod_spec()) {
                 return Ok(());
             }
-            tracing::debug!(pod = %key, "binding the pod to the standalone machine, as there is no node");
-            api.post::<Pod>(&key, "binding", &crate::pod::binding(&pod, &machine.name)).await.map(drop)
+            tracing::debug!(
+                pod = %key,
+                "binding the pod to the standalone machine, as there is no node"
+            );
+            api.post::<Pod>(&key, "binding", &crate::pod::binding(&pod, &machine.name))
+                .await
+                .map(drop)
         };
         queue.run(1, bind).await;
     });

@@ -231,7 +231,11 @@ pub fn binding(pod: &Pod, node: &str) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"name": pod.name_str(), "namespace": pod.namespace_str(), "uid": pod.uid_str()},
+        "metadata": {
+            "name": pod.name_str(),
+            "namespace": pod.namespace_str(),
+            "uid": pod.uid_str()
+        },
         "target": {"kind": "Node", "name": node},
     })
 }
@@ -245,7 +249,10 @@ pub fn condition_patch(
     why: (&str, &str),
     now: Timestamp,
 ) -> Value {
-    json!({"metadata": {"uid": pod.uid_str()}, "status": {"conditions": [condition_entry(pod, kind, status, why, now)]}})
+    json!({
+        "metadata": {"uid": pod.uid_str()},
+        "status": {"conditions": [condition_entry(pod, kind, status, why, now)]}
+    })
 }
 
 /// One condition of such a patch. Its time changes only with its status.

@@ -74,7 +74,11 @@ pub fn assumed_node(name: &str, role: Role, distribution: &dyn Distribution) -> 
         "kind": "Node",
         "metadata": {"name": name, "labels": labels},
         "spec": {"taints": taints},
-        "status": {"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]},
+        "status": {
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [{"type": "Ready", "status": "True"}]
+        },
     })
 }
 

@@ -323,7 +323,11 @@ impl Adder<'_> {
             let spec = json!({
                 "accessModes": spec.access_modes,
                 "capacity": spec.resources.as_ref().map(|resources| &resources.requests),
-                "claimRef": {"namespace": claim.namespace_str(), "name": claim.name_str(), "uid": claim.uid_str()},
+                "claimRef": {
+                    "namespace": claim.namespace_str(),
+                    "name": claim.name_str(),
+                    "uid": claim.uid_str()
+                },
                 "csi": {"driver": "stand-in.kubestage.io", "volumeHandle": claim.uid_str()},
                 "storageClassName": spec.storage_class_name,
                 "volumeMode": spec.volume_mode,

@@ -102,7 +102,12 @@ impl Start {
         match self.try_run().await {
             Ok(ending) => ending,
             Err(error) => {
-                tracing::debug!(pod = %self.launch.pod.key(), container = %self.launch.spec.name, %error, "cannot start the executable");
+                tracing::debug!(
+                    pod = %self.launch.pod.key(),
+                    container = %self.launch.spec.name,
+                    %error,
+                    "cannot start the executable"
+                );
                 let message = self.runtime.note(error).to_string();
                 self.launch.log.write(&message);
                 Ending {

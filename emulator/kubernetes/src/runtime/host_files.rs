@@ -241,7 +241,10 @@ impl HostFiles {
 
 fn kubeconfig(context: &Context, token: &str) -> String {
     let authority = k8s_openapi::ByteString(context.root_authority.pem().into());
-    let cluster = serde_json::json!({"server": format!("https://{API_ADDRESS}"), "certificate-authority-data": authority});
+    let cluster = serde_json::json!({
+        "server": format!("https://{API_ADDRESS}"),
+        "certificate-authority-data": authority
+    });
     let config = serde_json::json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -295,7 +295,11 @@ async fn request_token(
     let account = Key::new(pod.namespace_str(), launch.service_account());
     let bound =
         json!({"apiVersion": "v1", "kind": "Pod", "name": pod.name_str(), "uid": pod.uid_str()});
-    let spec = json!({"audiences": audience.as_slice(), "expirationSeconds": seconds, "boundObjectRef": bound});
+    let spec = json!({
+        "audiences": audience.as_slice(),
+        "expirationSeconds": seconds,
+        "boundObjectRef": bound
+    });
     let request =
         json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
     loop {

@@ -297,7 +297,12 @@ impl Scheduler {
             .get(&key)
             .is_some_and(|now| now.uid_str() == pod.uid_str() && now.node_name().is_none())
         {
-            tracing::debug!(pod = %key, node, %error, "the binding has failed, so the pod will be scheduled again");
+            tracing::debug!(
+                pod = %key,
+                node,
+                %error,
+                "the binding has failed, so the pod will be scheduled again"
+            );
             let message = format!("running Bind plugin \"DefaultBinder\": {}", error.message());
             self.record(pod, "Warning", "FailedScheduling", "Scheduling", message);
             self.update(|state| {
@@ -310,7 +315,11 @@ impl Scheduler {
 
     /// Tells a pod why it has no node, and evicts the victims of its preemption.
     async fn refuse(&self, pod: &Pod, message: &str, preemption: Option<Preemption>) {
-        tracing::debug!(pod = %pod.key(), cause = message, "the pod fits on no node, and will be tried again");
+        tracing::debug!(
+            pod = %pod.key(),
+            cause = message,
+            "the pod fits on no node, and will be tried again"
+        );
         self.record(
             pod,
             "Warning",
@@ -357,7 +366,12 @@ impl Scheduler {
     }
 
     async fn evict(&self, victim: &Pod, pod: &Pod, node: &str) -> ApiResult {
-        tracing::debug!(pod = %victim.key(), node, preemptor = %pod.key(), "evicting the pod for one of higher priority");
+        tracing::debug!(
+            pod = %victim.key(),
+            node,
+            preemptor = %pod.key(),
+            "evicting the pod for one of higher priority"
+        );
         let why = (
             "PreemptionByScheduler",
             "default-scheduler: preempting to accommodate a higher priority pod",

@@ -360,7 +360,14 @@ impl Gateway {
 }
 
 fn failure(code: u16, reason: &str, message: &str) -> Result<Response<Body>, BoxError> {
-    let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message});
+    let status = json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "status": "Failure",
+        "code": code,
+        "reason": reason,
+        "message": message
+    });
     Ok(Response::builder()
         .status(code)
         .header(header::CONTENT_TYPE, "application/json")

@@ -97,7 +97,11 @@ pub(super) async fn remove(server: &Server, id: &Id, object: &Value) -> Result<(
             tracing::debug!(%id, %error, "the finalizers could not be removed");
         }
     }
-    let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": uid}});
+    let options = json!({
+        "gracePeriodSeconds": 0,
+        "propagationPolicy": "Background",
+        "preconditions": {"uid": uid}
+    });
     server
         .call(Method::DELETE, &id.path(), &options)
         .await

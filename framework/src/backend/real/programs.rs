@@ -49,7 +49,10 @@ impl Setup {
     pub(super) fn files(&self) -> [(&'static str, String); 8] {
         // Whatever the server would dial inside the cluster, a pod or a node, leads to a socket
         // that does not exist.
-        let dead_end = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/kubestage/no-cluster-network"}}});
+        let dead_end = json!({
+            "proxyProtocol": "HTTPConnect",
+            "transport": {"uds": {"udsName": "/kubestage/no-cluster-network"}}
+        });
         let egress = json!({
             "apiVersion": "apiserver.k8s.io/v1beta1",
             "kind": "EgressSelectorConfiguration",

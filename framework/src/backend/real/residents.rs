@@ -480,7 +480,12 @@ mod tests {
 
     #[test]
     fn a_pod_is_safe_only_on_a_real_node_that_is_ready() {
-        let node = |name: &str, ready: &str| json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": ready}]}});
+        let node = |name: &str, ready: &str| {
+            json!({
+                "metadata": {"name": name},
+                "status": {"conditions": [{"type": "Ready", "status": ready}]}
+            })
+        };
         let nodes = json!([node("up", "True"), node("down", "Unknown")]);
         let exposure = |node: &str| exposed_pod(&json!({"spec": {"nodeName": node}}), &nodes);
         assert_eq!(exposure("up"), None);

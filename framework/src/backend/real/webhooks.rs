@@ -247,9 +247,10 @@ impl Webhooks {
                 )
             }
         };
-        Some(
-            json!({"url": format!("{prefix}{destination}"), "caBundle": BASE64_STANDARD.encode(front.ca_pem())}),
-        )
+        Some(json!({
+            "url": format!("{prefix}{destination}"),
+            "caBundle": BASE64_STANDARD.encode(front.ca_pem())
+        }))
     }
 
     /// The client configuration that names the Service, from either form.
@@ -261,9 +262,12 @@ impl Webhooks {
         let destination = config["url"].as_str()?.strip_prefix(prefix)?;
         let url: Uri = format!("https://{destination}").parse().ok()?;
         let (name, namespace) = service_of(&url)?;
-        Some(
-            json!({"service": {"name": name, "namespace": namespace, "path": url.path(), "port": url.port_u16()}}),
-        )
+        Some(json!({"service": {
+            "name": name,
+            "namespace": namespace,
+            "path": url.path(),
+            "port": url.port_u16()
+        }}))
     }
 }
 

@@ -38,7 +38,10 @@ pub(super) struct Document {
 impl Document {
     /// The scenario to run. Its paths start at the working folder.
     pub fn to_run(&self) -> Value {
-        let is_up = json!({"name": "the cluster is up", "expect": {"resource": "install", "matches": {"phase": "Complete"}}});
+        let is_up = json!({
+            "name": "the cluster is up",
+            "expect": {"resource": "install", "matches": {"phase": "Complete"}}
+        });
         let mut document = self.with_steps(Path::new("."), [is_up], []);
         document["name"] = NAME.into();
         document
@@ -49,7 +52,10 @@ impl Document {
         let minutes = plan.seconds as u64 / 60 + MARGIN_MINUTES;
         let mut checks = vec![json!({"sleep": Span::from_secs(minutes * 60).to_string()})];
         for node in &plan.nodes {
-            let host = json!({"resource": format!("hosts/{}", node.name), "matches": {"reboots": node.reboots_in_all}});
+            let host = json!({
+                "resource": format!("hosts/{}", node.name),
+                "matches": {"reboots": node.reboots_in_all}
+            });
             checks.push(json!({"expect": host}));
         }
         checks.extend(plan.end_checks());
@@ -83,7 +89,13 @@ impl Document {
                 .map(|upgrade| json!({"upgrade": upgrade})),
         );
         steps.extend(last);
-        let mut document = json!({"version": 1, "seed": self.seed, "cluster": cluster, "cleanUp": false, "steps": steps});
+        let mut document = json!({
+            "version": 1,
+            "seed": self.seed,
+            "cluster": cluster,
+            "cleanUp": false,
+            "steps": steps
+        });
         for (key, value) in &self.software {
             document[key] = value.clone();
         }
@@ -116,9 +128,11 @@ impl Plan {
                 continue;
             };
             let exhausted = json!({"status": {"disruptionsAllowed": 0}});
-            checks.push(
-                json!({"expect": {"resource": format!("pdb/{name}"), "namespace": namespace, "matches": exhausted}}),
-            );
+            checks.push(json!({"expect": {
+                "resource": format!("pdb/{name}"),
+                "namespace": namespace,
+                "matches": exhausted
+            }}));
         }
         if let Some(version) = &self.final_release {
             let cel = format!(
@@ -162,7 +176,10 @@ pub(super) fn removal(manifest: &Manifest, dump: &Dump) -> Option<Value> {
     } else {
         format!(".{}", manifest.group())
     };
-    let mut target = json!({"resource": format!("{}{group}/{name}", manifest.kind().to_lowercase()), "with": patch});
+    let mut target = json!({
+        "resource": format!("{}{group}/{name}", manifest.kind().to_lowercase()),
+        "with": patch
+    });
     if let Some(namespace) = found["metadata"].get("namespace") {
         target["namespace"] = namespace.clone();
     }

@@ -140,7 +140,10 @@ impl Program {
             .flat_map(|manifest| service_webhooks(&mut manifest.object))
         {
             let path = config["service"]["path"].as_str().unwrap_or_default();
-            *config = json!({"url": format!("https://{}{path}", self.webhook), "caBundle": self.ca_bundle});
+            *config = json!({
+                "url": format!("https://{}{path}", self.webhook),
+                "caBundle": self.ca_bundle
+            });
         }
         manifests
     }

@@ -79,7 +79,11 @@ impl Operator {
             "name": "tuned",
             "image": self.config.image,
             "imagePullPolicy": "IfNotPresent",
-            "args": ["agent", format!("--root={ROOT}"), format!("--node-kubeconfig={KUBELET_KUBECONFIG}")],
+            "args": [
+                "agent",
+                format!("--root={ROOT}"),
+                format!("--node-kubeconfig={KUBELET_KUBECONFIG}")
+            ],
             "env": [
                 {"name": "OCP_NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
                 {"name": "RELEASE_VERSION", "value": self.config.release_version},
@@ -117,8 +121,14 @@ impl Operator {
             },
             "spec": {
                 "selector": {"matchLabels": labels},
-                "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "10%"}},
-                "template": {"metadata": {"labels": labels, "annotations": management}, "spec": pod},
+                "updateStrategy": {
+                    "type": "RollingUpdate",
+                    "rollingUpdate": {"maxUnavailable": "10%"}
+                },
+                "template": {
+                    "metadata": {"labels": labels, "annotations": management},
+                    "spec": pod
+                },
             },
         });
         let wanted: DaemonSet =

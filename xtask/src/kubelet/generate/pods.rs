@@ -74,7 +74,10 @@ impl<'a> PodGenerator<'a> {
             let limits =
                 json!({"cpu": dice.pick(&["2", "2500m"]), "memory": self.mebibytes(8 << 10)});
             let requests = json!({"cpu": "1", "memory": self.mebibytes(5 << 10)});
-            spec["resources"] = json!({"requests": if dice.chance(50) { requests } else { limits.clone() }, "limits": limits});
+            spec["resources"] = json!({
+                "requests": if dice.chance(50) { requests } else { limits.clone() },
+                "limits": limits
+            });
         }
         if is_critical {
             spec["priorityClassName"] = dice

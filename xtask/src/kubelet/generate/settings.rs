@@ -94,7 +94,10 @@ fn cpu_manager(dice: &mut Dice, settings: &mut Value, hardware: &Hardware, on_op
             &["align-by-socket"],
             &["align-by-socket", ACROSS_NUMA],
         ]);
-        settings["featureGates"] = json!({"CPUManagerPolicyAlphaOptions": true, "DisableCPUQuotaWithExclusiveCPUs": dice.chance(90)});
+        settings["featureGates"] = json!({
+            "CPUManagerPolicyAlphaOptions": true,
+            "DisableCPUQuotaWithExclusiveCPUs": dice.chance(90)
+        });
     }
     for option in dice.pick(&choices) {
         settings["cpuManagerPolicyOptions"][option] = "true".into();
@@ -103,7 +106,12 @@ fn cpu_manager(dice: &mut Dice, settings: &mut Value, hardware: &Hardware, on_op
 
 /// Adds what looks like a mistake. Whether it is one is for the real kubelet to say.
 pub(super) fn spoil(number: u64, settings: &mut Value) {
-    let option = |name: &str, value: &str| json!({"cpuManagerPolicy": "static", "cpuManagerPolicyOptions": {name: value}});
+    let option = |name: &str, value: &str| {
+        json!({
+            "cpuManagerPolicy": "static",
+            "cpuManagerPolicyOptions": {name: value}
+        })
+    };
     let topology = |name: &str, value: &str| json!({"topologyManagerPolicyOptions": {name: value}});
     let memory =
         |reserved: Value| json!({"memoryManagerPolicy": "Static", "reservedMemory": reserved});

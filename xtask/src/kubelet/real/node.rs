@@ -170,7 +170,11 @@ impl<'a> Node<'a> {
             json!({"address": "127.0.0.1", "port": free_port()?})
         } else {
             let plugins = format!("{OWN_FOLDER}/volume-plugins");
-            json!({"enableServer": false, "localStorageCapacityIsolation": false, "volumePluginDir": plugins})
+            json!({
+                "enableServer": false,
+                "localStorageCapacityIsolation": false,
+                "volumePluginDir": plugins
+            })
         };
         json_patch::merge(&mut configuration, &by_version);
         json_patch::merge(&mut configuration, &self.case.settings);

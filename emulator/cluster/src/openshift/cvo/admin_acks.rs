@@ -36,7 +36,11 @@ pub(super) fn manifests(release: &Release) -> Result<Vec<ManifestFile>, BoxError
     let gates = gates_key();
     let acks = acks_key();
     let once = json!({CREATE_ONLY: "true"});
-    let mut gates_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": GATES, "namespace": gates.namespace()}});
+    let mut gates_map = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": GATES, "namespace": gates.namespace()}
+    });
     for (_, name, kubernetes) in Fact::ADMIN_GATES
         .into_iter()
         .filter(|(fact, ..)| release.is(*fact))

@@ -149,7 +149,14 @@ fn settings(shape: &Shape) -> [(&'static str, Value); 5] {
             "HighlyAvailable"
         }
     };
-    let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": CONFIG, "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let object = |kind: &str, name: &str, spec: Value| {
+        json!({
+            "apiVersion": CONFIG,
+            "kind": kind,
+            "metadata": {"name": name},
+            "spec": spec
+        })
+    };
     let mut infrastructure = object(
         "Infrastructure",
         names::CLUSTER,

@@ -39,11 +39,20 @@ pub(super) fn namespaces(site: &Site) -> impl Iterator<Item = File> {
     let optional = NAMESPACES
         .into_iter()
         .filter(|name| !site.later_namespaces.contains(*name));
-    [CONFIG_NAMESPACE, INGRESS_NAMESPACE].into_iter().chain(optional).map(|name| {
-        let metadata = json!({"name": name, "annotations": {"workload.openshift.io/allowed": "management"}});
-        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        File { name: format!("0000_01_{name}-namespace.yaml"), object }
-    })
+    [CONFIG_NAMESPACE, INGRESS_NAMESPACE]
+        .into_iter()
+        .chain(optional)
+        .map(|name| {
+            let metadata = json!({
+                "name": name,
+                "annotations": {"workload.openshift.io/allowed": "management"}
+            });
+            let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+            File {
+                name: format!("0000_01_{name}-namespace.yaml"),
+                object,
+            }
+        })
 }
 
 /// The settings that no fake acts on, with the defaults of openshift/installer,
@@ -83,7 +92,12 @@ pub(super) fn objects() -> impl Iterator<Item = File> {
 
 fn setting(group: &str, kind: &str, spec: Value) -> File {
     let metadata = json!({"name": names::CLUSTER, "annotations": {outlines::STOCK_OBJECT: "true"}});
-    let object = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata, "spec": spec});
+    let object = json!({
+        "apiVersion": format!("{group}/v1"),
+        "kind": kind,
+        "metadata": metadata,
+        "spec": spec
+    });
     File {
         name: format!("0000_05_{}.{group}.yaml", kind.to_lowercase()),
         object,

@@ -162,7 +162,11 @@ async fn run_installer(operand: &Operand, node: &str, revision: i32) -> ApiResul
             "restartPolicy": "Never",
             "priorityClassName": "system-node-critical",
             "tolerations": [{"operator": "Exists"}],
-            "containers": [{"name": "installer", "image": INSTALLER.image(&operand.release), "args": [revision.to_string()]}],
+            "containers": [{
+                "name": "installer",
+                "image": INSTALLER.image(&operand.release),
+                "args": [revision.to_string()]
+            }],
         },
     });
     operand

@@ -206,19 +206,33 @@ fn pod(release: &Release, with_policy: bool) -> Value {
             format!("--policy-configmap-namespace={NAMESPACE}"),
         ]);
     }
-    let container = |name: &str| json!({"name": name, "image": SCHEDULER.image(release), "resources": {"requests": {"memory": "50Mi"}}});
+    let container = |name: &str| {
+        json!({
+            "name": name,
+            "image": SCHEDULER.image(release),
+            "resources": {"requests": {"memory": "50Mi"}}
+        })
+    };
     let mut main = container(super::NAME);
     main["args"] = json!(args);
     main["readinessProbe"] = json!({"tcpSocket": {"port": HEALTH_PORT}});
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": SCHEDULER.name, "namespace": NAMESPACE, "labels": {"app": SCHEDULER.name, "revision": REVISION}},
+        "metadata": {
+            "name": SCHEDULER.name,
+            "namespace": NAMESPACE,
+            "labels": {"app": SCHEDULER.name, "revision": REVISION}
+        },
         "spec": {
             "hostNetwork": true,
             "priorityClassName": "system-node-critical",
             "tolerations": [{"operator": "Exists"}],
-            "containers": [main, container("kube-scheduler-cert-syncer"), container("kube-scheduler-recovery-controller")],
+            "containers": [
+                main,
+                container("kube-scheduler-cert-syncer"),
+                container("kube-scheduler-recovery-controller")
+            ],
         },
     })
 }

@@ -392,7 +392,11 @@ mod tests {
             "kernelType": "realtime",
             "osImageURL": "os:2",
             "config": {
-                "storage": {"files": [{"path": "/etc/motd", "mode": 256}, {"path": "/etc/same"}, {"path": REGISTRIES_CONF}]},
+                "storage": {"files": [
+                    {"path": "/etc/motd", "mode": 256},
+                    {"path": "/etc/same"},
+                    {"path": REGISTRIES_CONF}
+                ]},
                 "systemd": {"units": [{"name": "new.service", "contents": "[Unit]"}]},
             },
         });

@@ -243,8 +243,15 @@ mod tests {
     }
 
     fn rendered(release: &str, configs: &[MachineConfig]) -> Result<MachineConfig, String> {
-        let roles = json!([{"key": names::MACHINE_CONFIG_ROLE, "operator": "In", "values": ["worker", "cnf"]}]);
-        let pool = json!({"metadata": {"name": "cnf"}, "spec": {"machineConfigSelector": {"matchExpressions": roles}}});
+        let roles = json!([{
+            "key": names::MACHINE_CONFIG_ROLE,
+            "operator": "In",
+            "values": ["worker", "cnf"]
+        }]);
+        let pool = json!({
+            "metadata": {"name": "cnf"},
+            "spec": {"machineConfigSelector": {"matchExpressions": roles}}
+        });
         let release = release.parse().unwrap();
         let sources = sources(&from_manifest(&pool).unwrap(), configs, &release);
         render("cnf", &sources, &release)

@@ -162,9 +162,10 @@ fn taint_patch(node: &Node, (key, effect): (&str, &str), wanted: bool) -> Option
             ..Taint::default()
         });
     }
-    Some(
-        json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "spec": {"taints": taints}}),
-    )
+    Some(json!({
+        "metadata": {"resourceVersion": node.metadata.resource_version},
+        "spec": {"taints": taints}
+    }))
 }
 
 /// Rolls out one pool's target, and updates the pool's status.
@@ -444,7 +445,11 @@ mod tests {
     /// A ready node from `current>desired:state`.
     fn node(text: &str) -> Arc<Member> {
         let parts: Vec<_> = text.split(['>', ':']).collect();
-        let annotations = json!({names::CURRENT_CONFIG: parts[0], names::DESIRED_CONFIG: parts[1], names::DAEMON_STATE: parts[2]});
+        let annotations = json!({
+            names::CURRENT_CONFIG: parts[0],
+            names::DESIRED_CONFIG: parts[1],
+            names::DAEMON_STATE: parts[2]
+        });
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
         Member::new(
             serde_json::from_value(

@@ -43,20 +43,34 @@ async fn add_pool(cluster: &Harness, mut spec: Value) {
     let selector = json!({"matchLabels": {"pool": "worker"}});
     spec["nodeSelector"] = selector.clone();
     spec["machineConfigSelector"] = selector;
-    let pool = json!({"apiVersion": API_VERSION, "kind": "MachineConfigPool", "metadata": {"name": "worker"}, "spec": spec});
+    let pool = json!({
+        "apiVersion": API_VERSION,
+        "kind": "MachineConfigPool",
+        "metadata": {"name": "worker"},
+        "spec": spec
+    });
     cluster.create(&pool.to_string()).await;
 }
 
 async fn add_config(cluster: &Harness, name: &str, spec: Value) {
     let metadata = json!({"name": name, "labels": {"pool": "worker"}});
-    let config = json!({"apiVersion": API_VERSION, "kind": "MachineConfig", "metadata": metadata, "spec": spec});
+    let config = json!({
+        "apiVersion": API_VERSION,
+        "kind": "MachineConfig",
+        "metadata": metadata,
+        "spec": spec
+    });
     cluster.create(&config.to_string()).await;
 }
 
 /// Creates ready nodes in the pool, which all run the config `old`.
 async fn add_nodes(cluster: &Harness, nodes: &[&str]) {
     for name in nodes {
-        let annotations = json!({names::CURRENT_CONFIG: "old", names::DESIRED_CONFIG: "old", names::DAEMON_STATE: "Done"});
+        let annotations = json!({
+            names::CURRENT_CONFIG: "old",
+            names::DESIRED_CONFIG: "old",
+            names::DAEMON_STATE: "Done"
+        });
         let metadata =
             json!({"name": name, "labels": {"pool": "worker"}, "annotations": annotations});
         cluster

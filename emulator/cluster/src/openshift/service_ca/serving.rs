@@ -295,7 +295,10 @@ mod tests {
     #[test]
     fn only_a_headless_service_gets_names_for_its_pods() {
         let names = |address: &str| {
-            let service = json!({"metadata": {"name": "db", "namespace": "shop"}, "spec": {"clusterIP": address}});
+            let service = json!({
+                "metadata": {"name": "db", "namespace": "shop"},
+                "spec": {"clusterIP": address}
+            });
             host_names(&serde_json::from_value(service).unwrap()).join(" ")
         };
         assert_eq!(names("10.0.0.7"), "db.shop.svc db.shop.svc.cluster.local");

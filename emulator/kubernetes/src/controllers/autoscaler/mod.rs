@@ -181,7 +181,11 @@ impl AutoscalerSync<'_> {
     }
 
     async fn rescale(&mut self, resource: &Resource, scale: &Scale, replicas: i32, why: &str) {
-        tracing::debug!(autoscaler = %self.autoscaler.key(), replicas, "scaling the target, as its replicas are {why}");
+        tracing::debug!(
+            autoscaler = %self.autoscaler.key(),
+            replicas,
+            "scaling the target, as its replicas are {why}"
+        );
         let change = format!("New size: {replicas}; reason: Current number of replicas {why}");
         let version = &scale.metadata.resource_version;
         let patch =

@@ -206,7 +206,12 @@ impl CronJobSync<'_> {
             .iter()
             .filter(|job| !job.is_deleting())
         {
-            tracing::debug!(cron_job = %self.cron_job.key(), job = job.name_str(), limit, "deleting a finished job, as the history is full");
+            tracing::debug!(
+                cron_job = %self.cron_job.key(),
+                job = job.name_str(),
+                limit,
+                "deleting a finished job, as the history is full"
+            );
             self.delete_job(&meta::reference(&***job)).await?;
         }
         Ok(())
@@ -339,20 +344,33 @@ impl CronJobSync<'_> {
         }
         match self.spec.concurrency_policy.as_deref() {
             Some("Forbid") if !self.active.is_empty() => {
-                tracing::debug!(cron_job = %self.cron_job.key(), %due, "not starting a job, as an earlier one still runs");
+                tracing::debug!(
+                    cron_job = %self.cron_job.key(),
+                    %due,
+                    "not starting a job, as an earlier one still runs"
+                );
                 let message = "Not starting job because prior execution is running and concurrency policy is Forbid";
                 self.announce("JobAlreadyActive", message);
                 return Ok(());
             }
             Some("Replace") => {
                 for running in self.active.clone() {
-                    tracing::debug!(cron_job = %self.cron_job.key(), job = running.name, "deleting a running job, to replace it");
+                    tracing::debug!(
+                        cron_job = %self.cron_job.key(),
+                        job = running.name,
+                        "deleting a running job, to replace it"
+                    );
                     self.delete_job(&running).await?;
                 }
             }
             _ => {}
         }
-        tracing::debug!(cron_job = %self.cron_job.key(), job = job.name_str(), %due, "creating a job, as its time has come");
+        tracing::debug!(
+            cron_job = %self.cron_job.key(),
+            job = job.name_str(),
+            %due,
+            "creating a job, as its time has come"
+        );
         let Some(job) = self.create(&job).await? else {
             return Ok(());
         };

@@ -392,7 +392,11 @@ impl Rollout<'_> {
         };
         match controller.api.create(&set).await {
             Ok(created) => {
-                tracing::debug!(deployment = %deployment.key(), replica_set = set.name_str(), "created a replica set for the present template");
+                tracing::debug!(
+                    deployment = %deployment.key(),
+                    replica_set = set.name_str(),
+                    "created a replica set for the present template"
+                );
                 self.announce(set.name_str(), 0, replicas);
                 Ok(Arc::new(created.parse()?))
             }
@@ -428,7 +432,13 @@ impl Rollout<'_> {
 
     fn announce(&self, set: &str, from: i32, to: i32) {
         if from != to {
-            tracing::debug!(deployment = %self.deployment.key(), replica_set = set, from, to, "scaled a replica set");
+            tracing::debug!(
+                deployment = %self.deployment.key(),
+                replica_set = set,
+                from,
+                to,
+                "scaled a replica set"
+            );
             let message = format!(
                 "Scaled {} replica set {set} from {from} to {to}",
                 if to > from { "up" } else { "down" }
@@ -456,7 +466,11 @@ impl Rollout<'_> {
                     .as_ref()
                     .is_none_or(|status| status.replicas == 0)
             {
-                tracing::debug!(deployment = %self.deployment.key(), replica_set = set.name_str(), "deleting an old replica set, as the history is full");
+                tracing::debug!(
+                    deployment = %self.deployment.key(),
+                    replica_set = set.name_str(),
+                    "deleting an old replica set, as the history is full"
+                );
                 self.controller
                     .api
                     .delete::<ReplicaSet>(&set.key(), Deletion::of(&***set))

@@ -165,7 +165,11 @@ impl Rollout<'_> {
         {
             if reason == TIMED_OUT || time_left(earlier).is_none() {
                 if reason != TIMED_OUT {
-                    tracing::debug!(deployment = %self.deployment.key(), deadline, "the rollout has made no progress within its deadline");
+                    tracing::debug!(
+                        deployment = %self.deployment.key(),
+                        deadline,
+                        "the rollout has made no progress within its deadline"
+                    );
                 }
                 return Some(make(
                     "False",

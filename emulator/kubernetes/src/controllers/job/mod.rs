@@ -275,7 +275,14 @@ impl JobSync<'_> {
             }
             return;
         };
-        tracing::debug!(job = %self.job.key(), condition = kind, reason, succeeded = tally.succeeded, failed = tally.failed, "the job's end is decided");
+        tracing::debug!(
+            job = %self.job.key(),
+            condition = kind,
+            reason,
+            succeeded = tally.succeeded,
+            failed = tally.failed,
+            "the job's end is decided"
+        );
         self.set_condition(kind, "True", reason, &message);
     }
 
@@ -386,7 +393,12 @@ impl JobSync<'_> {
             surplus.extend(active.drain(..active.len() - wanted));
         }
         if !surplus.is_empty() {
-            tracing::debug!(job = %self.job.key(), wanted, surplus = surplus.len(), "deleting the pods that the job does not need");
+            tracing::debug!(
+                job = %self.job.key(),
+                wanted,
+                surplus = surplus.len(),
+                "deleting the pods that the job does not need"
+            );
             // A pod that loses its finalizer here is never counted. Only a failing Job leaves the
             // finalizer on, so that its deleted pods count as failures.
             if condition(&self.status, "FailureTarget").is_none() {
@@ -402,7 +414,11 @@ impl JobSync<'_> {
         if missing > 0
             && let Some(delay) = backoff
         {
-            tracing::debug!(job = %self.job.key(), ?delay, "backing off before the next pod, as the last one has failed");
+            tracing::debug!(
+                job = %self.job.key(),
+                ?delay,
+                "backing off before the next pod, as the last one has failed"
+            );
             controller.queue.add_after(self.job.key(), delay);
             return Ok(());
         }
@@ -479,7 +495,11 @@ impl JobSync<'_> {
             self.controller.queue.add_after(self.job.key(), left);
             return Ok(());
         }
-        tracing::debug!(job = %self.job.key(), seconds, "deleting the finished job, as its time to live is over");
+        tracing::debug!(
+            job = %self.job.key(),
+            seconds,
+            "deleting the finished job, as its time to live is over"
+        );
         let options = Deletion {
             propagation: Some("Foreground"),
             ..Deletion::of(self.job)

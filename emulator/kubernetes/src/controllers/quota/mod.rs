@@ -188,7 +188,11 @@ impl QuotaController {
             used: Some(used).filter(|used| !used.is_empty()),
         };
         if status != old {
-            tracing::debug!(quota = %key, used = ?status.used, "updating the quota's status, as its limits or its usage have changed");
+            tracing::debug!(
+                quota = %key,
+                used = ?status.used,
+                "updating the quota's status, as its limits or its usage have changed"
+            );
             controller
                 .api
                 .update_status(&ResourceQuota {

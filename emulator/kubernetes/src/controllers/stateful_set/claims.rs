@@ -92,7 +92,11 @@ impl StatefulSetSync<'_> {
         let place = format!("Pod {pod} in StatefulSet {}", self.set.name_str());
         match self.controller.api.create(&claim).await {
             Ok(_) => {
-                tracing::debug!(stateful_set = %self.set.key(), claim = key.name(), "created a claim that a pod needs");
+                tracing::debug!(
+                    stateful_set = %self.set.key(),
+                    claim = key.name(),
+                    "created a claim that a pod needs"
+                );
                 recorder.normal(
                     self.set,
                     "SuccessfulCreate",

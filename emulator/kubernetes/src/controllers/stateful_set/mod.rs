@@ -249,7 +249,11 @@ impl StatefulSetSync<'_> {
     }
 
     async fn delete(&self, pod: &Arc<Pod>, why: &str) -> ApiResult {
-        tracing::debug!(stateful_set = %self.set.key(), pod = pod.name_str(), "deleting the pod, as {why}");
+        tracing::debug!(
+            stateful_set = %self.set.key(),
+            pod = pod.name_str(),
+            "deleting the pod, as {why}"
+        );
         self.controller
             .delete_pods(&self.parent, std::slice::from_ref(pod))
             .await
@@ -288,7 +292,11 @@ impl StatefulSetSync<'_> {
         self.mount_claims(&name, spec);
         let are_claims_usable = self.create_claims(&name).await?;
         if !are_claims_usable {
-            tracing::debug!(stateful_set = %set.key(), pod = %name, "not creating the pod until its old claim has gone");
+            tracing::debug!(
+                stateful_set = %set.key(),
+                pod = %name,
+                "not creating the pod until its old claim has gone"
+            );
             return Ok(());
         }
         controller

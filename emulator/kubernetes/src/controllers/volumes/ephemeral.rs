@@ -90,7 +90,11 @@ async fn sync(controller: &Controller, key: Key) -> ApiResult {
                     spec: Some(template.spec.clone()),
                     status: None,
                 };
-                tracing::debug!(pod = %key, claim = claim_key.name(), "creating the claim of an ephemeral volume");
+                tracing::debug!(
+                    pod = %key,
+                    claim = claim_key.name(),
+                    "creating the claim of an ephemeral volume"
+                );
                 let created = controller.api.create(&claim).await;
                 created.inspect_err(|error| {
                     warn(format!(

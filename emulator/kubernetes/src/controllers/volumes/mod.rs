@@ -254,16 +254,26 @@ async fn bind(
     claim: &PersistentVolumeClaim,
     volume: &PersistentVolume,
 ) -> ApiResult {
-    tracing::debug!(claim = %claim.key(), volume = volume.name_str(), "binding the claim to the volume");
+    tracing::debug!(
+        claim = %claim.key(),
+        volume = volume.name_str(),
+        "binding the claim to the volume"
+    );
     let api = &controller.api;
     let version = &volume.metadata.resource_version;
-    let mut patch = json!({"metadata": {"resourceVersion": version}, "spec": {"claimRef": meta::reference(claim)}});
+    let mut patch = json!({
+        "metadata": {"resourceVersion": version},
+        "spec": {"claimRef": meta::reference(claim)}
+    });
     if holder(volume).is_none() {
         patch["metadata"]["annotations"] = json!({BOUND_BY_CONTROLLER: "yes"});
     }
     api.patch::<PersistentVolume>(&volume.key(), &patch).await?;
 
-    let mut patch = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": volume.name_str()}});
+    let mut patch = json!({
+        "metadata": {"annotations": {BIND_COMPLETED: "yes"}},
+        "spec": {"volumeName": volume.name_str()}
+    });
     if volume_name(claim).is_none() {
         patch["metadata"]["annotations"][BOUND_BY_CONTROLLER] = json!("yes");
     }
@@ -271,7 +281,11 @@ async fn bind(
         .await?;
 
     let offer = volume.spec.clone().unwrap_or_default();
-    let patch = json!({"status": {"phase": "Bound", "accessModes": offer.access_modes, "capacity": offer.capacity}});
+    let patch = json!({"status": {
+        "phase": "Bound",
+        "accessModes": offer.access_modes,
+        "capacity": offer.capacity
+    }});
     api.patch_status::<PersistentVolumeClaim>(&claim.key(), &patch)
         .await
         .map(drop)
@@ -320,7 +334,11 @@ async fn unprotect<K: Object>(controller: &Controller, object: &K, finalizer: &s
         .flatten()
         .any(|held| held == finalizer)
     {
-        tracing::debug!(object = %object.key(), finalizer, "removing the protection, as the object is not in use");
+        tracing::debug!(
+            object = %object.key(),
+            finalizer,
+            "removing the protection, as the object is not in use"
+        );
         controller
             .api
             .patch::<K>(

@@ -137,7 +137,11 @@ async fn assign(
         return Ok(());
     };
     if claim.annotation(ASSIGNED_TO) != Some(driver) {
-        tracing::debug!(claim = %claim.key(), provisioner = driver, "handing the claim to its provisioner, as no volume fits");
+        tracing::debug!(
+            claim = %claim.key(),
+            provisioner = driver,
+            "handing the claim to its provisioner, as no volume fits"
+        );
         let patch =
             json!({"metadata": {"annotations": {ASSIGNED_TO: driver, BETA_ASSIGNED_TO: driver}}});
         controller

@@ -135,7 +135,11 @@ fn add_pools(objects: &mut Objects, remarks: &mut Remarks) {
         };
         let role = format!("node-role.kubernetes.io/{name}");
         if node.label(&role).is_some() {
-            let roles = json!({"key": names::MACHINE_CONFIG_ROLE, "operator": "In", "values": ["worker", name]});
+            let roles = json!({
+                "key": names::MACHINE_CONFIG_ROLE,
+                "operator": "In",
+                "values": ["worker", name]
+            });
             let mut pool = MachineConfigPool::new(name, Default::default());
             pool.spec.node_selector = Some(match_labels(Labels::from([(role, String::new())])));
             pool.spec.machine_config_selector =

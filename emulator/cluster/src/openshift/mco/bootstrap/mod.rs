@@ -314,7 +314,10 @@ mod tests {
     fn kubelet_config() -> Value {
         json!({
             "apiVersion": "machineconfiguration.openshift.io/v1", "kind": "KubeletConfig", "metadata": {"name": "a"},
-            "spec": {"machineConfigPoolSelector": {"matchLabels": {names::REQUIRED_FOR_UPGRADE: ""}}, "logLevel": 4},
+            "spec": {
+                "machineConfigPoolSelector": {"matchLabels": {names::REQUIRED_FOR_UPGRADE: ""}},
+                "logLevel": 4
+            },
         })
     }
 

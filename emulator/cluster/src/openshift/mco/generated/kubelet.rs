@@ -260,7 +260,12 @@ mod tests {
 
     #[test]
     fn a_zero_counts_only_where_the_stock_file_is_silent() {
-        let own = json!({"maxPods": 0, "nodeStatusUpdateFrequency": "0s", "rotateCertificates": false, "cpuCFSQuota": false});
+        let own = json!({
+            "maxPods": 0,
+            "nodeStatusUpdateFrequency": "0s",
+            "rotateCertificates": false,
+            "cpuCFSQuota": false
+        });
         let mut expected = whole("4.20", json!({}));
         expected["cpuCFSQuota"] = false.into();
         assert_eq!(whole("4.20", json!({"kubeletConfig": own})), expected);
@@ -268,7 +273,10 @@ mod tests {
 
     #[test]
     fn a_tls_profile_sets_the_version_and_the_ciphers_that_go_has() {
-        let custom = json!({"minTLSVersion": "VersionTLS11", "ciphers": ["AES128-SHA", "DHE-RSA-AES128-SHA256"]});
+        let custom = json!({
+            "minTLSVersion": "VersionTLS11",
+            "ciphers": ["AES128-SHA", "DHE-RSA-AES128-SHA256"]
+        });
         let whole = whole(
             "4.20",
             json!({"tlsSecurityProfile": {"type": "Custom", "custom": custom}}),

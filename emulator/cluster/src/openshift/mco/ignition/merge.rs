@@ -99,7 +99,12 @@ mod tests {
 
     #[test]
     fn a_file_inherits_its_mode_and_in_older_releases_its_compression_too() {
-        let packed = json!({"path": "/a", "mode": 256, "overwrite": false, "contents": {"source": "old", "compression": "gzip"}});
+        let packed = json!({
+            "path": "/a",
+            "mode": 256,
+            "overwrite": false,
+            "contents": {"source": "old", "compression": "gzip"}
+        });
         let plain = json!({"path": "/a", "contents": {"source": "new"}});
         let on = |release| {
             storage(

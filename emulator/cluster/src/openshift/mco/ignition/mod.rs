@@ -240,7 +240,12 @@ mod tests {
     use super::*;
 
     fn with_file(version: &str, mode: u32) -> Value {
-        let file = json!({"filesystem": "root", "path": "/a", "mode": mode, "contents": {"source": "data:,"}});
+        let file = json!({
+            "filesystem": "root",
+            "path": "/a",
+            "mode": mode,
+            "contents": {"source": "data:,"}
+        });
         json!({"ignition": {"version": version}, "storage": {"files": [file]}})
     }
 

@@ -232,7 +232,10 @@ fn stock_search_registries() -> Vec<String> {
 }
 
 fn stock_policy() -> Value {
-    json!({"default": requirement(ACCEPT), "transports": {"docker-daemon": {"": requirement(ACCEPT)}}})
+    json!({
+        "default": requirement(ACCEPT),
+        "transports": {"docker-daemon": {"": requirement(ACCEPT)}}
+    })
 }
 
 fn requirement(kind: &str) -> Value {
@@ -293,7 +296,10 @@ mod tests {
             json!([{"source": "kubestage.invalid/release", "mirrors": ["m.example/r"]}]),
         );
         let policy: Value = mirrored.unwrap()[POLICY].parse().unwrap();
-        let expected = json!({"kubestage.invalid": requirement(REJECT), "kubestage.invalid/release": requirement(ACCEPT)});
+        let expected = json!({
+            "kubestage.invalid": requirement(REJECT),
+            "kubestage.invalid/release": requirement(ACCEPT)
+        });
         assert_eq!(policy["transports"]["docker"], expected);
     }
 
