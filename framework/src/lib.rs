@@ -76,6 +76,7 @@
 //! let emulator = Emulator::new().kubernetes("1.34").component(Operator::new("greeter", greeter));
 //! emulator.run(async |cluster| {
 //!     let maps = Api::<ConfigMap>::namespaced(cluster.client(), "default");
+//!     tokio::time::sleep(Duration::from_secs(10)).await;
 //!     maps.delete("greeting", &Default::default()).await.unwrap();
 //!
 //!     // Refuse the operator's next write. It crashes on that, and is restarted.

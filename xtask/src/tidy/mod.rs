@@ -217,8 +217,16 @@ fn is_test(file: &str) -> bool {
 
 /// A file up to the module of its tests.
 fn without_tests(text: &str) -> &str {
-    text.split_once("#[cfg(test)]\nmod tests {")
-        .map_or(text, |(code, _)| code)
+    // Some modules of tests are public, to lend their fixtures to others.
+    let is_module = |rest: &str| {
+        rest.lines()
+            .nth(1)
+            .is_some_and(|line| line.ends_with("mod tests {"))
+    };
+    let mut starts = text.match_indices("#[cfg(test)]\n").map(|(start, _)| start);
+    starts
+        .find(|&start| is_module(&text[start..]))
+        .map_or(text, |start| &text[..start])
 }
 
 fn source_problems(file: &str, text: &str) -> Vec<String> {

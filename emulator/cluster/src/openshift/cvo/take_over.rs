@@ -7,6 +7,8 @@
 //! Most of a dump's ClusterOperators have no fake. They are put into the payload as stand-ins, so
 //! that an update waits for one that is degraded. A stand-in reports a new version as soon as it is
 //! asked to, and keeps its conditions unless the dump suggests that it was recovering.
+//!
+//! Upstream: none, as no real cluster starts from a dump.
 
 use std::time::Duration;
 

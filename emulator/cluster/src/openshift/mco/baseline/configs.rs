@@ -4,6 +4,8 @@
 //! have the same content. If it does not, the fake has a bug or the dump has been edited: the user
 //! gets a warning, and the real config is used. Pools and configs that the dump refers to but lacks
 //! are made up, and listed among the assumptions.
+//!
+//! Upstream: none, as no real cluster starts from a dump.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -4,6 +4,8 @@
 //! A dump has no disks, so they are rebuilt from the configs that each Node's annotations name. A
 //! machine that was rebooting for an update finishes that reboot. If the real daemon was degraded,
 //! its reason is written to the disk, and the fake daemon goes on reporting it.
+//!
+//! Upstream: none, as no real cluster starts from a dump.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

@@ -10,6 +10,8 @@
 //! learnt in the controller's first pass, which ends before anything may change their input.
 //! [`machines`] rebuilds the nodes' disks, and [`redacted`] fills in contents that were removed
 //! from the dump.
+//!
+//! Upstream: none, as no real cluster starts from a dump.
 
 mod configs;
 mod machines;

@@ -2,6 +2,8 @@
 //!
 //! Files, units and users are the smallest parts that it compares. A part that has not changed
 //! stays as `real` has it, or stays absent.
+//!
+//! Upstream: none, as no real cluster starts from a dump.
 
 use kubestage_openshift::machineconfig::MachineConfigSpec;
 use serde_json::Value;

@@ -2,6 +2,8 @@
 //!
 //! `cases/README.md` describes the cases. Each is compared by what it changes in the masters'
 //! rendered config, so that the differences between our stock configs and upstream's do not count.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/controller/bootstrap/bootstrap.go`.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,6 +3,9 @@
 //! [`kubelet`] and [`runtime`] each implement [`Generator`] for their kind. Nothing here talks to a
 //! cluster, so that the offline render and the [controller](super::generators) can share it and get
 //! the same bytes.
+//!
+//! Upstream: `openshift/machine-config-operator/pkg/controller/kubelet-config/helpers.go`,
+//! `openshift/machine-config-operator/pkg/controller/container-runtime-config/helpers.go`.
 
 mod kubelet;
 mod kubelet_fields;
