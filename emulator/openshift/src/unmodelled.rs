@@ -1,7 +1,7 @@
 //! The fields of modelled kinds that are stored, and that no fake acts on.
 //!
 //! A real manifest may set any field that OpenShift has, so the CRDs must take them all. One that
-//! is listed here needs no place in the Rust type: [`declare`] adds it to the CRD, with any value
+//! is listed here needs no place in the Rust type: `declare` adds it to the CRD, with any value
 //! allowed. A run lists those that its objects set.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{

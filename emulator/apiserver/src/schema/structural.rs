@@ -9,6 +9,7 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::OnceLock;
 
 use regex::Regex;
@@ -91,6 +92,11 @@ pub(crate) struct Rule {
     pub(crate) field_path: String,
     pub(crate) optional_old_self: bool,
 }
+
+// The compiler cannot look into `compiled_rules`, but it is written once, so a panic cannot leave
+// it half changed. The public `cel::Typed` holds a schema, and gets these traits from here.
+impl UnwindSafe for Schema {}
+impl RefUnwindSafe for Schema {}
 
 /// A flag lets any key through pruning, but keeps nothing below it. Validation then refuses the key
 /// if the flag is `false`.
