@@ -353,7 +353,7 @@ impl Run<'_> {
             }
             bytes = body.to_string().into();
         }
-        let path = utf8_percent_encode(&text("path", ""), ESCAPED).to_string();
+        let path = utf8_percent_encode(text("path", ""), ESCAPED).to_string();
         let mut headers = json!({
             "User-Agent": "api-replay", "Accept": text("accept", JSON), "Content-Type": text("type", JSON),
             "Authorization": format!("Bearer {}", self.server.token),
