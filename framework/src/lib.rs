@@ -66,7 +66,12 @@
 //!
 //! async fn greeter(container: Container) -> Result<(), BoxError> {
 //!     let maps = Api::<ConfigMap>::namespaced(container.client(), "default");
-//!     let greeting = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"text": "hello"}});
+//!     let greeting = json!({
+//!         "apiVersion": "v1",
+//!         "kind": "ConfigMap",
+//!         "metadata": {"name": "greeting"},
+//!         "data": {"text": "hello"},
+//!     });
 //!     loop {
 //!         maps.patch("greeting", &PatchParams::apply("greeter"), &Patch::Apply(&greeting)).await?;
 //!         tokio::time::sleep(Duration::from_secs(60)).await;

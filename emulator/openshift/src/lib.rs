@@ -7,7 +7,8 @@
 //! [`config`] has the cluster's settings and what the Cluster Version Operator (CVO) works with.
 //! [`machineconfig`], [`ignition`] and [`mirrors`] are for the Machine Config Operator (MCO), and
 //! [`performance`] and [`tuned`] for the node tuning operator. [`crds`] makes the CRDs from the
-//! types, so the doc comment of a type or a field is also its description in the API.
+//! types, so the doc comment of a type or a field is also its description in the API, line breaks
+//! included.
 
 // clippy takes the keys of two printer columns for one attribute that is repeated.
 #![allow(clippy::duplicated_attributes)]

@@ -71,8 +71,7 @@ pub struct Recommend {
     /// Takes the nodes that satisfy any of these.
     #[serde(rename = "match", default, skip_serializing_if = "is_default")]
     pub match_: Vec<Match>,
-    /// Takes the nodes of the pool that selects these labels, and gives that pool the profile's
-    /// kernel arguments.
+    /// Takes the nodes of the pool that selects these labels, and gives that pool the profile's kernel arguments.
     #[serde(skip_serializing_if = "is_default")]
     pub machine_config_labels: Option<Labels>,
     /// Settings of the node agent.

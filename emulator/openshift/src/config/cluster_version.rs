@@ -114,8 +114,7 @@ pub struct ClusterVersionStatus {
     pub observed_generation: i64,
     /// A digest of the release's manifests.
     pub version_hash: String,
-    /// `Available`, `Failing`, `Progressing` and `RetrievedUpdates`; `Upgradeable` and `Invalid`
-    /// only when bad.
+    /// `Available`, `Failing`, `Progressing` and `RetrievedUpdates`; `Upgradeable` and `Invalid` only when bad.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
     /// Where the update graph leads from here.

@@ -39,8 +39,7 @@ pub struct PerformanceProfileSpec {
     pub hugepages: Option<HugePages>,
     /// The one node label that picks the pool.
     pub node_selector: Labels,
-    /// The label of the generated MachineConfig. The default is the role in the node selector's
-    /// key.
+    /// The label of the generated MachineConfig. The default is the role in the node selector's key.
     #[serde(skip_serializing_if = "is_default")]
     pub machine_config_label: Option<Labels>,
     /// The pool selector of the generated KubeletConfig. The default is the pool's labels.
