@@ -121,12 +121,15 @@
 //! each scenario in a folder a test of `cargo test`, against the operators that you give it. The
 //! test target needs `harness = false`.
 //!
-//! ```no_run
-//! # async fn greeter(_: kubestage::Container) -> Result<(), kubestage::BoxError> { Ok(()) }
+//! ```standalone_crate
+//! # async fn greeter(_: kubestage::Container) -> Result<(), kubestage::BoxError> {
+//! #     std::future::pending().await
+//! # }
 //! use kubestage::{Operator, Stage};
 //!
 //! fn main() -> std::process::ExitCode {
-//!     Stage::new().component(Operator::new("greeter", greeter)).test("tests/scenarios")
+//!     // The scenarios ask for it with `components: [mine]`.
+//!     Stage::new().component(Operator::new("mine", greeter)).test("tests/scenarios")
 //! }
 //! ```
 //!

@@ -1,4 +1,4 @@
-description: The last example of docs/library.md plays this, and its operator stays up.
+description: The examples of `Stage` in the docs play this, and their operator stays up.
 cluster: {kubernetes: "1.34", topology: sno}
 components: [mine]
 steps:
