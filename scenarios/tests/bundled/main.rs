@@ -7,10 +7,35 @@ mod pods;
 mod served;
 mod versions;
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use kubestage::{Quirk, Release};
 use serde_json::Value;
+
+/// A program that `cargo test --workspace` has built.
+fn built(name: &str) -> PathBuf {
+    let program = Path::new(env!("CARGO_BIN_EXE_kubestage")).with_file_name(name);
+    assert!(
+        program.exists(),
+        "`cargo test --workspace` builds {}",
+        program.display()
+    );
+    program
+}
+
+/// A value for `PATH` that has the built programs first.
+fn path_with_built_programs() -> String {
+    let program = built("kubestage");
+    format!(
+        "{}:{}",
+        program.parent().unwrap().display(),
+        env::var("PATH").unwrap()
+    )
+}
 
 /// Runs the program in `folder`, and gives its exit code and output.
 fn kubestage(folder: &Path, arguments: &str) -> (Option<i32>, String) {

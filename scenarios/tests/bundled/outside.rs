@@ -3,26 +3,16 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
 };
 
-use crate::kubestage;
+use crate::{built, kubestage};
 
 const SETTINGS: [(&str, &str); 2] = [
     ("RELEASE_VERSION", "4.16.0"),
     ("CLUSTER_NODE_TUNED_IMAGE", "agent"),
 ];
-
-fn node_tuning() -> PathBuf {
-    let program = Path::new(env!("CARGO_BIN_EXE_kubestage")).with_file_name("node-tuning");
-    assert!(
-        program.exists(),
-        "`cargo test --workspace` builds {}",
-        program.display()
-    );
-    program
-}
 
 /// The processes whose command line has `mark`.
 pub fn processes_with(mark: &str) -> Vec<String> {
@@ -38,7 +28,7 @@ pub fn processes_with(mark: &str) -> Vec<String> {
 #[test]
 fn an_outside_operator_gets_a_cluster_a_webhook_and_restarts() {
     let folder = tempfile::tempdir().unwrap();
-    let manifests = Command::new(node_tuning())
+    let manifests = Command::new(built("node-tuning"))
         .arg("manifests")
         .envs(SETTINGS)
         .output()
@@ -49,7 +39,7 @@ fn an_outside_operator_gets_a_cluster_a_webhook_and_restarts() {
         include_str!("outside.yaml"),
     )
     .unwrap();
-    std::os::unix::fs::symlink(node_tuning(), folder.path().join("node-tuning")).unwrap();
+    std::os::unix::fs::symlink(built("node-tuning"), folder.path().join("node-tuning")).unwrap();
 
     let (code, text) = kubestage(
         folder.path(),

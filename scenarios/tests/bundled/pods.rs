@@ -8,23 +8,17 @@ use std::{
     time::Duration,
 };
 
-use crate::{kubestage, outside::processes_with};
+use crate::{kubestage, outside::processes_with, path_with_built_programs};
 
 /// Runs a scenario under `pods`, with node-tuning on the PATH. Nothing if this machine cannot, and
 /// need not.
 fn run(file: &Path) -> Option<(Option<i32>, String)> {
-    let program = Path::new(env!("CARGO_BIN_EXE_kubestage"));
-    let path = format!(
-        "{}:{}",
-        program.parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
-    let mut command = Command::new(program);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kubestage"));
     let output = command
         .arg("run")
         .arg(file)
         .args(["--strict", "--timeout=2m"])
-        .env("PATH", path)
+        .env("PATH", path_with_built_programs())
         .output()
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

@@ -11,7 +11,8 @@ use std::{collections::BTreeMap, fs, os::unix::fs::symlink, process::Command};
 
 use serde_json::{Value, json};
 
-use self::page::{Page, built, checkout};
+use self::page::{Page, checkout};
+use crate::built;
 
 fn parse(yaml: &str) -> Value {
     serde_saphyr::from_str(yaml).unwrap()
@@ -29,10 +30,6 @@ fn add_kubebuilder_project(page: &Page) {
 }
 
 fn link(page: &Page, file: &str, program: &str) {
-    assert!(
-        built(program).exists(),
-        "`cargo test --workspace` builds {program}"
-    );
     fs::create_dir_all(page.path(file).parent().unwrap()).unwrap();
     symlink(built(program), page.path(file)).unwrap();
 }

@@ -9,7 +9,7 @@
 //! A test must [`take`](Page::take) any other block and check it by itself, or the page fails.
 
 use std::{
-    env, fs,
+    fs,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
@@ -18,7 +18,7 @@ use std::{
 use regex::Regex;
 use tempfile::TempDir;
 
-use crate::pods::unless_refused;
+use crate::{path_with_built_programs, pods::unless_refused};
 
 pub struct Page {
     name: &'static str,
@@ -44,11 +44,6 @@ impl Block {
 /// A path in the checkout.
 pub fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
-/// A program that `cargo test --workspace` has built.
-pub fn built(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_kubestage")).with_file_name(name)
 }
 
 impl Page {
@@ -166,11 +161,6 @@ impl Page {
     /// Gives the exit code and the output, or nothing if this machine cannot isolate pods.
     fn shell(&self, script: &str) -> Option<(Option<i32>, String)> {
         let log = tempfile::NamedTempFile::new().unwrap();
-        let path = format!(
-            "{}:{}",
-            built("kubestage").parent().unwrap().display(),
-            env::var("PATH").unwrap()
-        );
         let mut command = Command::new("sh");
         command
             .args(["-ec", script])
@@ -181,7 +171,7 @@ impl Page {
             .stderr(log.as_file().try_clone().unwrap());
         // kubectl must never find the cluster of whoever runs the tests.
         command
-            .env("PATH", path)
+            .env("PATH", path_with_built_programs())
             .env("KUBECONFIG", self.path("kubeconfig"))
             .env_remove("KUBESTAGE_SUITE");
         let mut shell = command.spawn().unwrap();
